@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run demo test test-slow lint docs bench tools
+
+run: .venv/.run  ## serve this machine's metrics; pass flags as ARGS="--interval 1s"
+	$(BIN)/rigvitals serve $(ARGS)
+
+demo: .venv/.run  ## the same, with simulated GPUs
+	$(BIN)/rigvitals serve --demo $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -n 3 $(ARGS)
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -m slow $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict exporter
+	$(BIN)/lint-imports
+
+docs: .venv/.run  ## rewrite the generated parts of docs/
+	$(BIN)/python -m scripts.reference
+
+bench: .venv/.dev .venv/.bench tools
+	$(BIN)/python -m benchmarks.cost $(ARGS)
+
+tools:  ## unpack the real programs that the tests use into .tools/ (Debian and Ubuntu)
+	scripts/fetch-tools
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@ .venv/.run

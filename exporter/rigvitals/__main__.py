@@ -1,0 +1,3 @@
+from rigvitals.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Pure streaming analysis: constant memory, no I/O, no clock."""

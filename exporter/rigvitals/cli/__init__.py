@@ -1,0 +1,47 @@
+"""The `rigvitals` command. Each subcommand is a module with `add_arguments` and `run`, loaded when called."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from rigvitals import __version__
+from rigvitals.errors import InputError, printable
+
+COMMANDS = {
+    "serve": "serve this machine's metrics to Prometheus",
+    "check-config": "check a configuration file",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see '{self.prog} --help'")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = _Parser(prog="rigvitals", description="Host and NVIDIA GPU vital signs.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"rigvitals {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if words[:1] == [name]:
+            module = import_module(f"rigvitals.cli.{name.replace('-', '_')}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    try:
+        arguments = parser.parse_args(words)
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        print(f"rigvitals: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as in `rigvitals ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status

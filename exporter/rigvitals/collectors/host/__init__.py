@@ -1,0 +1,1 @@
+"""Readings of the host, under the names that node_exporter gives them."""

@@ -1,0 +1,1 @@
+"""Configuration, the collector registry, the scheduler and HTTP."""

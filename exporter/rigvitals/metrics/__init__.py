@@ -1,0 +1,1 @@
+"""Metric declarations, snapshots and their encoding."""

@@ -1,0 +1,90 @@
+"""Samples as Prometheus text 0.0.4 or OpenMetrics 1.0.
+
+The set of series hardly ever changes from one round to the next, so all the text around the values is
+prepared once, as a format string. `benchmarks/encoding.py` compares this with prometheus-client.
+"""
+
+import math
+import operator
+from collections.abc import Sequence
+from enum import Enum
+
+from rigvitals.metrics.model import Metric, Sample
+
+
+class Format(Enum):
+    TEXT = "text/plain; version=0.0.4; charset=utf-8"
+    OPENMETRICS = "application/openmetrics-text; version=1.0.0; charset=utf-8"
+
+
+ENDING = {Format.TEXT: b"", Format.OPENMETRICS: b"# EOF\n"}
+
+
+def as_utf8(text: str) -> str:
+    """`text` with U+FFFD for the lone surrogates by which Python keeps bytes that are not UTF-8."""
+    if text.isascii():
+        return text
+    return "".join("\ufffd" if "\ud800" <= c <= "\udfff" else c for c in text)
+
+
+def by_family(samples: Sequence[Sample]) -> dict[str, list[int]]:
+    """The positions of each family's samples. Of two with the same name and labels, the first stands."""
+    families: dict[str, dict[object, int]] = {}
+    for position, (metric, labels, _) in enumerate(samples):
+        series = (metric.name, metric.labels, tuple(map(as_utf8, labels)))
+        families.setdefault(metric.family, {}).setdefault(series, position)
+    return {name: list(positions.values()) for name, positions in families.items()}
+
+
+class Encoder:
+    """Encodes successive rounds of one collector. The result lacks the format's `ENDING`."""
+
+    def __init__(self, format: Format) -> None:
+        self._format = format
+        self._series: object = None
+        self._order: list[int] = []
+        self._template = ""
+
+    def __call__(self, samples: Sequence[Sample]) -> bytes:
+        if not samples:
+            return b""
+        metrics, labels, values = zip(*samples, strict=True)
+        if (metrics, labels) != self._series:
+            self._prepare(samples)
+            self._series = (metrics, labels)
+        spell = operator.pos if math.isfinite(sum(values)) else _spell  # +True is 1
+        return (self._template % tuple(map(spell, map(values.__getitem__, self._order)))).encode()
+
+    def _prepare(self, samples: Sequence[Sample]) -> None:
+        order: list[int] = []
+        lines = []
+        for positions in by_family(samples).values():
+            order += positions
+            lines.append(_header(samples[positions[0]][0], self._format).replace("%", "%%"))
+            lines += [_series(*samples[i][:2]).replace("%", "%%") + " %s\n" for i in positions]
+        self._order, self._template = order, "".join(lines)
+
+
+def _spell(value: float) -> object:
+    return +value if math.isfinite(value) else {"nan": "NaN", "inf": "+Inf", "-inf": "-Inf"}[str(value)]
+
+
+def _escape(text: str) -> str:
+    return as_utf8(text).replace("\\", r"\\").replace("\n", r"\n")
+
+
+def _quote(text: str) -> str:
+    return _escape(text).replace('"', r"\"")
+
+
+def _header(metric: Metric, format: Format) -> str:
+    if format is Format.TEXT:
+        return f"# HELP {metric.family} {_escape(metric.help)}\n# TYPE {metric.family} {metric.kind}\n"
+    name = metric.family.removesuffix("_total") if metric.kind == "counter" else metric.family
+    kind = "unknown" if metric.kind == "untyped" else metric.kind
+    return f"# HELP {name} {_quote(metric.help)}\n# TYPE {name} {kind}\n"
+
+
+def _series(metric: Metric, values: tuple[str, ...]) -> str:
+    pairs = ",".join(f'{name}="{_quote(v)}"' for name, v in zip(metric.labels, values, strict=True))
+    return f"{metric.name}{{{pairs}}}" if pairs else metric.name
