@@ -1,13 +1,22 @@
 """A collector is a callable that yields fresh samples. It may have a `close()` method.
 
-It neither logs nor times itself. To say something, it raises one of the three exceptions below after
-its last sample: the samples stand, and the scheduler logs each reason once. Any other exception
-discards the round.
+It neither logs nor times itself. To say something, it raises an `Outcome` after its last sample: the
+samples stand, and the scheduler logs each sentence once. Any other exception discards the round.
 """
+
+from collections.abc import Callable, Iterable
+
+from rigvitals.metrics.model import Sample
+
+Collector = Callable[[], Iterable[Sample]]
 
 
 class Outcome(Exception):
-    """Each argument is one reason, in words that stay the same for as long as it holds."""
+    """Each argument is a reason, and each note a plain fact, in words that stay the same while it holds."""
+
+    def __init__(self, *reasons: str, notes: Iterable[str] = ()) -> None:
+        super().__init__(*reasons)
+        self.notes = tuple(notes)
 
 
 class Unavailable(Outcome):
@@ -20,3 +29,16 @@ class Incomplete(Outcome):
 
 class Failed(Outcome):
     """The collector is down."""
+
+
+def run_once(collector: Collector) -> tuple[list[Sample], Outcome]:
+    samples: list[Sample] = []
+    try:
+        samples.extend(collector())
+    except Outcome as outcome:
+        return samples, outcome.with_traceback(None)
+    except OSError as error:
+        return [], Failed(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except Exception as error:
+        return [], Failed(f"{type(error).__name__}: {error}")
+    return samples, Outcome()

@@ -1,0 +1,32 @@
+"""Memory, swap and paging."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from rigvitals.collectors.files import read_text
+from rigvitals.metrics.model import Sample, Template
+
+MEMINFO = Template("gauge", "node_memory_<field>", "<field> from /proc/meminfo.")
+VMSTAT = Template("untyped", "node_vmstat_<field>", "<field> from /proc/vmstat.")
+
+_MEMINFO_LINE = re.compile(r"^([^:\n]+):[ \t]*(\d+)( kB)?", re.MULTILINE)  # arm64 may print no space
+_VMSTAT_LINE = re.compile(r"\n((?:oom_kill|pgpg|pswp|pg\w*fault)\w*) (\d+)")
+
+
+def parse_meminfo(text: str) -> dict[str, int]:
+    """Values by node_exporter's field names: `Active(anon)` in kB is `Active_anon_bytes`."""
+    return {
+        name.replace("(", "_").replace(")", "") + ("_bytes" if kb else ""): int(value) * (1024 if kb else 1)
+        for name, value, kb in _MEMINFO_LINE.findall(text)
+    }
+
+
+def collect_meminfo(proc: Path) -> Iterator[Sample]:
+    for field, value in parse_meminfo(read_text(proc / "meminfo")).items():
+        yield MEMINFO[field], (), value
+
+
+def collect_vmstat(proc: Path) -> Iterator[Sample]:
+    for field, value in _VMSTAT_LINE.findall("\n" + read_text(proc / "vmstat")):
+        yield VMSTAT[field], (), int(value)
