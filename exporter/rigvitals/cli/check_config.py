@@ -1,0 +1,20 @@
+"""`rigvitals check-config FILE`"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from rigvitals.daemon.config import load_config
+from rigvitals.errors import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = load_config(arguments.file, {}, {})
+    for warning in config.dcgm_counters.warnings if config.dcgm_counters else ():
+        print(f"warning: {printable(warning)}", file=sys.stderr)
+    print(f"{printable(str(arguments.file))}: OK")
+    return 0

@@ -1,0 +1,152 @@
+"""The settings. Each field is a YAML key, a `RIGVITALS_*` variable and a flag, in rising precedence."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rigvitals.collectors.gpu.dcgm import Counters, parse_counters
+from rigvitals.daemon import documents, values
+from rigvitals.daemon.registry import COLLECTORS
+from rigvitals.errors import InputError, suggest
+
+# Partitions repeat their disk. The rest come and go with pods, by the thousand.
+_DISKS = r"^(z?ram|loop|fd|(h|s|v|xv)d[a-z]+|nvme\d+n\d+p)\d+$"
+_INTERFACES = r"^(veth|cali|lxc[0-9a-f_]{4}|azv|gke[0-9a-f]{6}|eni[0-9a-f]{8}|tap|[0-9a-f]{15}$)"
+_MOUNTS = (
+    r"^/(dev|proc|sys|run/(credentials|containerd|k3s|docker|netns|user|nvidia/driver)/.+"
+    r"|var/lib/(docker|containerd|containers/storage)/.+)($|/)|/kubelet/(pods|plugins)/"
+)
+_FSTYPES = (
+    r"^(autofs|binfmt_misc|bpf|cgroup2?|configfs|debugfs|devpts|devtmpfs|erofs|fusectl|hugetlbfs|iso9660"
+    r"|mqueue|nsfs|overlay|proc|procfs|pstore|rpc_pipefs|securityfs|selinuxfs|squashfs|sysfs|tracefs)$"
+)
+
+
+class Timing(NamedTuple):
+    interval: float | None = None
+    timeout: float | None = None
+
+
+def _timings(value: object) -> dict[str, Timing]:
+    if not isinstance(value, documents.Mapping):
+        raise ValueError("expected collector names, each with an interval or a timeout under it")
+    timings = {}
+    for name, timing in value.items():
+        _read(value.places[name], values.one_of(*COLLECTORS), name)
+        if not isinstance(timing, documents.Mapping):
+            raise InputError(f"{value.places[name]}: {name}: expected an interval or a timeout under it")
+        timings[name] = Timing(**_read_mapping(timing, dict.fromkeys(Timing._fields, values.duration)))
+    return timings
+
+
+def _counters(value: object) -> Counters:
+    return parse_counters(documents.read_document(values.path(value)), str(value))
+
+
+def _path(value: object) -> Path:
+    return values.path(value).absolute()
+
+
+def _setting(read: Callable[[object], Any], default: str | None, metavar: str, help: str) -> Any:
+    """A switch has no metavar."""
+    value = None if default is None else read(default)
+    return field(default=value, metadata={"read": read, "default": default, "metavar": metavar, "help": help})
+
+
+_names = values.some_of(*COLLECTORS)
+Pattern = re.Pattern[str] | None
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Config:
+    listen: values.Address = _setting(values.address, "127.0.0.1:9484", "HOST:PORT",
+        "where to serve; `:9484` is every address")
+    interval: float = _setting(values.duration, "5s", "DURATION", "time between rounds")
+    demo: bool = _setting(values.boolean, "false", "", "serve simulated GPUs instead of real ones")
+    enable: frozenset[str] = _setting(_names, "", "NAMES", "collectors to add to the default ones")
+    disable: frozenset[str] = _setting(_names, "", "NAMES", "collectors to leave out")
+    log_format: str = _setting(values.one_of("text", "json"), "text", "FORMAT", "`text` or `json`")
+    log_level: str = _setting(values.one_of("debug", "info", "warning", "error"), "info", "LEVEL",
+        "`debug`, `info`, `warning` or `error`")
+    procfs: Path = _setting(_path, "/proc", "DIR", "where the host's /proc is")
+    sysfs: Path = _setting(_path, "/sys", "DIR", "where the host's /sys is")
+    rootfs: Path = _setting(_path, "/", "DIR", "where the host's root is")
+    textfile_dir: Path | None = _setting(_path, None, "DIR", "a folder of `*.prom` files to serve too")
+    state_dir: Path | None = _setting(_path, None, "DIR",
+        "a writable folder in which GPU problems outlast a restart of the daemon")
+    disk_exclude: Pattern = _setting(values.pattern, _DISKS, "REGEX", "block devices to leave out")
+    network_exclude: Pattern = _setting(values.pattern, _INTERFACES, "REGEX", "interfaces to leave out")
+    mount_exclude: Pattern = _setting(values.pattern, _MOUNTS, "REGEX", "mount points to leave out")
+    fstype_exclude: Pattern = _setting(values.pattern, _FSTYPES, "REGEX", "filesystem types to leave out")
+    gpu_timeout: float = _setting(values.duration, "15s", "DURATION",
+        "how long the whole driver may be silent before its worker is replaced")
+    gpu_peak_window: float = _setting(values.duration, "30s", "DURATION",
+        "how long a power peak stays visible; at least the scrape interval")
+    gpu_fast_sample: float | None = _setting(values.duration, None, "DURATION",
+        "also poll power and utilisation this often, on GPUs with no sample buffer")
+    gpu_pcie_sample: bool = _setting(values.boolean, "true", "",
+        "measure PCIe traffic by the driver's 20 ms sample, on GPUs with no GPM")
+    kernel_log: Path | None = _setting(_path, None, "FILE", "also count XIDs from here, such as /dev/kmsg")
+    compat: str = _setting(values.one_of("none", "dcgm"), "none", "NAME", "`dcgm` adds dcgm-exporter's series")
+    dcgm_counters: Counters | None = _setting(_counters, None, "FILE",
+        "dcgm-exporter's counters CSV; implies `compat: dcgm`")
+    collectors: Mapping[str, Timing] = field(default_factory=dict, metadata={"read": _timings})
+# fmt: on
+
+    def timing(self, collector: str) -> tuple[float, float]:
+        """The collector's interval and deadline, in seconds."""
+        own = self.collectors.get(collector, Timing())
+        interval = own.interval or self.interval
+        return interval, own.timeout or min(max(interval, 3), 10)
+
+
+_READERS = {setting.name: setting.metadata["read"] for setting in fields(Config)}
+FLAGS = {setting.name: setting.metadata for setting in fields(Config) if "help" in setting.metadata}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def load_config(path: Path | None, environment: Mapping[str, str], flags: Mapping[str, object]) -> Config:
+    """Other `RIGVITALS_*` variables are ignored: Kubernetes sets some for a Service of that name."""
+    layers = [_read_mapping(documents.read_yaml(path), _READERS) if path else {}]
+    variables = {name: f"RIGVITALS_{name.upper()}" for name in FLAGS}
+    layers.append({n: _read(v, _READERS[n], environment[v]) for n, v in variables.items() if environment.get(v)})
+    if unknown := flags.keys() - FLAGS.keys():
+        raise InputError(f"unknown setting {min(unknown)!r}; {suggest(min(unknown), FLAGS)}")
+    layers.append({name: _read(flag(name), _READERS[name], value) for name, value in flags.items()})
+    settings: dict[str, Any] = {"enable": frozenset(), "disable": frozenset()}
+    for layer, source in zip(layers, (path, "the environment", "the flags"), strict=True):
+        enable, disable = layer.get("enable", frozenset()), layer.get("disable", frozenset())
+        if both := enable & disable:
+            raise InputError(f"{source}: {min(both)} is both enabled and disabled; keep one")
+        settings |= {"enable": settings["enable"] - disable, "disable": settings["disable"] - enable} | layer
+    return Config(**settings)
+
+
+def check_folders(config: Config) -> None:
+    """Apart from `load_config`, so that a file can be checked away from the machine that it is for."""
+    for name in ("procfs", "sysfs", "rootfs"):
+        folder = getattr(config, name)
+        if folder != getattr(Config, name) and not folder.is_dir():
+            raise InputError(f"{name}: {folder} is not a folder; mount it, or correct the setting")
+
+
+def _read_mapping(mapping: documents.Mapping, readers: Mapping[str, Callable[[object], Any]]) -> dict[str, Any]:
+    for key in mapping:
+        if key not in readers:
+            raise InputError(f"{mapping.places[key]}: unknown key {values.shown(key)}; {suggest(key, readers)}")
+    return {k: _read(f"{mapping.places[k]}: {k}", readers[k], v) for k, v in mapping.items() if v is not None}
+
+
+def _read(place: str, read: Callable[[object], Any], value: object) -> Any:
+    try:
+        return read(value)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None

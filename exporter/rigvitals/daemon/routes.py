@@ -1,0 +1,49 @@
+"""The HTTP routes. None of them reads the system or waits for a collector."""
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from rigvitals import __version__
+from rigvitals.daemon.negotiation import choose_format, wants_gzip
+from rigvitals.daemon.scheduler import Scheduler
+from rigvitals.errors import InputError, suggest
+
+
+def make_app(scheduler: Scheduler) -> Starlette:
+    async def metrics(request: Request) -> Response:
+        try:
+            snapshot = scheduler.snapshot(_selection(request, scheduler))
+        except InputError as error:
+            return PlainTextResponse(f"{error}\n", 400, {"X-Content-Type-Options": "nosniff"})
+        format = choose_format(",".join(request.headers.getlist("accept")))
+        gzip = wants_gzip(",".join(request.headers.getlist("accept-encoding")))
+        headers = {"Content-Type": format.value, "Vary": "Accept, Accept-Encoding"}
+        return Response(snapshot.body(format, gzip), 200, headers | ({"Content-Encoding": "gzip"} if gzip else {}))
+
+    async def healthz(_: Request) -> Response:
+        return _probe(scheduler.alive, "the scheduler has stopped")
+
+    async def readyz(_: Request) -> Response:
+        return _probe(scheduler.ready.is_set(), "the first round is not over")
+
+    async def index(_: Request) -> Response:
+        return PlainTextResponse(f"rigvitals {__version__}\n\n/metrics\n/healthz\n/readyz\n")
+
+    routes = {"/metrics": metrics, "/healthz": healthz, "/readyz": readyz, "/": index}
+    return Starlette(routes=[Route(path, endpoint) for path, endpoint in routes.items()])
+
+
+def _probe(good: bool, otherwise: str) -> Response:
+    return PlainTextResponse("ok\n" if good else f"{otherwise}\n", 200 if good else 503)
+
+
+def _selection(request: Request, scheduler: Scheduler) -> frozenset[str] | None:
+    if not request.scope["query_string"]:
+        return None
+    wanted, unwanted = (request.query_params.getlist(name) for name in ("collect[]", "exclude[]"))
+    for name in wanted + unwanted:
+        if name not in scheduler.names:
+            raise InputError(f"no enabled collector is named {name[:60]!r}; {suggest(name, scheduler.names)}")
+    return frozenset(wanted or scheduler.names) - frozenset(unwanted) if wanted or unwanted else None

@@ -1,0 +1,204 @@
+"""Runs each collector on its own grid and thread, and alone decides what is fresh, healthy and logged."""
+
+import asyncio
+import logging
+import math
+import platform
+import queue
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from rigvitals import __version__
+from rigvitals.collectors import Collector, Failed, Outcome, Unavailable, run_once
+from rigvitals.metrics.model import Gauge, Sample
+from rigvitals.metrics.snapshot import Batch, Snapshot
+
+UP = Gauge("rigvitals_collector_up", "0 if the last round failed, is late or is stale.", ("collector",))
+DURATION = Gauge("rigvitals_collector_duration_seconds", "How long the last round took.", ("collector",))
+BUILD = Gauge("rigvitals_build_info", "The versions in use, as labels.", ("version", "python"))
+
+FRESH_INTERVALS = 3
+_SAY_AGAIN_AFTER_S = 300  # a trouble that comes and goes is logged no more often than this
+_MOST_SELECTIONS = 16
+_VERSIONS = (__version__, platform.python_version())
+
+log = logging.getLogger("rigvitals")
+
+
+class Plan(NamedTuple):
+    name: str
+    collector: Collector
+    interval_s: float
+    timeout_s: float
+
+
+class _Job:
+    """Its thread only runs the collector. All of its state belongs to the event loop."""
+
+    def __init__(self, plan: Plan, finished: Callable[["_Job", list[Sample], Outcome], None]) -> None:
+        self.plan = plan
+        self.due = -math.inf
+        self.running_since: float | None = None
+        self.batch = Batch()
+        self.fresh_until = math.inf
+        self.duration_s: float | None = None
+        self.up: bool | None = None  # None before the first round is over
+        self.said: dict[str, float] = {}
+        self.standing: set[str] = set()  # logged, and true ever since
+        self.orders: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        # A daemon thread, since an executor would wait at exit for a call that never returns.
+        self.thread = threading.Thread(target=self._work, args=(finished,), name=plan.name, daemon=True)
+        self.thread.start()
+
+    def _work(self, finished: Callable[["_Job", list[Sample], Outcome], None]) -> None:
+        while self.orders.get():
+            finished(self, *run_once(self.plan.collector))
+
+    def stop(self) -> threading.Thread:
+        """Closing may take time, and the job's own thread may be stuck."""
+        self.orders.put(False)
+        closer = threading.Thread(target=getattr(self.plan.collector, "close", None), daemon=True)
+        closer.start()
+        return closer
+
+
+class Scheduler:
+    """To be made and used on a running event loop."""
+
+    def __init__(self, plans: Iterable[Plan], clock: Callable[[], float] = time.monotonic) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._clock = clock
+        self._origin = clock()
+        self._jobs: dict[str, _Job] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._wake_at = -math.inf
+        self._snapshots: dict[frozenset[str] | None, Snapshot] = {}
+        self._status = Batch()
+        self._closers: list[threading.Thread] = []
+        self.ready = asyncio.Event()
+        self.replace(plans)
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._jobs.keys()
+
+    @property
+    def alive(self) -> bool:
+        return self._timer is not None and self._clock() < self._wake_at + 10
+
+    def replace(self, plans: Iterable[Plan]) -> None:
+        old, self._jobs = self._jobs, {}
+        for plan in plans:
+            job = old.get(plan.name)
+            if job and job.plan.collector is plan.collector:
+                job.due = job.due if job.plan == plan else -math.inf
+                job.plan = plan
+                del old[plan.name]
+            else:
+                replaced, job = job, _Job(plan, self._post)
+                if replaced:  # no gap in the scrapes until the new collector's first round
+                    job.batch, job.fresh_until, job.up = replaced.batch, replaced.fresh_until, replaced.up
+            self._jobs[plan.name] = job
+        self._closers = [*filter(threading.Thread.is_alive, self._closers), *map(_Job.stop, old.values())]
+        self._snapshots.clear()
+        self.tick()
+
+    def tick(self) -> None:
+        """Starts what is due. The grid does not drift, and rounds that were missed are not made up for."""
+        now = self._clock()
+        self._review(now)
+        wake_at = now + 3600
+        for job in self._jobs.values():
+            interval = job.plan.interval_s
+            if job.due <= now + 0.001:  # a timer may fire a hair early
+                job.due = self._origin + (math.floor((now + 0.001 - self._origin) / interval) + 1) * interval
+                if job.running_since is None:
+                    job.running_since = now
+                    job.orders.put(True)
+            wake_at = min(wake_at, job.due)
+            if job.running_since is not None and job.running_since + job.plan.timeout_s > now:
+                wake_at = min(wake_at, job.running_since + job.plan.timeout_s)
+        if self._timer:
+            self._timer.cancel()
+        self._wake_at, self._timer = wake_at, self._loop.call_later(wake_at - now, self.tick)
+
+    def snapshot(self, names: frozenset[str] | None = None) -> Snapshot:
+        """What is fresh now, of all collectors or of some. It reads nothing and waits for nothing."""
+        self._review(self._clock())
+        if names not in self._snapshots:
+            if len(self._snapshots) >= _MOST_SELECTIONS:
+                self._snapshots.clear()
+            jobs = [job for name, job in self._jobs.items() if names is None or name in names]
+            self._status = Batch(list(_status(jobs)), self._status)
+            self._snapshots[names] = Snapshot({job.plan.name: job.batch for job in jobs} | {"": self._status})
+        return self._snapshots[names]
+
+    async def close(self, within_s: float) -> None:
+        self.replace(())
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None
+        deadline = time.monotonic() + within_s
+        while any(closer.is_alive() for closer in self._closers) and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+
+    def _post(self, job: _Job, samples: list[Sample], outcome: Outcome) -> None:
+        with suppress(RuntimeError):  # the loop has ended
+            self._loop.call_soon_threadsafe(self._finish, job, samples, outcome, self._clock())
+
+    def _finish(self, job: _Job, samples: list[Sample], outcome: Outcome, now: float) -> None:
+        if self._jobs.get(job.plan.name) is not job or job.running_since is None:
+            return
+        job.duration_s, job.running_since = now - job.running_since, None
+        if job.duration_s > job.plan.timeout_s:  # nobody knows when these samples were true
+            samples, outcome = [], _late(job)
+        job.batch = Batch(samples, job.batch)
+        job.fresh_until = now + FRESH_INTERVALS * job.plan.interval_s
+        self._judge(job, outcome, now)
+
+    def _review(self, now: float) -> None:
+        for job in self._jobs.values():
+            late = job.running_since is not None and now >= job.running_since + job.plan.timeout_s
+            if now > job.fresh_until:
+                job.batch, job.fresh_until = Batch((), job.batch), math.inf
+                self._judge(job, Failed(f"no round for {FRESH_INTERVALS} intervals; samples withdrawn"), now)
+            elif late and job.up is not False:
+                self._judge(job, _late(job), now)
+        if not self._jobs:
+            self.ready.set()
+
+    def _judge(self, job: _Job, outcome: Outcome, now: float) -> None:
+        was_up, job.up = job.up, not isinstance(outcome, Failed)
+        self._snapshots.clear()
+        skipped = isinstance(outcome, Unavailable)
+        lines = {f"skipped: {r}" if skipped else r: logging.INFO if skipped else logging.WARNING for r in outcome.args}
+        lines |= dict.fromkeys(outcome.notes, logging.INFO)
+        if job.up and was_up is False:
+            lines["working again"] = logging.INFO
+        job.standing &= lines.keys()
+        job.said = {line: when for line, when in job.said.items() if now - when < _SAY_AGAIN_AFTER_S}
+        for line, level in lines.items():
+            if line not in job.standing and line not in job.said:
+                log.log(level, "%s", line, extra={"collector": job.plan.name})
+                job.standing.add(line)
+                job.said[line] = now
+        if not self.ready.is_set() and all(other.up is not None for other in self._jobs.values()):
+            self.ready.set()
+            working = [name for name, other in self._jobs.items() if other.up and other.batch.samples]
+            log.info("ready; collecting %s", ", ".join(working) or "nothing")
+
+
+def _late(job: _Job) -> Failed:
+    return Failed(f"no answer within {job.plan.timeout_s:g} s")
+
+
+def _status(jobs: list[_Job]) -> Iterator[Sample]:
+    yield BUILD, _VERSIONS, 1
+    for job in jobs:
+        if job.up is not None:
+            yield UP, (job.plan.name,), job.up
+        if job.duration_s is not None:
+            yield DURATION, (job.plan.name,), round(job.duration_s, 6)

@@ -1,0 +1,117 @@
+"""The daemon's life: its socket, its signals, reloads and the exit."""
+
+import asyncio
+import errno
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from rigvitals import __version__
+from rigvitals.daemon.config import Config
+from rigvitals.daemon.logs import configure_logs
+from rigvitals.daemon.registry import Registry
+from rigvitals.daemon.routes import make_app
+from rigvitals.daemon.scheduler import Scheduler, log
+from rigvitals.daemon.values import Address
+from rigvitals.errors import InputError
+
+_CLOSE_WITHIN_S = 1.75
+
+
+class _QuietServer(uvicorn.Server):
+    """uvicorn's own loop wakes ten times a second, which costs more CPU than all the host collectors."""
+
+    async def main_loop(self) -> None:
+        await self.stopped.wait()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the daemon has handlers of its own
+
+    def __init__(self, config: uvicorn.Config, stopped: asyncio.Event) -> None:
+        super().__init__(config)
+        self.stopped = stopped
+
+
+def open_socket(address: Address) -> socket.socket:
+    try:
+        if not address.host:
+            both = socket.has_dualstack_ipv6()
+            family = socket.AF_INET6 if both else socket.AF_INET
+            return socket.create_server(address, family=family, dualstack_ipv6=both)
+        found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+        family, _, _, _, place = min(found, key=lambda candidate: candidate[0])  # IPv4 first
+        return socket.create_server(place, family=family)
+    except (OSError, UnicodeError) as error:
+        taken = getattr(error, "errno", None) == errno.EADDRINUSE
+        cause = "the port is already in use" if taken else str(getattr(error, "strerror", error)).split(" (")[0]
+        raise InputError(f"cannot listen on {address}: {cause}; choose another with --listen") from None
+
+
+class Daemon:
+    def __init__(self, load: Callable[[], Config]) -> None:
+        """`load` reads the settings afresh. Raises InputError if they are wrong or the port is taken."""
+        self._load = load
+        self._config = load()
+        self._socket = open_socket(self._config.listen)
+        self._registry = Registry()
+
+    async def serve(self) -> None:
+        config = self._config
+        configure_logs(config.log_format, config.log_level)
+        address = Address(*self._socket.getsockname()[:2])
+        log.info("rigvitals %s is listening on http://%s/metrics", __version__, address)
+        if config.demo:
+            log.info("demo mode: the GPUs are simulated")
+        if config.disable:
+            log.info("disabled: %s", ", ".join(sorted(config.disable)))
+        scheduler = Scheduler(self._registry.plans(config))
+        stopped = asyncio.Event()
+        self._handle_signals(scheduler, stopped)
+        settings = uvicorn.Config(
+            make_app(scheduler),
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_keep_alive=75,  # so that a scrape every minute keeps its connection
+            timeout_graceful_shutdown=1,
+        )
+        serving = asyncio.create_task(_QuietServer(settings, stopped).serve([self._socket]))
+        serving.add_done_callback(lambda _: stopped.set())
+        await stopped.wait()
+        log.info("stopping")
+        await asyncio.gather(serving, scheduler.close(_CLOSE_WITHIN_S))
+
+    def _handle_signals(self, scheduler: Scheduler, stopped: asyncio.Event) -> None:
+        handlers: dict[int, Callable[[], None]] = {
+            signal.SIGTERM: stopped.set,
+            signal.SIGINT: stopped.set,
+            signal.SIGHUP: lambda: None if stopped.is_set() else self._reload(scheduler),
+            signal.SIGUSR1: lambda: self._release(True),
+            signal.SIGUSR2: lambda: self._release(False),
+        }
+        for number, handler in handlers.items():
+            asyncio.get_running_loop().add_signal_handler(number, handler)
+
+    def _reload(self, scheduler: Scheduler) -> None:
+        try:
+            config = self._load()
+        except InputError as error:
+            log.error("reload failed, keeping the old configuration: %s", error)
+            return
+        configure_logs(config.log_format, config.log_level)
+        if config.listen != self._config.listen:
+            log.warning("listen: %s takes effect only at a restart", config.listen)
+        scheduler.replace(self._registry.plans(config))
+        log.info("configuration reloaded")
+
+    def _release(self, released: bool) -> None:
+        if self._registry.gpu:
+            log.info("letting go of the driver" if released else "taking the driver again")
+            self._registry.gpu.release(released)
