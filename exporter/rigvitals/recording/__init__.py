@@ -1,0 +1,1 @@
+"""Measurements kept in files: reading them as people save them."""
