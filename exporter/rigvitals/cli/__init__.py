@@ -13,6 +13,7 @@ from rigvitals.errors import InputError, printable
 COMMANDS = {
     "serve": "serve this machine's metrics to Prometheus",
     "check-config": "check a configuration file",
+    "anomalies": "find the anomalies in a timestamp,value file",
 }
 
 
