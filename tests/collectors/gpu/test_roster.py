@@ -1,0 +1,29 @@
+from rigvitals.collectors.gpu import metrics as m
+from rigvitals.collectors.gpu.collector import GpuCollector, Settings
+from rigvitals.collectors.gpu.protocol import Report, key
+from rigvitals.collectors.gpu.roster import Roster
+from rigvitals.collectors.gpu.supervisor import Round
+from tests.support.driver import hopper
+from tests.support.scrapes import collected
+
+
+def test_a_silent_gpu_is_down_within_three_intervals():
+    now = [0]
+    collector = GpuCollector(Settings(interval_s=5, demo=True), Roster(), clock=lambda: now[0])
+    rounds = iter([[Report(0, 0, 0, "GPU-a", {}, {key(m.POWER): 300})], [], []])
+    collector.source.poll = lambda: Round(1, next(rounds), [])
+    seen = []
+    for now[0] in (0, 5, 10):
+        scrape = collected(collector)
+        seen.append((scrape.get("gpu_up"), scrape.get("gpu_power_watts")))
+    assert seen == [(1, 300), (1, 300), (0, None)]
+
+
+def test_a_call_that_sleeps_delays_no_other_gpu(rig, driver):
+    gpus = rig(hopper(0), hopper(1), interval_s=60)
+    gpus.settled()
+    driver.start_trace().set({"fault.nvmlDeviceGetPowerUsage": "sleep:20000"}, gpu=0)
+    for watts in (100, 200, 400):
+        driver.set({"power_mw": watts * 1000}, gpu=1)
+        gpus.until(lambda s, watts=watts: s.get("gpu_power_watts", gpu=1) == watts)
+    assert [call[3] for call in driver.calls() if call[2] == "0"][-1] == "nvmlDeviceGetPowerUsage"

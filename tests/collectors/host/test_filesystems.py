@@ -1,0 +1,70 @@
+import os
+import threading
+
+import pytest
+
+from tests.support.scrapes import collected, eventually, write_tree
+
+
+def mount(point, number="8:1", device="/dev/sda1", fstype="ext4", options="rw"):
+    return f"1 1 {number} / {point} {options},relatime shared:1 master:2 - {fstype} {device} rw\n"
+
+
+@pytest.fixture
+def filesystems(collector, tmp_path):
+    def build(*lines, file="1/mountinfo", **settings):
+        write_tree(tmp_path, {f"proc/{file}": os.fsencode("".join(lines)), "root/data/x": "", "root/nfs/x": ""})
+        return collector("filesystem", rootfs=tmp_path / "root", **settings)
+
+    return build
+
+
+def test_a_mount_listed_twice_or_hidden_by_another_gives_one_series(filesystems, tmp_path):
+    lines = [mount("/"), mount("/"), mount("/data"), mount("/data", "8:2", "/dev/sdb", options="ro")]
+    scrape = collected(filesystems(*lines))
+    size = os.statvfs(tmp_path).f_blocks * os.statvfs(tmp_path).f_frsize
+    assert scrape.by("device", "node_filesystem_size_bytes") == {"/dev/sda1": size, "/dev/sdb": size}
+    assert scrape.by("mountpoint", "node_filesystem_readonly") == {"/": 0, "/data": 1}
+
+
+def test_awkward_mount_points_are_found_and_stay_text(filesystems, tmp_path):
+    write_tree(tmp_path / "root", {'a - "b"\n\\040/x': "", "c\udcff/x": ""})
+    scrape = collected(filesystems(mount(r'/a\040-\040"b"\012\134040'), mount("/c\udcff"), mount("/gone")))
+    errors = scrape.by("mountpoint", "node_filesystem_device_error")
+    assert errors == {'/a - "b"\n\\040': 0, "/c\ufffd": 0, "/gone": 1}
+    assert scrape.outcome.args == ("/gone: No such file or directory",)
+
+
+def test_pod_mounts_are_left_out(filesystems):
+    pods = [mount(f"/var/lib/kubelet/pods/{i}/volumes/token", f"0:{i}", "tmpfs", "tmpfs") for i in range(5000)]
+    others = [mount("/run/containerd/x/shm", fstype="tmpfs"), mount("/x", fstype="overlay"), mount("/data")]
+    assert set(collected(filesystems(*pods, *others)).by("mountpoint", "node_filesystem_device_error")) == {"/data"}
+
+
+def test_with_process_1_hidden_the_hosts_mounts_are_found_under_the_root(filesystems, tmp_path):
+    lines = [mount("/etc/hosts"), mount(f"{tmp_path}/root"), mount(f"{tmp_path}/root/data"), mount(f"{tmp_path}/root2")]
+    scrape = collected(filesystems(*lines, file="self/mountinfo"))
+    assert scrape.by("mountpoint", "node_filesystem_device_error") == {"/": 0, "/data": 0}
+
+
+def test_a_mount_that_never_answers_costs_only_itself_and_one_thread(filesystems, monkeypatch):
+    revived, calls, statvfs = threading.Event(), [], os.statvfs
+
+    def hanging(path):
+        if "/nfs" in path:
+            calls.append(path)
+            revived.wait()
+        return statvfs(path)
+
+    monkeypatch.setattr(os, "statvfs", hanging)
+    collect = filesystems(mount("/nfs", "0:50"), mount("/nfs/x", "0:50"), mount("/data"), interval="1s")
+    try:
+        for _ in range(20):
+            scrape = collected(collect)
+            assert scrape.by("mountpoint", "node_filesystem_device_error") == {"/nfs": 1, "/nfs/x": 1, "/data": 0}
+            assert set(scrape.by("mountpoint", "node_filesystem_size_bytes")) == {"/data"}
+        assert len(calls) == 1
+        eventually(lambda: sum(thread.name == "statvfs" for thread in threading.enumerate()) == 1)
+    finally:
+        revived.set()
+    eventually(lambda: collected(collect).get("node_filesystem_size_bytes", mountpoint="/nfs"))

@@ -1,0 +1,94 @@
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rigvitals.collectors import Failed, Incomplete
+from rigvitals.collectors.textfile import TextfileCollector
+from tests.support.scrapes import collected, write_tree
+
+GOOD = '# HELP jobs_total Jobs.\n# TYPE jobs_total counter\njobs_total{queue="a"} 3\n'
+HISTOGRAM = '# TYPE wait histogram\nwait_bucket{le="1"} 2\nwait_bucket{le="+Inf"} 3\nwait_sum 4.5\nwait_count 3\n'
+
+
+def read(folder, **files):
+    write_tree(folder, {f"{name}.prom": content for name, content in files.items()})
+    return collected(TextfileCollector(folder, "gpu_up|node_memory_.+"))
+
+
+def test_types_and_names_are_kept(tmp_path):
+    bare = "# TYPE retries counter\nretries 7\n"
+    interleaved = '# TYPE a gauge\na{i="1"} 1\nb{i="1"} 1\na{i="2"} 2\nb{i="2",j="x"} 2\n'
+    scrape = read(tmp_path, a=GOOD, b=HISTOGRAM, c=bare, d=interleaved, e=GOOD.replace('"a"', '"b"'), f="")
+    kinds = {family.name: family.type for family in scrape.families}
+    assert (kinds["jobs"], kinds["wait"], kinds["a"]) == ("counter", "histogram", "gauge")
+    assert scrape.by("queue", "jobs_total") == {"a": 3, "b": 3}
+    assert scrape.by("i", "a") == scrape.by("i", "b") == {"1": 1, "2": 2}
+    assert (scrape.get("retries"), scrape.get("wait_sum"), scrape.get("node_textfile_scrape_error")) == (7, 4.5, 0)
+    modified = scrape.get("node_textfile_mtime_seconds", file=tmp_path / "a.prom")
+    assert modified == (tmp_path / "a.prom").stat().st_mtime
+
+
+def test_a_bom_and_crlf_read_like_a_clean_file(tmp_path):
+    scrape = read(tmp_path, a="\ufeff" + GOOD.replace("\n", "\r\n"))
+    assert (scrape.families[0].type, scrape.get("jobs_total")) == ("counter", 3)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("x 1\ny one\n", "line 2 is not of the form"),
+        ('x{a="1} 1\n', "line 1"),
+        ("x 1,5\n", "line 1"),
+        ("x 12", "no line end"),
+        ("x 1 1700000000000\n", "timestamp"),
+        ("x 1\n".encode("utf-16"), "save the file as UTF-8"),
+        ("x 1\nx 2\n", "repeats a series"),
+        ('jobs_total{queue="a",empty=""} 1\n', "clashes"),
+        (GOOD, "repeats a series of"),
+        ("jobs 1\n", "clashes with the counter jobs_total"),
+        ("x 1\ngpu_up 1\n", "own metrics"),
+        ('{"my.name"} 1\n', "not a valid metric name"),
+        pytest.param("x 1\n" * 300_000, "larger than 1 MiB", id="large"),
+        pytest.param(f'x{{a="{"b" * 20000}"}} 1\n', "longer than", id="long"),
+    ],
+)
+def test_a_bad_file_is_reported_and_costs_only_itself(tmp_path, content, words):
+    scrape = read(tmp_path, a=GOOD, bad=content)
+    assert isinstance(scrape.outcome, Incomplete)
+    assert str(tmp_path / "bad.prom") in str(scrape.outcome)
+    assert words in scrape.outcome.args[0]
+    assert (scrape.get("jobs_total"), scrape.get("x"), scrape.get("node_textfile_scrape_error")) == (3, None, 1)
+    assert scrape.by("file", "rigvitals_textfile_error") == {str(tmp_path / "bad.prom"): 1}
+
+
+def test_a_pipe_or_a_broken_link_does_not_hang_it(tmp_path):
+    os.mkfifo(tmp_path / "pipe.prom")
+    (tmp_path / "link.prom").symlink_to("nowhere")
+    scrape = read(tmp_path, a=GOOD)
+    assert (scrape.get("jobs_total"), len(scrape.outcome.args)) == (3, 2)
+
+
+def test_changes_and_removals_are_followed(tmp_path):
+    collector = TextfileCollector(tmp_path / "folder", "gpu_up")
+    assert isinstance(collected(collector).outcome, Failed)
+    for value in (1, 22):
+        write_tree(tmp_path, {"folder/a.prom": f"x {value}\n", "folder/a.prom.tmp": "junk"})
+        assert collected(collector).get("x") == value
+    (tmp_path / "folder/a.prom").unlink()
+    assert collected(collector).names == {"node_textfile_scrape_error"}
+
+
+NAMES = st.sampled_from(["a", "a_total", "a_bucket", "a_count", "a_sum", "a_created", "b"])
+TYPES = st.sampled_from(["counter", "gauge", "histogram", "summary", "untyped", "info", "junk"])
+LABELS = st.sampled_from(["", '{le="1"}', '{le="+Inf"}', '{quantile="0.5"}', '{x="\\""}', '{le="x"}'])
+LINES = st.builds("# TYPE {} {}\n".format, NAMES, TYPES) | st.builds(
+    "{}{} {}\n".format, NAMES, LABELS, st.sampled_from(["1", "-1", "NaN", "+Inf", "0"])
+)
+
+
+@given(files=st.lists(st.lists(LINES, max_size=5).map("".join), min_size=2, max_size=2))
+def test_no_pair_of_files_spoils_the_scrape(tmp_path_factory, files):
+    scrape = read(tmp_path_factory.mktemp("prom"), a=files[0], b=files[1], c="fine 1\n")
+    assert scrape.get("fine") == 1

@@ -1,0 +1,72 @@
+import gzip
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rigvitals.metrics.encoding import Encoder, Format
+from rigvitals.metrics.model import Counter, Gauge, Untyped
+from rigvitals.metrics.snapshot import Batch, Snapshot
+from tests.support.scrapes import Scrape
+
+AWKWARD = ['"', "\\", "\n", "\\n", "%s", "%", "{", "}", ",", " # ", "=", "\r", "é", "💩", " "]
+LABELS = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=3), max_size=6).map("".join)
+LEVEL = Gauge("level", 'A "level", 100% \\ true\nin two lines.', ("a", "b"))
+EVENTS = Counter("events_total", "Events.", ("a",))
+RAW = Untyped("raw", "Raw.")
+
+
+def parsed(samples, format, previous=None):
+    body = Snapshot({"x": Batch(samples, previous)}).body(format)
+    return Scrape(body.decode(), format is Format.OPENMETRICS)
+
+
+@pytest.mark.parametrize("format", Format)
+@given(rounds=st.lists(st.dictionaries(st.tuples(LABELS, LABELS), st.floats(allow_nan=False), max_size=4), max_size=3))
+def test_the_reference_parsers_read_back_every_round(format, rounds):
+    previous = Batch()
+    for series in rounds:
+        for sign in (1, -1):  # the same series again, with other values
+            scrape = parsed([(LEVEL, labels, sign * value) for labels, value in series.items()], format, previous)
+            read = {(s.labels["a"], s.labels["b"]): s.value for s in scrape.samples}
+            assert read == {labels: sign * value for labels, value in series.items()}
+
+
+@pytest.mark.parametrize("format", Format)
+def test_families_are_grouped_typed_and_described(format):
+    samples = [(EVENTS, ("x",), 2**63 + 1), (LEVEL, ("x", "y"), True), (RAW, (), math.nan), (EVENTS, ("y",), 0.1)]
+    scrape = parsed(samples, format)
+    assert [(f.name, f.type) for f in scrape.families] == [
+        ("events", "counter"),
+        ("level", "gauge"),
+        ("raw", "unknown"),
+    ]
+    assert scrape.families[1].documentation == LEVEL.help
+    assert scrape.by("a", "events_total") == {"x": 2**63 + 1, "y": 0.1}
+    assert scrape.get("level") == 1
+    assert "\nraw NaN\n" in scrape.text
+
+
+def test_names_that_are_not_utf8_may_collide_and_the_first_stands():
+    scrape = parsed([(EVENTS, ("\udcff",), 1), (EVENTS, ("\udcfe",), 2)], Format.TEXT)
+    assert scrape.by("a", "events_total") == {"\ufffd": 1}
+
+
+def test_a_snapshot_is_encoded_once_and_ends_once(monkeypatch):
+    calls, encode = [], Encoder.__call__
+    monkeypatch.setattr(Encoder, "__call__", lambda self, samples: calls.append(1) or encode(self, samples))
+    snapshot = Snapshot({"a": Batch([(RAW, (), 1)]), "b": Batch([(EVENTS, ("x",), 2)])})
+    body = snapshot.body(Format.OPENMETRICS)
+    assert gzip.decompress(snapshot.body(Format.OPENMETRICS, gzip=True)) == body
+    assert Snapshot(snapshot.batches).body(Format.OPENMETRICS) == body
+    assert (body.count(b"# EOF"), len(calls)) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "labels"),
+    [(Gauge, "a-b", ()), (Gauge, "a\n", ()), (Counter, "events", ()), (Gauge, "a", ("__b",)), (Gauge, "a", ("b", "b"))],
+)
+def test_a_bad_declaration_fails_where_it_is_made(kind, name, labels):
+    with pytest.raises(ValueError, match=r"valid|_total"):
+        kind(name, "Help.", labels)
