@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test test-slow lint docs bench tools
+.PHONY: run demo test test-slow lint docs generate bench tools
 
 run: .venv/.run  ## serve this machine's metrics; pass flags as ARGS="--interval 1s"
 	$(BIN)/rigvitals serve $(ARGS)
@@ -23,6 +23,9 @@ lint: .venv/.dev
 
 docs: .venv/.run  ## rewrite the generated parts of docs/
 	$(BIN)/python -m scripts.reference
+
+generate: .venv/.dev  ## rewrite the dashboards, the rule file and the plain manifests (needs helm)
+	$(BIN)/python -m deploy.generate
 
 bench: .venv/.dev .venv/.bench tools
 	$(BIN)/python -m benchmarks.cost $(ARGS)

@@ -1,0 +1,31 @@
+{{/* 52 characters leave room for the longest suffix. */}}
+{{- define "rigvitals.fullname" -}}
+{{- $name := contains .Chart.Name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) -}}
+{{- default $name .Values.fullnameOverride | trunc 52 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "rigvitals.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "rigvitals.labels" -}}
+{{ include "rigvitals.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end -}}
+
+{{/* Takes the root context, a suffix for the name, and more labels. */}}
+{{- define "rigvitals.metadata" -}}
+{{- $root := first . -}}
+name: {{ include "rigvitals.fullname" $root }}{{ index . 1 }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- merge (include "rigvitals.labels" $root | fromYaml) (last .) | toYaml | nindent 2 }}
+{{- end -}}
+
+{{/* Takes the root context, an `enabled` value and a kind of the Prometheus Operator. Empty means no. */}}
+{{- define "rigvitals.wanted" -}}
+{{- $enabled := toString (index . 1) -}}
+{{- $known := (first .).Capabilities.APIVersions.Has (printf "monitoring.coreos.com/v1/%s" (last .)) -}}
+{{- if or (eq $enabled "true") (and (eq $enabled "auto") $known) }}yes{{ end -}}
+{{- end -}}

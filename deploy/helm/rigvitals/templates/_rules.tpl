@@ -1,0 +1,69 @@
+{{/* The rule file, from rules/*.yaml and the values. One group: each rule reads what those before it just wrote. */}}
+{{- define "rigvitals.rules" -}}
+{{- $table := .Files.Get "rules/alerts.yaml" | fromYaml -}}
+{{- $rules := list -}}
+{{- $labelsOf := dict -}}
+{{- range (.Files.Get "rules/records.yaml" | fromYaml).records -}}
+  {{- $_ := set $labelsOf .record .by -}}
+  {{- $rules = append $rules (dict "record" .record "expr" (include "rigvitals.recordExpr" (list $ .))) -}}
+{{- end -}}
+{{- $unknown := deepCopy .Values.alerts -}}
+{{- range $table.alerts -}}
+  {{- $_ := unset $unknown .alert -}}
+  {{- $own := get $.Values.alerts .alert -}}
+  {{- if and $own (dig "enabled" true (default dict $own)) -}}
+    {{- $summary := .summary -}}
+    {{- range $mark, $phrase := $table.phrases }}{{ $summary = replace $mark $phrase $summary }}{{ end -}}
+    {{- $annotations := dict "summary" $summary "runbook" (printf "docs/alerts.md#%s" (lower .alert)) -}}
+    {{- if $.Values.rules.runbookUrl -}}
+      {{- $_ := set $annotations "runbook_url" (printf "%s#%s" $.Values.rules.runbookUrl (lower .alert)) -}}
+    {{- end -}}
+    {{- $expr := include "rigvitals.alertExpr" (list $ . $own (get $labelsOf .signal)) -}}
+    {{- $labels := merge (dict "severity" $own.severity) $.Values.rules.alertLabels -}}
+    {{- $rules = append $rules (dict "alert" .alert "expr" $expr "for" $own.for "labels" $labels "annotations" $annotations) -}}
+  {{- end -}}
+{{- end -}}
+{{- range $name, $_ := $unknown -}}
+  {{- fail (printf "alerts.%s: there is no such alert; values.yaml lists them" $name) -}}
+{{- end -}}
+{{- toYaml (dict "groups" (list (dict "name" "rigvitals" "interval" .Values.rules.interval "rules" $rules))) -}}
+{{- end -}}
+
+{{- define "rigvitals.recordExpr" -}}
+{{- $values := (first .).Values -}}
+{{- $row := last . -}}
+{{- $expr := $row.expr
+  | replace "<job>" (printf "job=%q" $values.monitor.job)
+  | replace "<hostJob>" (printf "job=%q" (default $values.monitor.job $values.rules.hostJob)) -}}
+{{ default "max" $row.take }}{{ with $row.by }} by ({{ . }}){{ end }} (
+{{- if $row.scraped }}label_replace(label_join({{ end }}
+{{ indent 2 $expr }}
+{{ if $row.scraped }}, "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"){{ end }})
+{{- end -}}
+
+{{/* The first arm starts an alert. The second keeps it until the signal has been past `clear` for all of `hold`. */}}
+{{- define "rigvitals.alertExpr" -}}
+{{- $rules := (first .).Values.rules -}}
+{{- $row := index . 1 -}}
+{{- $own := index . 2 -}}
+{{- $fire := "> 0" -}}
+{{- $stay := "> 0" -}}
+{{- $below := eq (default "" $row.bad) "below" -}}
+{{- if $row.bad -}}
+  {{- if not (and (hasKey $own "fire") (hasKey $own "clear")) -}}
+    {{- fail (printf "alerts.%s needs both fire and clear" $row.alert) -}}
+  {{- end -}}
+  {{- if not ((ternary (gt (float64 $own.clear) (float64 $own.fire)) (lt (float64 $own.clear) (float64 $own.fire)) $below)) -}}
+    {{- fail (printf "alerts.%s: clear must be %s fire, or the alert would flap" $row.alert (ternary "above" "below" $below)) -}}
+  {{- end -}}
+  {{- $fire = printf "%s %v" (ternary "<" ">" $below) $own.fire -}}
+  {{- $stay = printf "%s %v" (ternary "<=" ">=" $below) $own.clear -}}
+{{- else if or (hasKey $own "fire") (hasKey $own "clear") -}}
+  {{- fail (printf "alerts.%s has no levels; remove fire and clear" $row.alert) -}}
+{{- end -}}
+last_over_time({{ $row.signal }}[{{ $rules.gap }}]) {{ $fire }}
+or (
+  {{ ternary "min" "max" $below }}_over_time({{ $row.signal }}[{{ default $rules.hold $own.hold }}]) {{ $stay }}
+  and on ({{ last . }}) ALERTS{alertname="{{ $row.alert }}", alertstate="firing"}
+)
+{{- end -}}
