@@ -14,6 +14,7 @@ COMMANDS = {
     "serve": "serve this machine's metrics to Prometheus",
     "check-config": "check a configuration file",
     "anomalies": "find the anomalies in a timestamp,value file",
+    "autoscale": "write scaling rules from a policy, or try a policy on past load",
 }
 
 

@@ -45,8 +45,10 @@ class _LineError(Exception):
     """A line number and what is wrong there."""
 
 
-def read_series(path: str, warn: Callable[[str], None], decimal_mark: str | None = None) -> Iterator[Point]:
-    """The points of a file, or of standard input for `-`, in file order.
+def read_series(
+    path: str, warn: Callable[[str], None], decimal_mark: str | None = None, column: str | None = None
+) -> Iterator[Point]:
+    """The points of a file, or of standard input for `-`, in file order. `column` names the one with the values.
 
     Raises InputError on reaching bad input. Each kind of odd row is passed to `warn` once.
     """
@@ -55,7 +57,7 @@ def read_series(path: str, warn: Callable[[str], None], decimal_mark: str | None
         with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
             utf16 = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
             lines = _lines(io.TextIOWrapper(file, "utf-16" if utf16 else "utf-8-sig", errors="replace"))
-            layout, first = _find_layout(lines)
+            layout, first = _find_layout(lines) if column is None else _find_column(lines, column)
             points = _points(_rows(chain([first], lines), layout), layout.delimiter, decimal_mark)
             yield from _warn_of_odd_rows(points, lambda line, text: warn(f"{name}, line {line}: {text}"))
     except _LineError as error:
@@ -100,6 +102,22 @@ def _find_layout(lines: Iterator[tuple[int, str]]) -> tuple[_Layout, tuple[int, 
                     raise _LineError(number, "more than two columns; name two 'timestamp' and 'value'")
                 return _Layout(delimiter, filled[0] + 2, filled[0], filled[0] + 1, None), (number, line)
     raise _LineError(number, "found no timestamp and value columns; start the file with 'timestamp,value'")
+
+
+def _find_column(lines: Iterator[tuple[int, str]], column: str) -> tuple[_Layout, tuple[int, str]]:
+    """Skips titles, up to a header with `column` in it. The times are in the first column, unless one is so named."""
+    for number, line in islice(lines, MAX_TITLE_LINES):
+        for delimiter in _DELIMITERS:
+            cells = _split(line, delimiter)
+            names = [cell.casefold() for cell in cells]
+            if len(cells) > 1 and column.casefold() in names:
+                if names.count(column.casefold()) > 1:
+                    raise _LineError(number, f"two columns are named {_quote(column)}; rename one")
+                time_column = next((names.index(name) for name in _TIME_NAMES if name in names), 0)
+                value_column = names.index(column.casefold())
+                if time_column != value_column:
+                    return _Layout(delimiter, len(cells), time_column, value_column, cells), (number, line)
+    raise _LineError(1, f"found no column of values named {_quote(column)}; spell it as the header does")
 
 
 def _starts_a_point(cells: list[str]) -> bool:

@@ -9,7 +9,7 @@ _STAMP = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
     (?P<a>\d{1,4}|[a-z]{3,9})(?P<between>[-/.\ ])\ ?(?P<b>\d{1,2}|[a-z]{3,9})[-/.,\ ]\ ?(?P<c>\d{1,4})
     (?:(?:t|,?\ )(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\ ?(?P<half>[ap]m)?)?
-    \ ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?""",
+    \ ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?(?:\ utc|\ \([^()]*\))?)?""",
     re.ASCII | re.VERBOSE,
 )
 
@@ -17,8 +17,8 @@ _STAMP = re.compile(
 class TimeReader:
     """Reads the timestamps of one file, and learns from them whether the day or the month comes first."""
 
-    def __init__(self) -> None:
-        self._day_first: bool | None = None
+    def __init__(self, day_first: bool | None = None) -> None:
+        self._day_first = day_first
 
     def seconds(self, text: str) -> float | None:
         """Seconds since 1970, in UTC unless a zone is given. A bare number is returned as it is.

@@ -1,0 +1,179 @@
+"""The recording rules that decide. `controller.py` is the same logic in Python, and a test holds the two together.
+
+The rules of a group run in order, at one timestamp. So a rule sees this evaluation's result of the rules above it,
+and the last evaluation's result of itself and of those below.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from rigvitals.autoscale import signals
+from rigvitals.autoscale.policy import BACK_OFF_FACTOR, BACK_OFF_S, FULL, SLACK, Matcher, Policy
+from rigvitals.autoscale.promql import PREFIX, duration, last, recorded, selector, since
+
+Rule = dict[str, Any]
+
+HOLDS = {
+    "at_minimum": "the policy allows no fewer replicas",
+    "starting": "a new replica is starting, or has not yet run for a window",
+    "missing_data": "not every replica has reported throughout the window",
+    "short_history": "less than half of the lookback has complete data",
+    "baseline": "the baseline alone reaches scale_in_below",
+    "load": "the present load would be above scale_in_below on fewer replicas",
+    "recent_peak": "a recent peak would be above scale_in_below on fewer replicas",
+    "cooldown": "the last change is too recent",
+}
+_MEMORY = "[1h]"  # the state outlasts an outage of Prometheus of up to this
+_HPA_TOLERANCE = 0.1
+_SPEC_METRICS = {"Deployment": "kube_deployment_spec_replicas", "StatefulSet": "kube_statefulset_replicas"}
+
+
+def recording_rules(policy: Policy) -> list[Rule]:
+    rules = [rule for signal in policy.baselines for rule in _measure(policy, signal)]
+    for part in _count, _size, _hold, _decide, _remember:
+        rules += part(policy)
+    return rules
+
+
+def _record(policy: Policy, name: str, expression: str, **labels: str) -> Rule:
+    return {"record": PREFIX + name, "expr": expression, "labels": {"policy": policy.name} | labels}
+
+
+def _measure(policy: Policy, signal: str) -> Iterator[Rule]:
+    record, own = partial(_record, policy, signal=signal), partial(recorded, policy, signal=signal)
+    load = own("replica_load_ratio")
+    yield record("replica_load_ratio", signals.load(policy, signal))
+    yield record("baseline_ratio", signals.baseline(policy, signal))
+    yield record("reporting_replicas", f"count({load} > -Inf) or vector(0)")
+    yield record("demand", f"sum(clamp_min(({load} > -Inf)\n- on () group_left () {own('baseline_ratio')}, 0))")
+
+
+def _count(policy: Policy) -> Iterator[Rule]:
+    record, own = partial(_record, policy), partial(recorded, policy)
+    observed, spec = own("observed_replicas"), _spec(policy)
+    yield record("observed_replicas", f"min({own('reporting_replicas')})")
+    # With no state, wait a window: at first, only some replicas have been scraped.
+    seen = f"max_over_time({observed}{last(policy, policy.window_s)})" + (f"\nor {spec}" if spec else "")
+    yield record(
+        "previous_replicas",
+        f"max(last_over_time({own('desired_replicas')}{_MEMORY}))\n"
+        f"or max({seen})\nand on () {observed} > 0 and on () {observed} offset {duration(policy.window_s)} > 0",
+    )
+    short = f"0 * ({observed} < on () group_left () {spec})\nor " if spec else ""
+    yield record("data_complete", f"{short}{observed} >= bool {own('previous_replicas')}")
+
+
+def _size(policy: Policy) -> Iterator[Rule]:
+    """What each signal asks for, going out and going in."""
+    record, own = partial(_record, policy), partial(recorded, policy)
+    demand, previous, high = own("demand"), own("previous_replicas"), policy.scale_out_above
+    yield record("load_ratio", f"{own('baseline_ratio')} + {demand} / {own('reporting_replicas')}")
+    now = _needed(policy, demand, high)
+    mean = _needed(policy, f"avg_over_time({demand}{last(policy, policy.window_s)})", high)
+    full = f"{own('load_ratio')} > {FULL[0] + SLACK:.10g} < {FULL[1] - SLACK:.10g}"
+    exceeds = f"> on (policy) group_left () {previous}"
+    yield record(
+        "scale_out_replicas",
+        f"({_needed(policy, f'{policy.saturation_factor} * {demand}', high)} and {full}\nor {now})\n"
+        f"and ({now} {exceeds}\nand {mean} {exceeds}\nor {_needed(policy, demand, policy.burst_above)} {exceeds})",
+    )
+    yield record(
+        "peak_demand",
+        f"max_over_time({demand}{last(policy, BACK_OFF_FACTOR * policy.lookback_s)})\n"
+        f"and on (policy) {since(policy, 'back_off')} < {BACK_OFF_S}\n"
+        f"or max_over_time({demand}{last(policy, policy.lookback_s)})",
+    )
+    yield record(
+        "projected_load_ratio",
+        f"{own('baseline_ratio')} + {own('peak_demand')}\n/ on (policy) group_left () ({previous} - 1 > 0)",
+    )
+    yield record("scale_in_replicas", f"max({_needed(policy, own('peak_demand'), policy.scale_in_below)})")
+
+
+def _hold(policy: Policy) -> Iterator[Rule]:
+    own = partial(recorded, policy)
+    previous, complete = own("previous_replicas"), own("data_complete")
+    present = f"max by (policy) ({_needed(policy, own('demand'), policy.scale_in_below)})"
+    settled_s = policy.startup_s + policy.window_s
+    conditions = {
+        "at_minimum": f"{previous} <= bool {policy.min_replicas}",
+        "starting": f"{since(policy, 'scale_out')} < bool {settled_s}",
+        "missing_data": f"(1 - min_over_time({complete}{last(policy, policy.window_s)})\n"
+        f"or 1 + 0 * {own('observed_replicas')})\n"
+        f"* ({since(policy, 'scale_out')} >= bool {settled_s})",
+        "short_history": f"sum_over_time({complete}{last(policy, policy.lookback_s)})"
+        f" < bool {policy.history_evaluations}",
+        "baseline": f"max({own('baseline_ratio')}) >= bool {policy.scale_in_below}",
+        "load": f"{present} >= bool {previous}",
+        "recent_peak": f"({own('scale_in_replicas')} >= bool {previous})\n* ({present} < bool {previous})",
+        "cooldown": f"clamp_max(({since(policy, 'scale_out')} <= bool {policy.scale_in_cooldown_s})\n"
+        f"+ ({since(policy, 'scale_in')} <= bool {policy.scale_in_cooldown_s}), 1)",
+    }
+    for reason in HOLDS:
+        yield _record(policy, "hold", conditions[reason], reason=reason)
+
+
+def _decide(policy: Policy) -> Iterator[Rule]:
+    record, own = partial(_record, policy), partial(recorded, policy)
+    desired, observed, spec = own("desired_replicas"), own("observed_replicas"), _spec(policy)
+    choices = [
+        f"max by (policy) ({own('scale_out_replicas')})\n"
+        f"and {since(policy, 'scale_out')} >= {policy.scale_out_pause_s}",
+        *([_past_the_tolerance(policy)] if spec else []),
+        # Every hold must be there and be 0, so a rule that fails or finds no data holds too.
+        f"{own('scale_in_replicas')}\nand count by (policy) ({own('hold')} == 0) == {len(HOLDS)}",
+        own("previous_replicas"),
+    ]
+    choice = "\nor ".join(choices)
+    yield record("desired_replicas", f"clamp(\n{choice},\n{policy.min_replicas}, {policy.max_replicas})")
+    if spec:  # An HPA with no metric leaves the count alone, even one that somebody has raised by hand.
+        yield record(
+            "requested_replicas",
+            f"{desired} and {observed} > 0\n"
+            f"unless ({desired} < on () group_left () {spec}\nand {own('data_complete')} == 0)",
+        )
+
+
+def _past_the_tolerance(policy: Policy) -> str:
+    """For clusters that ignore `tolerance: 0`: a small step that has brought no replica is made large enough."""
+    previous, observed = recorded(policy, "previous_replicas"), recorded(policy, "observed_replicas")
+    wait_s = policy.scale_out_pause_s + 4 * policy.interval_s
+    return (
+        f"(floor({observed} * {1 + _HPA_TOLERANCE} + {SLACK}) + 1 > {previous})\n"
+        f"and {since(policy, 'scale_out')} >= {wait_s} < {2 * wait_s}\n"
+        f"and max_over_time({observed}{last(policy, 2 * wait_s)}) < {previous}\n"
+        f"and changes({observed}{last(policy, wait_s)}) == 0\n"
+        f"unless {previous} <= on () group_left () {_spec(policy)}"
+    )
+
+
+def _remember(policy: Policy) -> Iterator[Rule]:
+    desired, previous = recorded(policy, "desired_replicas"), recorded(policy, "previous_replicas")
+    too_soon = f"{since(policy, 'scale_in')} < {BACK_OFF_FACTOR * policy.lookback_s}"
+    events = {
+        "back_off": f"{desired} > {previous}\nand {too_soon}",
+        "scale_out": f"{desired} > {previous}",
+        "scale_in": f"{desired} < {previous}",
+    }
+    for event, happened in events.items():
+        name = f"{event}_timestamp_seconds"
+        before = f"max(last_over_time({recorded(policy, name)}{_MEMORY}))"
+        yield _record(policy, name, f"vector(time()) and on () ({happened})\nor {before}\nor vector(0)")
+
+
+def _needed(policy: Policy, demand: str, line: float) -> str:
+    """The fewest replicas on which `demand` stays at or below `line`, for each signal."""
+    room = f"{line} - {recorded(policy, 'baseline_ratio')}"
+    room = f"clamp_min({room}, 0.01)" if None in policy.baselines.values() else f"({room})"
+    return f"ceil({demand} / {room} - {SLACK})"
+
+
+def _spec(policy: Policy) -> str:
+    """The count that Kubernetes has been told to run. The rules use it if kube-state-metrics is there."""
+    if policy.target is None:
+        return ""
+    kind, name = policy.target
+    return (
+        f"max({selector(_SPEC_METRICS[kind], [Matcher('namespace', policy.namespace), Matcher(kind.lower(), name)])})"
+    )

@@ -1,0 +1,148 @@
+"""`rigvitals autoscale`: rules from a policy, and a policy tried on past load."""
+
+import argparse
+import json
+import math
+import statistics
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from rigvitals.autoscale import manifests, report
+from rigvitals.autoscale.comparison import compare, first_count
+from rigvitals.autoscale.policy import SIGNALS, Policy
+from rigvitals.autoscale.policy_file import read_policy
+from rigvitals.autoscale.simulation import MAX_EVALUATIONS, Scenario
+from rigvitals.autoscale.trace import MAX_DEMAND, Trace, build_trace
+from rigvitals.autoscale.trace_file import read_trace
+from rigvitals.errors import InputError, printable
+from rigvitals.recording.numbers import MARKS
+
+_DATE_ORDERS = {"day-first": True, "month-first": False}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+    for name, action, add, summary in (
+        ("render", _render, _render_arguments, "write Prometheus rules, an HPA or a KEDA ScaledObject"),
+        ("simulate", _simulate, _simulate_arguments, "compare the policy with other autoscalers on past load"),
+    ):
+        command = actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command.add_argument("policy", metavar="POLICY", type=Path, help="the policy's YAML file")
+        command.set_defaults(action=action)
+        add(command)
+
+
+def _render_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--format", choices=manifests.FORMATS, help="what to write; by default `rules`, or with --out all that apply")
+    add("--out", metavar="DIR", type=Path, help="write FORMAT.yaml files into this folder, not to standard output")
+    add("--prometheus-url", metavar="URL", type=_url, default=manifests.PROMETHEUS_URL, help="for KEDA (%(default)s)")
+
+
+def _simulate_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--trace", metavar="FILE", required=True, help="timestamp,value rows, or a Prometheus range query's JSON")
+    add("--json", action="store_true", help="print JSON, with every change")
+    add("--html", metavar="FILE", type=Path, help="also write a page of plots")
+    units = parser.add_mutually_exclusive_group().add_argument
+    units("--scale", metavar="FACTOR", type=_positive, default=1.0, help="multiply the values to get replicas' worth")
+    units("--peak", metavar="REPLICAS", type=_positive, help="scale the values so that the highest is this")
+    add("--signal", choices=SIGNALS, help="which of the policy's signals the trace is")
+    add("--baseline", metavar="SHARE", type=float, help="what the baseline was, where the policy's is measured")
+    add("--initial-replicas", metavar="COUNT", type=int, help="by default, as many as the first value needs")
+    add("--saturate", action="store_true", help="let no autoscaler see more than 100%% load, as with real gauges")
+    add("--column", metavar="NAME", help="the column with the values, if there are several")
+    add("--decimal", choices=MARKS, help="the decimal mark, if the values leave it open")
+    add("--dates", choices=_DATE_ORDERS, help="how to read 01/02/2024, if no other date tells")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    warnings: list[str] = []  # held back, so that a refusal stays one line
+    output = arguments.action(arguments, read_policy(arguments.policy, warnings.append), warnings)
+    for warning in warnings:
+        print(f"rigvitals: warning: {printable(warning)}", file=sys.stderr)
+    sys.stdout.write(output)
+    return 0
+
+
+def _render(arguments: argparse.Namespace, policy: Policy, _: list[str]) -> str:
+    possible = [name for name, form in manifests.FORMATS.items() if policy.target or not form.needs_target]
+    if arguments.format not in (None, *possible):
+        raise InputError(f"{arguments.policy}: names nothing for Kubernetes to scale; add 'deployment: NAME'")
+    if arguments.out is None:
+        return manifests.render(policy, arguments.format or "rules", arguments.prometheus_url)
+    files = {form: arguments.out / f"{form}.yaml" for form in possible if arguments.format in (None, form)}
+    for form, path in files.items():
+        _write(path, manifests.render(policy, form, arguments.prometheus_url), keep=[arguments.policy])
+    return "".join(f"{printable(str(path))}\n" for path in files.values())
+
+
+def _simulate(arguments: argparse.Namespace, policy: Policy, warnings: list[str]) -> str:
+    baseline = _baseline(arguments, policy)
+    trace = _trace(arguments, policy, warnings)
+    if statistics.median(span.demand for span in trace.spans) > policy.max_replicas * (1 - baseline):
+        words = (
+            "most values are more than max_replicas can take; if they are not replicas' worth, pass --scale or --peak"
+        )
+        warnings.append(f"{arguments.trace}: {words}")
+    count = first_count(policy, baseline, trace) if arguments.initial_replicas is None else arguments.initial_replicas
+    if count != policy.clamp(count):
+        raise InputError(f"--initial-replicas: use from {policy.min_replicas} to {policy.max_replicas}, as the policy")
+    comparison = compare(Scenario(policy, baseline, trace, count, arguments.saturate))
+    if arguments.html:
+        title = printable(f"{arguments.policy.name} on {Path(arguments.trace).name}")
+        _write(arguments.html, report.as_html(comparison, title), keep=[arguments.policy, Path(arguments.trace)])
+    return (json.dumps(report.as_json(comparison)) if arguments.json else report.as_text(comparison)) + "\n"
+
+
+def _baseline(arguments: argparse.Namespace, policy: Policy) -> float:
+    signals = list(policy.baselines)
+    signal = arguments.signal or (signals[0] if len(signals) == 1 else None)
+    if signal not in signals:
+        raise InputError(f"{arguments.policy}: a trace is one signal; pass --signal with one of {', '.join(signals)}")
+    baseline: float | None = policy.baselines[signal] if arguments.baseline is None else arguments.baseline
+    if baseline is None:
+        raise InputError(f"{arguments.policy}: the baseline is measured; say what it was, as in --baseline 0.45")
+    if not 0 <= baseline < policy.scale_in_below:
+        raise InputError(f"--baseline: use from 0 to below scale_in_below, {policy.scale_in_below:g}")
+    return baseline
+
+
+def _trace(arguments: argparse.Namespace, policy: Policy, warnings: list[str]) -> Trace:
+    path, warn = arguments.trace, warnings.append
+    readings = read_trace(path, warn, arguments.column, MARKS.get(arguments.decimal), _DATE_ORDERS.get(arguments.dates))
+    trace = build_trace(path, readings, warn, arguments.scale, arguments.peak)
+    covered_s = sum(end_s - start_s for start_s, end_s in trace.covered())
+    if covered_s > MAX_EVALUATIONS * policy.interval_s:
+        days = MAX_EVALUATIONS * policy.interval_s / 86_400
+        raise InputError(f"{path}: longer than {days:.0f} days; shorten it, or raise the policy's 'interval'")
+    if covered_s < policy.interval_s:
+        raise InputError(f"{path}: covers only {covered_s:g} seconds; export a longer trace, with times in seconds")
+    return trace
+
+
+def _write(path: Path, text: str, keep: list[Path]) -> None:
+    try:
+        if path.exists() and any(given.exists() and path.samefile(given) for given in keep):
+            raise InputError(f"{path}: this is an input, and would be overwritten; choose another place")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; choose a place that can be written") from None
+
+
+def _positive(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 < number <= MAX_DEMAND:
+        raise argparse.ArgumentTypeError(f"use a number above 0 and up to {MAX_DEMAND:.0f}")
+    return number
+
+
+def _url(text: str) -> str:
+    if (parts := urlsplit(text)).scheme not in ("http", "https") or not parts.netloc:
+        raise argparse.ArgumentTypeError("write it as in http://prometheus.monitoring.svc:9090")
+    return text
