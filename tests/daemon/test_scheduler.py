@@ -37,9 +37,11 @@ class Bench:
         self.now, self.loop = 0, asyncio.new_event_loop()
         self.a, self.b = Probe("a"), Probe("b")
 
-    def start(self):
+    def start(self, after=()):
         async def make():
-            return Scheduler([Plan("a", self.a, 5, 3), Plan("b", self.b, 10, 3)], lambda: self.now)
+            scheduler = Scheduler(lambda: self.now)
+            scheduler.replace([Plan("a", self.a, 5, 3), Plan("b", self.b, 10, 3, after)])
+            return scheduler
 
         self.scheduler = self.loop.run_until_complete(make())
         return self.at(0)
@@ -88,6 +90,12 @@ def test_a_stuck_call_is_not_started_again_and_its_samples_are_withdrawn(bench):
     bench.a.free.set()
     assert bench.at(21).get("a") is None, "an answer after the deadline is of unknown age"
     assert bench.at(25).get("a") == 3
+
+
+def test_a_collector_follows_the_one_that_it_builds_on_but_not_past_its_deadline(bench):
+    bench.a.free.clear()
+    bench.start(after=("a",))
+    assert [bench.at(now).get("b") for now in (2.9, 3, 10)] == [None, 1, 2]
 
 
 def test_a_scrape_after_a_long_stop_gets_nothing_stale(bench):

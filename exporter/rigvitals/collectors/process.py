@@ -5,7 +5,7 @@ import resource
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from rigvitals.collectors.files import read_line
+from rigvitals.collectors.pids import read_stat
 from rigvitals.metrics.model import Counter, Gauge, Sample
 
 CPU = Counter("process_cpu_seconds_total", "CPU time of the daemon and all its workers, past ones too.")
@@ -27,19 +27,10 @@ class ProcessCollector:
         # Ended children first: one that ends in between is missed for a round, but never counted twice.
         ended = resource.getrusage(resource.RUSAGE_CHILDREN)
         cpu_s = time.process_time() + ended.ru_utime + ended.ru_stime
-        children = [_read_usage(pid) for pid in self._children()]
-        self._cpu_s = max(self._cpu_s, cpu_s + sum(child[0] for child in children if child))
+        children = [stat for pid in self._children() if (stat := read_stat("/proc", pid))]
+        self._cpu_s = max(self._cpu_s, cpu_s + sum(child.user_s + child.system_s for child in children))
         yield CPU, (), self._cpu_s
         yield STARTED, (), _STARTED
-        if own := _read_usage("self"):
-            yield MEMORY, (), own[1] + sum(child[1] for child in children if child)
+        if own := read_stat("/proc", "self"):
+            yield MEMORY, (), sum(stat.resident_bytes for stat in (own, *children))
             yield DESCRIPTORS, (), len(os.listdir("/proc/self/fd")) - 1
-
-
-def _read_usage(pid: int | str) -> tuple[float, int] | None:
-    """CPU seconds and resident bytes."""
-    if not (line := read_line(f"/proc/{pid}/stat")):
-        return None
-    fields = line.rpartition(")")[2].split()
-    ticks = int(fields[11]) + int(fields[12])
-    return ticks / os.sysconf("SC_CLK_TCK"), int(fields[21]) * resource.getpagesize()

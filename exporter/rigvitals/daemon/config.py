@@ -74,6 +74,14 @@ class Config:
     procfs: Path = _setting(_path, "/proc", "DIR", "where the host's /proc is")
     sysfs: Path = _setting(_path, "/sys", "DIR", "where the host's /sys is")
     rootfs: Path = _setting(_path, "/", "DIR", "where the host's root is")
+    cgroupfs: Path | None = _setting(_path, None, "DIR", "where the host's cgroups are, if not under `sysfs`")
+    pod_logs: Path = _setting(_path, "/var/log/pods", "DIR",
+        "the kubelet's log folder; `containers` beside it is read too")
+    pod_resources_socket: Path = _setting(_path, "/var/lib/kubelet/pod-resources/kubelet.sock", "FILE",
+        "the kubelet's PodResources socket")
+    workloads: str = _setting(values.one_of("all", "gpu"), "all", "WHICH", "`all`, or only those with a `gpu`")
+    max_workloads: int = _setting(values.count, "500", "N", "the most workloads to export; GPU users come first")
+    top_processes: int = _setting(values.count, "15", "N", "names shown by CPU, and as many by memory")
     textfile_dir: Path | None = _setting(_path, None, "DIR", "a folder of `*.prom` files to serve too")
     state_dir: Path | None = _setting(_path, None, "DIR",
         "a writable folder in which GPU problems outlast a restart of the daemon")

@@ -32,10 +32,10 @@ class PrometheusCollector(Collector):
         else:
             names = values.some_of(*COLLECTORS)(collectors if isinstance(collectors, str) else list(collectors))
             flags |= {"enable": list(names), "disable": list(COLLECTORS.keys() - names)}
-        plans = Registry().plans(load_config(None, {}, flags))
+        config = load_config(None, {}, flags)
 
         async def start() -> Scheduler:
-            scheduler = Scheduler(plans)
+            scheduler = Registry().apply(config)
             await scheduler.ready.wait()
             return scheduler
 

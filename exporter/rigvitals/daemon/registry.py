@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from rigvitals.collectors import Collector, process, textfile
+from rigvitals.analysis import metrics as analysis_metrics
+from rigvitals.analysis.analyzer import Analyzer
+from rigvitals.collectors import Collector, perf, process, textfile, top_processes
 from rigvitals.collectors.gpu import metrics as gpu_metrics
+from rigvitals.collectors.gpu.card import View
 from rigvitals.collectors.gpu.collector import GpuCollector, Settings
 from rigvitals.collectors.gpu.dcgm import PREFIX, Counters
 from rigvitals.collectors.gpu.protocol import Options
@@ -28,12 +33,20 @@ from rigvitals.collectors.host import (
     rapl,
     system,
 )
+from rigvitals.collectors.workloads import collector as workloads
+from rigvitals.collectors.workloads import kubelet
+from rigvitals.collectors.workloads import metrics as workload_metrics
+from rigvitals.collectors.workloads.census import Workload
+from rigvitals.collectors.workloads.demo import SimulatedPods
+from rigvitals.collectors.workloads.podresources import Allocation
 from rigvitals.daemon import scheduler
-from rigvitals.daemon.scheduler import Plan
-from rigvitals.metrics.model import Metric, Template, declared_in
+from rigvitals.daemon.scheduler import Plan, Scheduler
+from rigvitals.metrics.model import Metric, Sample, Template, declared_in
 
 if TYPE_CHECKING:
     from rigvitals.daemon.config import Config
+
+_T = TypeVar("_T")
 
 
 class Entry(NamedTuple):
@@ -43,6 +56,28 @@ class Entry(NamedTuple):
     arguments: Callable[[Config, Registry], tuple[object, ...]]
     declarations: object  # a module, or a tuple of some of its variables
     default: bool = True
+    after: tuple[str, ...] = ()  # the collectors that it builds on
+
+
+_ANALYSED = ("cpu", "meminfo", "gpu", "workloads", "perf")
+
+
+class _Analysis:
+    def __init__(self, latest: Callable[[str], Sequence[Sample]]) -> None:
+        self._latest = latest
+        self._analyzer = Analyzer()
+
+    def __call__(self) -> list[Sample]:
+        return self._analyzer.update(time.monotonic(), chain.from_iterable(map(self._latest, _ANALYSED)))
+
+
+def cgroup_root(config: Config) -> Path:
+    return config.cgroupfs or config.sysfs / "fs/cgroup"
+
+
+def _workload_arguments(c: Config, r: Registry) -> tuple[object, ...]:
+    settings = workloads.Settings(c.procfs, c.sysfs, cgroup_root(c), c.pod_logs, c.workloads == "gpu", c.max_workloads)
+    return settings, r.gpu_views, r.allocations
 
 
 def _gpu_settings(config: Config) -> Settings:
@@ -93,8 +128,16 @@ COLLECTORS = {
     "time": Entry(system.collect_time, lambda c, _: (), (system.TIME, system.ZONE)),
     "textfile": Entry(textfile.TextfileCollector, lambda c, _: (c.textfile_dir, _own_names(c)), textfile),
     "gpu": Entry(GpuCollector, lambda c, r: (_gpu_settings(c), r.roster(c.demo)), gpu_metrics),
+    "kubelet": Entry(kubelet.KubeletCollector, lambda c, _: (c.pod_resources_socket, 0.8 * c.timing("kubelet")[1]),
+                     (kubelet.DEVICES,)),
+    "workloads": Entry(workloads.WorkloadCollector, _workload_arguments, workload_metrics, after=("gpu",)),
+    "processes": Entry(top_processes.TopProcesses, lambda c, _: (c.procfs, c.top_processes), top_processes, False),
+    "perf": Entry(perf.PerfCollector, lambda c, r: (c.procfs, cgroup_root(c), r.shown_workloads), perf, False,
+                  after=("workloads",)),
+    "analysis": Entry(_Analysis, lambda c, r: (r.latest,), analysis_metrics, after=_ANALYSED),
     "process": Entry(process.ProcessCollector, lambda c, r: (r.worker_pids,), process),
 }
+_DEMO = {"workloads": COLLECTORS["workloads"]._replace(target=SimulatedPods, arguments=lambda c, r: (r.gpu_views,))}
 _WITHOUT_PROC = {
     "cpu": Entry(portable.collect_cpu, lambda c, _: (), ()),
     "stat": Entry(portable.collect_stat, lambda c, _: (), ()),
@@ -127,9 +170,16 @@ class Registry:
     def __init__(self) -> None:
         self._built: dict[str, tuple[tuple[object, ...], Collector]] = {}
         self._rosters: dict[bool, Roster] = {}
+        self._scheduler: Scheduler | None = None
+
+    def apply(self, config: Config) -> Scheduler:
+        """Starts the collectors, or brings them in line with new settings. Needs a running event loop."""
+        self._scheduler = self._scheduler or Scheduler()
+        self._scheduler.replace(self.plans(config))
+        return self._scheduler
 
     def plans(self, config: Config) -> list[Plan]:
-        entries = COLLECTORS if _has_proc(config.procfs) else COLLECTORS | _WITHOUT_PROC
+        entries = COLLECTORS | ({} if _has_proc(config.procfs) else _WITHOUT_PROC) | (_DEMO if config.demo else {})
         built = {}
         for name in enabled(config):
             target, arguments = entries[name].target, entries[name].arguments(config, self)
@@ -141,12 +191,31 @@ class Registry:
                     target(*arguments) if isinstance(target, type) else partial(target, *arguments),
                 )
         self._built = built
-        return [Plan(name, collector, *config.timing(name)) for name, (_, collector) in built.items()]
+        plans = {n: Plan(n, collector, *config.timing(n), entries[n].after) for n, (_, collector) in built.items()}
+        if "analysis" in plans:  # a round that it saw twice would look like a standstill
+            slowest_s = max(plans[name].interval_s for name in ("analysis", *_ANALYSED) if name in plans)
+            plans["analysis"] = plans["analysis"]._replace(interval_s=slowest_s)
+        return list(plans.values())
 
     @property
     def gpu(self) -> GpuCollector | None:
-        collector = self._built["gpu"][1] if "gpu" in self._built else None
-        return collector if isinstance(collector, GpuCollector) else None
+        return self._find("gpu", GpuCollector)
+
+    def gpu_views(self) -> Sequence[View]:
+        return gpu.views if (gpu := self.gpu) else ()
+
+    def allocations(self) -> Sequence[Allocation]:
+        return found.allocations if (found := self._find("kubelet", kubelet.KubeletCollector)) else ()
+
+    def shown_workloads(self) -> Sequence[Workload]:
+        return found.shown if (found := self._find("workloads", workloads.WorkloadCollector)) else ()
+
+    def latest(self, name: str) -> Sequence[Sample]:
+        return self._scheduler.latest(name) if self._scheduler else ()
+
+    def _find(self, name: str, kind: type[_T]) -> _T | None:
+        collector = self._built.get(name, ((), None))[1]
+        return collector if isinstance(collector, kind) else None
 
     def roster(self, simulated: bool) -> Roster:
         return self._rosters.setdefault(simulated, Roster())

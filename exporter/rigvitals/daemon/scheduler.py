@@ -7,7 +7,7 @@ import platform
 import queue
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ class Plan(NamedTuple):
     collector: Collector
     interval_s: float
     timeout_s: float
+    after: tuple[str, ...] = ()  # collectors whose round, if it began in the same tick, is waited for
 
 
 class _Job:
@@ -41,6 +42,7 @@ class _Job:
     def __init__(self, plan: Plan, finished: Callable[["_Job", list[Sample], Outcome], None]) -> None:
         self.plan = plan
         self.due = -math.inf
+        self.asked: float | None = None  # from when a round is due until it starts
         self.running_since: float | None = None
         self.batch = Batch()
         self.fresh_until = math.inf
@@ -57,6 +59,10 @@ class _Job:
         while self.orders.get():
             finished(self, *run_once(self.plan.collector))
 
+    def is_under_way(self, since: float, now: float) -> bool:
+        started = self.running_since
+        return self.asked is not None or (started is not None and since <= started > now - self.plan.timeout_s)
+
     def stop(self) -> threading.Thread:
         """Closing may take time, and the job's own thread may be stuck."""
         self.orders.put(False)
@@ -68,7 +74,7 @@ class _Job:
 class Scheduler:
     """To be made and used on a running event loop."""
 
-    def __init__(self, plans: Iterable[Plan], clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._loop = asyncio.get_running_loop()
         self._clock = clock
         self._origin = clock()
@@ -79,7 +85,6 @@ class Scheduler:
         self._status = Batch()
         self._closers: list[threading.Thread] = []
         self.ready = asyncio.Event()
-        self.replace(plans)
 
     @property
     def names(self) -> Collection[str]:
@@ -90,7 +95,7 @@ class Scheduler:
         return self._timer is not None and self._clock() < self._wake_at + 10
 
     def replace(self, plans: Iterable[Plan]) -> None:
-        old, self._jobs = self._jobs, {}
+        old, jobs = dict(self._jobs), {}
         for plan in plans:
             job = old.get(plan.name)
             if job and job.plan.collector is plan.collector:
@@ -101,7 +106,8 @@ class Scheduler:
                 replaced, job = job, _Job(plan, self._post)
                 if replaced:  # no gap in the scrapes until the new collector's first round
                     job.batch, job.fresh_until, job.up = replaced.batch, replaced.fresh_until, replaced.up
-            self._jobs[plan.name] = job
+            jobs[plan.name] = job
+        self._jobs = jobs
         self._closers = [*filter(threading.Thread.is_alive, self._closers), *map(_Job.stop, old.values())]
         self._snapshots.clear()
         self.tick()
@@ -115,15 +121,23 @@ class Scheduler:
             interval = job.plan.interval_s
             if job.due <= now + 0.001:  # a timer may fire a hair early
                 job.due = self._origin + (math.floor((now + 0.001 - self._origin) / interval) + 1) * interval
-                if job.running_since is None:
-                    job.running_since = now
-                    job.orders.put(True)
+                if job.running_since is None and job.asked is None:
+                    job.asked = now
+        self._start_asked(now)
+        for job in self._jobs.values():
             wake_at = min(wake_at, job.due)
-            if job.running_since is not None and job.running_since + job.plan.timeout_s > now:
-                wake_at = min(wake_at, job.running_since + job.plan.timeout_s)
+            began = job.asked if job.running_since is None else job.running_since
+            if began is not None:  # to see whether it has met its deadline
+                deadline = (now if job.running_since is None else began) + job.plan.timeout_s
+                wake_at = min(wake_at, deadline if deadline > now else wake_at)
         if self._timer:
             self._timer.cancel()
         self._wake_at, self._timer = wake_at, self._loop.call_later(wake_at - now, self.tick)
+
+    def latest(self, name: str) -> Sequence[Sample]:
+        """For a collector that builds on another's samples. Any thread may call this."""
+        job = self._jobs.get(name)
+        return job.batch.samples if job else ()
 
     def snapshot(self, names: frozenset[str] | None = None) -> Snapshot:
         """What is fresh now, of all collectors or of some. It reads nothing and waits for nothing."""
@@ -145,6 +159,17 @@ class Scheduler:
         while any(closer.is_alive() for closer in self._closers) and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
 
+    def _start_asked(self, now: float) -> None:
+        """A job waits for those before it, but never past their deadline or its own next round."""
+        for job in self._jobs.values():
+            if job.asked is None:
+                continue
+            others = [self._jobs[name] for name in job.plan.after if name in self._jobs]
+            patient = now < job.asked + 0.9 * job.plan.interval_s
+            if not (patient and any(other.is_under_way(job.asked, now) for other in others)):
+                job.asked, job.running_since = None, now
+                job.orders.put(True)
+
     def _post(self, job: _Job, samples: list[Sample], outcome: Outcome) -> None:
         with suppress(RuntimeError):  # the loop has ended
             self._loop.call_soon_threadsafe(self._finish, job, samples, outcome, self._clock())
@@ -158,6 +183,7 @@ class Scheduler:
         job.batch = Batch(samples, job.batch)
         job.fresh_until = now + FRESH_INTERVALS * job.plan.interval_s
         self._judge(job, outcome, now)
+        self._start_asked(self._clock())
 
     def _review(self, now: float) -> None:
         for job in self._jobs.values():

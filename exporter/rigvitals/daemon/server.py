@@ -14,7 +14,7 @@ from rigvitals.daemon.config import Config
 from rigvitals.daemon.logs import configure_logs
 from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.routes import make_app
-from rigvitals.daemon.scheduler import Scheduler, log
+from rigvitals.daemon.scheduler import log
 from rigvitals.daemon.values import Address
 from rigvitals.errors import InputError
 
@@ -68,9 +68,9 @@ class Daemon:
             log.info("demo mode: the GPUs are simulated")
         if config.disable:
             log.info("disabled: %s", ", ".join(sorted(config.disable)))
-        scheduler = Scheduler(self._registry.plans(config))
+        scheduler = self._registry.apply(config)
         stopped = asyncio.Event()
-        self._handle_signals(scheduler, stopped)
+        self._handle_signals(stopped)
         settings = uvicorn.Config(
             make_app(scheduler),
             http="httptools",
@@ -88,18 +88,18 @@ class Daemon:
         log.info("stopping")
         await asyncio.gather(serving, scheduler.close(_CLOSE_WITHIN_S))
 
-    def _handle_signals(self, scheduler: Scheduler, stopped: asyncio.Event) -> None:
+    def _handle_signals(self, stopped: asyncio.Event) -> None:
         handlers: dict[int, Callable[[], None]] = {
             signal.SIGTERM: stopped.set,
             signal.SIGINT: stopped.set,
-            signal.SIGHUP: lambda: None if stopped.is_set() else self._reload(scheduler),
+            signal.SIGHUP: lambda: None if stopped.is_set() else self._reload(),
             signal.SIGUSR1: lambda: self._release(True),
             signal.SIGUSR2: lambda: self._release(False),
         }
         for number, handler in handlers.items():
             asyncio.get_running_loop().add_signal_handler(number, handler)
 
-    def _reload(self, scheduler: Scheduler) -> None:
+    def _reload(self) -> None:
         try:
             config = self._load()
         except InputError as error:
@@ -108,7 +108,7 @@ class Daemon:
         configure_logs(config.log_format, config.log_level)
         if config.listen != self._config.listen:
             log.warning("listen: %s takes effect only at a restart", config.listen)
-        scheduler.replace(self._registry.plans(config))
+        self._registry.apply(config)
         log.info("configuration reloaded")
 
     def _release(self, released: bool) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rigvitals.collectors.gpu import metrics as m
 from rigvitals.collectors.gpu.health import NEEDS_OPERATOR, Health
@@ -11,6 +12,14 @@ from rigvitals.metrics.model import Metric, Sample
 # These start at 0, so that `increase()` sees their first event. For the rest there is the timestamp.
 _XIDS_FROM_ZERO = (13, 31, 43, 48, 62, 63, 64, 74, 79, 94, 95, 109, 119, 120, 140)
 _MOST_XID_CODES = 256
+
+
+class View(NamedTuple):
+    """A GPU as other threads may see it."""
+
+    labels: tuple[str, str]
+    minor: str
+    report: Report | None  # None unless it is fresh
 
 
 class Card:
@@ -35,6 +44,9 @@ class Card:
     @property
     def labels(self) -> tuple[str, str]:
         return str(self.index), self.uuid
+
+    def view(self) -> View:
+        return View(self.labels, self.info.get("minor", ""), self.report if self.readings else None)
 
     def take_report(self, report: Report) -> None:
         self.report, self.slot = report, report.slot

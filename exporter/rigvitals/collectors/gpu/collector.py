@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from rigvitals.collectors import Failed, Incomplete, Unavailable
 from rigvitals.collectors.gpu import metrics as m
-from rigvitals.collectors.gpu.card import Card
+from rigvitals.collectors.gpu.card import Card, View
 from rigvitals.collectors.gpu.dcgm import Compat, Counters
 from rigvitals.collectors.gpu.kernel_log import KernelLog, Pairing, pci_address
 from rigvitals.collectors.gpu.protocol import FORBIDDEN, Options, Xid
@@ -44,6 +44,7 @@ class GpuCollector:
         self._settings = settings
         self._roster = roster
         self._clock = clock
+        self.views: tuple[View, ...] = ()
         self.source: Source
         if settings.demo:
             from rigvitals.collectors.gpu.demo import SimulatedRig
@@ -63,6 +64,7 @@ class GpuCollector:
         round = self.source.poll()
         now = self._clock()
         self._roster.update(round, fresh_since)
+        self.views = tuple(card.view() for card in self._roster.cards if card.uuid)
         troubles = [*self._count_xids(round.xids, now), *self._save()]
         yield m.RELEASED, (), round.released
         yield m.RESTARTS, (), round.restarts

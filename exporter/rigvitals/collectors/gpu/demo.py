@@ -42,6 +42,10 @@ def uuid_of(index: int) -> str:
     return f"GPU-simulated-{index}"
 
 
+def pid_of(index: int) -> int:
+    return 4100 + index
+
+
 class SimulatedRig:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
@@ -100,6 +104,7 @@ class _SimulatedGpu:
             self._totals[counter] = self._totals.get(counter, 0) + rate * step_s
         readings = _working(load, busy, work, hot) | self._condition(elapsed_s, round(self._celsius), hot)
         readings |= {key(m.POWER): watts} | self._totals
+        used = int(readings[key(m.MEMORY_USED)])
         return Report(
             slot=self._index,
             started=now,
@@ -110,6 +115,7 @@ class _SimulatedGpu:
             busy_s=busy * step_s,
             peak_watts=round(watts * (1 + 0.08 * work), 2),
             watches_xids=True,
+            processes=((pid_of(self._index), used, None, None),) if used else (),
         )
 
     def _condition(self, elapsed_s: float, celsius: float, hot: bool) -> Readings:

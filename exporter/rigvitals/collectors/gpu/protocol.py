@@ -1,7 +1,7 @@
 """What the daemon and its worker say to each other. Both run the same interpreter, so `marshal` serves.
 
-The daemon sends only requests for a round; closing its end asks the worker to stop. The worker sends
-`("count", n)`, `("report", *Report)`, `("xid", *Xid)` and, as its last words, `("down", cause)`.
+The daemon sends only requests for a round, each the slots to read; closing its end asks the worker to stop.
+The worker sends `("count", n)`, `("report", *Report)`, `("xid", *Xid)` and, as its last words, `("down", cause)`.
 """
 
 import marshal
@@ -13,6 +13,7 @@ from rigvitals.metrics.model import Metric
 
 Key = tuple[str, ...]  # a metric's name, then the values of its labels after `gpu` and `uuid`
 Readings = dict[Key, float]
+Process = tuple[int, int | None, int | None, float | None]  # pid, bytes, MIG instance, utilisation
 
 # Why a GPU gave no readings.
 LOST = "lost"
@@ -28,6 +29,7 @@ def key(metric: Metric, *labels: str) -> Key:
 class Options(NamedTuple):
     pcie_sample: bool = True
     fast_sample_s: float | None = None
+    brief: bool = False  # for many rounds a second: the load alone, without errors and link states
 
 
 class Report(NamedTuple):
@@ -45,6 +47,7 @@ class Report(NamedTuple):
     errors: tuple[tuple[str, str, str], ...] = ()  # reading, cause, detail
     lacks: tuple[str, ...] = ()  # metrics that this card does not have
     watches_xids: bool = False
+    processes: tuple[Process, ...] | None = None
 
 
 class Xid(NamedTuple):
@@ -56,9 +59,6 @@ class Xid(NamedTuple):
 def frame(message: tuple[Any, ...]) -> bytes:
     data = marshal.dumps(message)
     return len(data).to_bytes(4, "big") + data
-
-
-REQUEST = frame(())
 
 
 def receive(channel: socket.socket) -> Iterator[Any]:

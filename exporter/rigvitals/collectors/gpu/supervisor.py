@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -53,14 +54,15 @@ class Supervisor:
         self._reports: list[Report] = []
         self._xids: list[Xid] = []
 
-    def poll(self) -> Round:
+    def poll(self, only: Collection[int] | None = None) -> Round:
+        """Asks every GPU, or those in the given slots, and waits briefly for those that are not still busy."""
         with self._changed:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._supervise, name="gpu-supervisor", daemon=True)
                 self._thread.start()
                 self._changed.wait_for(self._first_round_is_over, _FIRST_ROUND_WAIT_S)
             elif self._channel:
-                self._ask(self._channel)
+                self._ask(self._channel, range(self._count) if only is None else only)
             elif self._released:
                 self._changed.wait_for(lambda: self._process is None, _EXIT_WITHIN_S + 0.3)
             self._ending = [process for process in self._ending if process.poll() is None]
@@ -92,7 +94,7 @@ class Supervisor:
     def _first_round_is_over(self) -> bool:
         return self._released or bool(self._failure) or 0 < self._count == len(self._latest)
 
-    def _ask(self, channel: socket.socket) -> None:
+    def _ask(self, channel: socket.socket, slots: Collection[int]) -> None:
         now = time.monotonic()
         if self._silent_since is None:
             self._silent_since = now
@@ -101,10 +103,10 @@ class Supervisor:
             self._timeout_s = min(2 * self._timeout_s, 8 * self._first_timeout_s)
             self._dismiss("the driver does not answer")
             return
-        asked = self._latest.keys() - self._pending  # a GPU that is still busy is not waited for
+        asked = (self._latest.keys() & slots) - self._pending  # a GPU that is still busy is not waited for
         self._pending |= asked
         with suppress(OSError):
-            channel.send(protocol.REQUEST, socket.MSG_DONTWAIT)
+            channel.send(protocol.frame(tuple(slots)), socket.MSG_DONTWAIT)
         durations = sorted(report.duration_s for report in self._latest.values()) or [0]
         usual_s = durations[(len(durations) - 1) // 2]
         patience_s = min(self._interval_s / 2, max(0.2, 3 * usual_s))

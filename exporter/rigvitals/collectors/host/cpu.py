@@ -1,10 +1,10 @@
 """CPU time and the scheduler's counters, from /proc/stat."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from rigvitals.collectors.files import read_text
+from rigvitals.collectors.pids import TICKS_PER_S
 from rigvitals.metrics.model import Counter, Gauge, Sample
 
 CPU = Counter("node_cpu_seconds_total", "Time that each CPU spent in each mode.", ("cpu", "mode"))
@@ -21,8 +21,7 @@ TOTALS = {
 MODES = ("user", "nice", "system", "idle", "iowait", "irq", "softirq", "steal")
 _COLUMNS = [*((CPU, mode) for mode in MODES), (GUEST, "user"), (GUEST, "nice")]
 _IDLE = MODES.index("idle")
-_TICKS_PER_S = os.sysconf("SC_CLK_TCK")
-_RESTART_TICKS = 3 * _TICKS_PER_S  # idle time falls this far only when a CPU is plugged in afresh
+_RESTART_TICKS = 3 * TICKS_PER_S  # idle time falls this far only when a CPU is plugged in afresh
 
 
 def parse_cpu_ticks(text: str) -> dict[str, list[int]]:
@@ -45,7 +44,7 @@ class CpuCollector:
                 ticks = list(map(max, ticks, before))
             self._highest[cpu] = ticks
             for (metric, mode), count in zip(_COLUMNS, ticks, strict=False):
-                yield metric, (cpu, mode), count / _TICKS_PER_S
+                yield metric, (cpu, mode), count / TICKS_PER_S
 
 
 def collect_stat(proc: Path) -> Iterator[Sample]:

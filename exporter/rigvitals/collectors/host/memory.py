@@ -22,6 +22,12 @@ def parse_meminfo(text: str) -> dict[str, int]:
     }
 
 
+def available_bytes(fields: dict[str, int]) -> int:
+    """MemAvailable, or an estimate where the kernel has none or says 0. For forecasts, never for export."""
+    parts = ("MemFree", "Active_file", "Inactive_file", "SReclaimable")
+    return fields.get("MemAvailable_bytes") or sum(fields.get(f"{part}_bytes", 0) for part in parts)
+
+
 def collect_meminfo(proc: Path) -> Iterator[Sample]:
     for field, value in parse_meminfo(read_text(proc / "meminfo")).items():
         yield MEMINFO[field], (), value

@@ -8,12 +8,13 @@ from typing import Any
 import pynvml
 
 from rigvitals.collectors.gpu import metrics as m
-from rigvitals.collectors.gpu.protocol import Options, Readings, key
+from rigvitals.collectors.gpu.protocol import Options, Process, Readings, key
 from rigvitals.collectors.gpu.worker import links, table
 from rigvitals.collectors.gpu.worker.between import Between
 from rigvitals.collectors.gpu.worker.gate import Gate, as_text
 from rigvitals.collectors.gpu.worker.gpm import Monitor
 from rigvitals.collectors.gpu.worker.mig import Instances
+from rigvitals.collectors.gpu.worker.processes import Processes
 from rigvitals.collectors.gpu.worker.rows import lacking, read_rows
 
 _SHARES_HOST_MEMORY = re.compile(r"\b(GB10|Orin|Thor)\b")  # their memory figures, if any, mislead
@@ -40,18 +41,20 @@ class Device:
         monitored = support is not None and bool(support.isSupportedDevice)
         self._monitor = Monitor(gate) if monitored else None
         self._instances = Instances(gate, monitored)
+        self._processes = Processes(gate)
 
     def read(self, options: Options) -> Readings:
         """Empty if the GPU answers nothing."""
         gate = self.gate
-        readings = read_rows(gate, self._rows)
+        readings = read_rows(gate, table.LOAD if options.brief else self._rows)
         if not readings:
             return {}
         if time.monotonic() >= self._limits_due:
             self._read_limits()
         self._check_memory(readings)
         readings |= self._limits | self._throttling() | self._activity()
-        readings |= links.read_nvlinks(gate, self._nvlink_rows) | links.read_fabric(gate)
+        if not options.brief:
+            readings |= links.read_nvlinks(gate, self._nvlink_rows) | links.read_fabric(gate)
         if self.mig is not None:
             readings[key(m.MIG_ENABLED)] = self.mig
         if self.mig:
@@ -59,6 +62,9 @@ class Device:
         if options.pcie_sample and key(m.PCIE_RATE, "tx") not in readings:
             readings |= read_rows(gate, table.PCIE_SAMPLE)
         return readings
+
+    def processes(self) -> tuple[Process, ...] | None:
+        return self._processes.read(self._instances.handles)
 
     def close(self) -> None:
         with suppress(pynvml.NVMLError):

@@ -6,7 +6,7 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import pynvml
@@ -39,10 +39,10 @@ class Worker:
 
     def run(self) -> None:
         self._start(self._call_the_roll)
-        for _ in protocol.receive(self._channel):
-            self._wake()
+        for slots in protocol.receive(self._channel):
+            self._wake(slots)
         stopping.set()
-        self._wake()
+        self._wake(range(len(self._slots)))
         deadline = time.monotonic() + _CALLS_END_WITHIN_S
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
@@ -54,10 +54,12 @@ class Worker:
         with suppress(OSError):
             self._channel.shutdown(socket.SHUT_RD)
 
-    def _wake(self) -> None:
-        self._wanted.set()
-        for slot in self._slots:
-            slot.wanted.set()
+    def _wake(self, indices: Sequence[int]) -> None:
+        if len(indices) >= len(self._slots):
+            self._wanted.set()
+        for index, slot in enumerate(self._slots):
+            if index in indices:
+                slot.wanted.set()
 
     def _send(self, *message: object) -> None:
         with self._sending, suppress(OSError):
@@ -117,7 +119,7 @@ class Worker:
             pynvml.nvmlShutdown()
 
 
-def main(descriptor: int, options: tuple[bool, float | None]) -> None:
+def main(descriptor: int, options: tuple[bool, float | None, bool]) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a driver that crashes at every start would fill the disk
     worker = Worker(socket.socket(fileno=descriptor), protocol.Options(*options))
     signal.signal(signal.SIGTERM, lambda *_: worker.stop())

@@ -15,17 +15,20 @@ class Instances:
     def __init__(self, gate: Gate, monitored: bool) -> None:
         self._gate = gate
         self._monitored = monitored
+        self.handles: dict[int, list[Any]] = {}  # of this round, by GPU instance
         self._monitors: dict[tuple[int, str], Monitor] = {}
 
     def read(self) -> Readings:
         readings: Readings = {}
         found: dict[int, str] = {}
+        self.handles = {}
         for index in range(self._gate.ask("GetMaxMigDeviceCount") or 0):
             # Handles go stale or are reused when instances change, so nothing of them is remembered.
             handle = self._gate.call("nvmlDeviceGetMigDeviceHandleByIndex", self._gate.handle, index)
             instance = None if handle is None else self._ask(handle, "GetGpuInstanceId")
             if instance is None:
                 continue
+            self.handles.setdefault(instance, []).append(handle)
             labels = (str(instance), self._profile(handle))
             uuid, compute = as_text(self._ask(handle, "GetUUID")), self._ask(handle, "GetComputeInstanceId")
             readings[key(m.MIG_INFO, *labels, "" if compute is None else str(compute), uuid)] = 1

@@ -69,6 +69,7 @@ class Slot:
         device.watches_xids = device.watches_xids or self._events.register(gate, uuid)
         readings = device.read(self._options)
         busy_s, peak_watts = device.between.finish(readings)
+        processes = device.processes() if readings else None
         trouble, errors = gate.trouble or ("" if readings else FAILING), tuple(dict.fromkeys(gate.errors))
         gate.trouble, gate.errors = "", []
         return report._replace(
@@ -81,6 +82,7 @@ class Slot:
             errors=errors,
             lacks=device.lacks,
             watches_xids=device.watches_xids,
+            processes=processes,
         )
 
     def _attach(self, gate: Gate, uuid: str) -> Device:

@@ -75,26 +75,34 @@ def _licensed(features: Any) -> float:
 
 
 # fmt: off
-EVERY_ROUND = (
+LOAD = (
     row(key(m.UTILIZATION), PERCENT, Call("GetUtilizationRates", (), attrgetter("gpu"))),
     row(key(m.MEMORY_BUSY), PERCENT, Call("GetUtilizationRates", (), attrgetter("memory"))),
-    row(key(m.ENCODER), PERCENT, Call("GetEncoderUtilization", (), itemgetter(0))),
-    row(key(m.DECODER), PERCENT, Call("GetDecoderUtilization", (), itemgetter(0))),
     row(key(m.MEMORY_TOTAL), BYTES, *_memory("total")),
     row(key(m.MEMORY_USED), BYTES, *_memory("used")),
     row(key(m.MEMORY_FREE), BYTES, *_memory("free")),
-    row(key(m.MEMORY_RESERVED), BYTES, Call("GetMemoryInfo", MEMORY_V2, attrgetter("reserved"))),
-    row(key(m.BAR1_TOTAL), BYTES, Call("GetBAR1MemoryInfo", (), attrgetter("bar1Total"))),
-    row(key(m.BAR1_USED), BYTES, Call("GetBAR1MemoryInfo", (), attrgetter("bar1Used"))),
     row(key(m.TEMPERATURE), CELSIUS, Call("GetTemperatureV", (0,)), Call("GetTemperature", (0,))),
-    row(key(m.MEMORY_TEMPERATURE), SENSOR, Field(82)),
-    row(key(m.MARGIN), CELSIUS, Call("GetMarginTemperature")),
-    row(key(m.FAN), Unit(0, 200, per=100), Call("GetFanSpeed")),
     row(key(m.POWER), MILLIWATTS, Call("GetPowerUsage")),
     row(key(m.POWER_LIMIT), MILLIWATTS, Field(190), Call("GetEnforcedPowerLimit")),
     row(key(m.ENERGY), COUNT._replace(per=1000), Field(83), Call("GetTotalEnergyConsumption")),
+    row(key(m.CLOCK, "sm"), MEGAHERTZ, Call("GetClockInfo", (1,))),
+    row(key(m.PCIE_GENERATION), LINK, Call("GetCurrPcieLinkGeneration")),
+    row(key(m.PCIE_WIDTH), LINK, Call("GetCurrPcieLinkWidth")),
+    row(key(m.NVLINK_BYTES, "tx"), COUNT._replace(times=1024), Field(138, ALL_LINKS)),
+    row(key(m.NVLINK_BYTES, "rx"), COUNT._replace(times=1024), Field(139, ALL_LINKS)),
+)
+EVERY_ROUND = (
+    *LOAD,
     *(row(key(m.CLOCK, clock), MEGAHERTZ, Call("GetClockInfo", (i,)))
-      for i, clock in enumerate(("graphics", "sm", "memory", "video"))),
+      for i, clock in ((0, "graphics"), (2, "memory"), (3, "video"))),
+    row(key(m.ENCODER), PERCENT, Call("GetEncoderUtilization", (), itemgetter(0))),
+    row(key(m.DECODER), PERCENT, Call("GetDecoderUtilization", (), itemgetter(0))),
+    row(key(m.MEMORY_RESERVED), BYTES, Call("GetMemoryInfo", MEMORY_V2, attrgetter("reserved"))),
+    row(key(m.BAR1_TOTAL), BYTES, Call("GetBAR1MemoryInfo", (), attrgetter("bar1Total"))),
+    row(key(m.BAR1_USED), BYTES, Call("GetBAR1MemoryInfo", (), attrgetter("bar1Used"))),
+    row(key(m.MEMORY_TEMPERATURE), SENSOR, Field(82)),
+    row(key(m.MARGIN), CELSIUS, Call("GetMarginTemperature")),
+    row(key(m.FAN), Unit(0, 200, per=100), Call("GetFanSpeed")),
     row(key(m.PERFORMANCE_STATE), Unit(0, 15, blank=32), Call("GetPerformanceState")),
     row(key(m.THROTTLED_TIME, "sw_power_cap"), NANOSECONDS, Field(74)),
     row(key(m.THROTTLED_TIME, "sync_boost"), NANOSECONDS, Field(76)),
@@ -110,10 +118,6 @@ EVERY_ROUND = (
     row(key(m.RETIREMENT_PENDING), FLAG, Field(31), Call("GetRetiredPagesPendingStatus")),
     row(key(m.RECOVERY_ACTION), Unit(0, 255), Field(230)),
     row(key(m.PCIE_REPLAYS), SMALL_COUNT, Field(94), Call("GetPcieReplayCounter")),
-    row(key(m.PCIE_GENERATION), LINK, Call("GetCurrPcieLinkGeneration")),
-    row(key(m.PCIE_WIDTH), LINK, Call("GetCurrPcieLinkWidth")),
-    row(key(m.NVLINK_BYTES, "tx"), COUNT._replace(times=1024), Field(138, ALL_LINKS)),
-    row(key(m.NVLINK_BYTES, "rx"), COUNT._replace(times=1024), Field(139, ALL_LINKS)),
 )
 
 EVERY_MINUTE = (  # limits of the hardware, and settings
@@ -134,7 +138,7 @@ PCIE_SAMPLE = tuple(
 )
 
 FAST_POWER = row(key(m.POWER), MILLIWATTS, Field(186), Call("GetPowerUsage"))
-FAST_UTILIZATION = EVERY_ROUND[0]
+FAST_UTILIZATION = LOAD[0]
 # fmt: on
 
 

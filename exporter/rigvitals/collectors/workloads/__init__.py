@@ -1,0 +1,1 @@
+"""Who uses the machine: pods, containers, Slurm jobs, and GPU processes that belong to none of them."""

@@ -1,0 +1,136 @@
+import pytest
+
+from rigvitals.collectors.gpu import metrics as gpu
+from rigvitals.collectors.gpu.protocol import key
+from rigvitals.collectors.workloads import census
+from rigvitals.collectors.workloads.podresources import Allocation
+from tests.support.cluster import GIB, container_id
+from tests.support.scrapes import write_tree
+
+
+def memory(scrape):
+    return scrape.by("workload", "workload_gpu_memory_bytes")
+
+
+def energy(scrape):
+    return scrape.by("pod", "workload_gpu_energy_joules_total") | {"": scrape.get("gpu_unowned_energy_joules_total")}
+
+
+def test_two_pods_on_one_gpu_share_it_and_the_energy_adds_up(node):
+    node.pod("a", pids=[10, 11])
+    node.pod("b", pids=[20])
+    processes = [(10, GIB, None, 0.3), (11, GIB, None, 0.3), (20, 4 * GIB, None, 0.3), (99, GIB, None, 0.3)]
+    node.gpu(0, *processes, joules=1000, busy=0.8)
+    node.read()
+    node.gpu(0, *processes, joules=1400, busy=0.8)
+    scrape = node.read()
+    assert memory(scrape) == {"ml/a": 2 * GIB, "ml/b": 4 * GIB}
+    assert scrape.by("pod", "workload_gpu_utilization_ratio") == pytest.approx({"a": 0.4, "b": 0.2})
+    assert energy(scrape) == pytest.approx({"a": 200, "b": 100, "": 1100})
+    node.gpu(0, joules=1500)
+    assert energy(node.read()) == pytest.approx({"a": 200, "b": 100, "": 1200})
+    node.gpu(0, (20, GIB), joules=30)  # reset
+    assert energy(node.read()) == pytest.approx({"a": 200, "b": 130, "": 1200})
+
+
+def test_without_utilisation_by_process_energy_follows_memory(node2):
+    node2.pod("a", pids=[10])
+    node2.pod("b", pids=[20])
+    for joules in (0, 100):
+        node2.gpu(0, (10, GIB), (20, 3 * GIB), joules=joules)
+        scrape = node2.read()
+    assert energy(scrape) == {"a": 25, "b": 75, "": 0}
+    assert "workload_gpu_utilization_ratio" not in scrape.names
+
+
+def test_under_mig_energy_follows_the_instances_size(node2):
+    node2.pod("a", pids=[10])
+    more = {key(gpu.MIG_ENABLED): 1, key(gpu.MIG_ACTIVITY["graphics_active"], "1", "3g.40gb"): 0.7}
+    more |= {key(gpu.MIG_MEMORY["total"], "1", "3g.40gb"): 40, key(gpu.MIG_MEMORY["total"], "9", "1g.10gb"): 10}
+    for joules in (0, 100):
+        node2.gpu(0, (10, None, 1), joules=joules, more=more)
+        scrape = node2.read()
+    assert (energy(scrape), scrape.get("workload_gpu_utilization_ratio")) == ({"a": 80, "": 20}, 0.7)
+    assert not memory(scrape), "memory that the driver does not tell is absent"
+
+
+def test_a_process_outside_any_container_is_its_own_workload(node):
+    node.cgroup("/user.slice", limit=4 * GIB)
+    node.process(10, name=b'a) R "(\xff')
+    node.gpu(0, (10, GIB))
+    scrape = node.read()
+    assert memory(scrape) == {'a) R "(\ufffd/10': GIB}
+    assert scrape.by("mode", "workload_cpu_seconds_total", kind="process") == {"user": 2, "system": 1}
+    assert (scrape.get("workload_memory_limit_bytes"), scrape.get("workload_memory_anonymous_bytes")) == (
+        4 * GIB,
+        3072000,
+    )
+    assert "SECRET" not in scrape.text
+
+
+def test_a_process_that_exits_during_the_read_is_nobodys(node2, monkeypatch):
+    node2.pod("a", pids=[10])
+    node2.gpu(0, (10, GIB), (0, GIB), (77, GIB))
+    read_line = census.read_line
+
+    def exiting(path):
+        if str(path).endswith("/10/cgroup"):
+            (node2.root / "proc/10/stat").unlink()
+            return None
+        return read_line(path)
+
+    monkeypatch.setattr(census, "read_line", exiting)
+    scrape = node2.read()
+    assert (memory(scrape), scrape.by("kind", "workload_info")) == ({}, {"pod": 1})
+
+
+def test_a_reused_pid_is_not_credited_to_its_new_owner(node2):
+    node2.pod("a", pids=[10])
+    node2.gpu(0, (10, GIB), age_s=5)
+    assert memory(node2.read()) == {"ml/a": GIB}
+    node2.process(10, node2.pod("b"), started_s=4999)
+    assert memory(node2.read()) == {}
+    node2.gpu(0, (10, 7))
+    assert memory(node2.read()) == {"ml/b": 7}
+
+
+def test_in_another_pid_namespace_only_a_process_with_a_gpu_open_is_believed(node2):
+    node2.process(10)
+    node2.process(11)
+    write_tree(node2.root, {"proc/self/ns/x": "", "proc/11/fd/x": ""})
+    (node2.root / "proc/self/ns/pid").symlink_to("pid:[4026532999]")
+    (node2.root / "proc/11/fd/3").symlink_to("/dev/nvidia0")
+    node2.gpu(0, (10, 1), (11, 2))
+    scrape = node2.read()
+    assert memory(scrape) == {"python/11": 2}
+    assert "is it the host's?" in str(scrape.outcome)
+
+
+def test_paths_from_a_private_cgroup_namespace_still_find_their_owner(node2):
+    node2.pod("a")
+    node2.process(10, f"/../cri-containerd-{container_id('a/main')}.scope")
+    node2.cgroup("/system.slice/slurmstepd.scope/job_7/step_0", pids=[20])
+    node2.process(20, "/../../job_7/step_0")
+    node2.gpu(0, (10, 1), (20, 2))
+    assert memory(node2.read()) == {"ml/a": 1, "7": 2}
+
+
+def test_with_no_log_folders_the_kubelet_names_a_pod_only_where_that_is_certain(node2):
+    for name, pid in (("a", 10), ("b", 20), ("c", 30)):
+        node2.pod(name, logs=False, pids=[pid])
+    node2.gpu(0, (10, 1))
+    node2.gpu(1, (20, 2), (30, 3))
+    node2.allocations = [Allocation("ml", "a", "main", "GPU-0")] + [
+        Allocation("ml", n, "main", "GPU-1::0") for n in "bc"
+    ]
+    pods = [(s.labels["pod"], s.value) for s in node2.read().select("workload_gpu_memory_bytes")]
+    assert pods == [("a", 1), ("", 2), ("", 3)]
+
+
+def test_a_finished_pod_that_the_kubelet_still_lists_holds_no_gpu(node2):
+    node2.pod("a")
+    node2.gpu(0)
+    node2.allocations = [Allocation("ml", "a", "main", "GPU-0")]
+    assert node2.read().by("pod", "workload_gpu_allocated") == {"a": 1}
+    node2.remove(node2.pod_path("a"))
+    assert not node2.read().select("workload_info")

@@ -1,0 +1,128 @@
+import os
+import subprocess
+import sys
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import pytest
+
+from rigvitals.collectors.workloads.cgroups import Tree
+from tests.support.cluster import GIB, Kubelet, Node, container_id, pod_resources
+from tests.support.driver import hopper, mig_device, uuid
+from tests.support.needs import missing
+from tests.support.scrapes import eventually
+
+
+def test_from_the_driver_and_the_kubelet_to_the_pods(serve, driver, tmp_path):
+    node = Node(tmp_path / "node")
+    for name, pids in {"a": [10], "b": [20], "sliced": [30], "idle": []}.items():
+        node.pod(name, pids=pids)
+    shared = {"compute.0": f"10 {GIB}", "graphics.0": f"10 {GIB}", "compute.1": f"20 {2 * GIB}"}
+    shared |= {"busy.0": "10 60", "busy.1": "20 20"}
+    sliced = mig_device(0, 1, "7g.80gb", 81000, 5) | {"mig": 1, "utilization": None, "mig0.compute.0": "30 5 1"}
+    driver.install(hopper(0, **shared), hopper(1, minor=2, utilization=0), hopper(2, minor=1, **sliced))
+    with closing(Kubelet()) as kubelet:
+        kubelet.reply = pod_resources({"a": [f"{uuid(0)}::0"], "b": [f"{uuid(0)}::1"], "idle": ["nvidia2"]})
+        daemon = serve("--interval", "300ms", *node.flags(), "--pod-resources-socket", kubelet.socket)
+        scrape = daemon.until(
+            lambda s: (
+                s.select("workload_bottleneck", pod="idle", bound="idle")
+                and s.get("workload_gpu_energy_joules_total", pod="a")
+            )
+        )
+        assert scrape.by("pod", "workload_gpu_memory_bytes") == {"a": GIB, "b": 2 * GIB, "sliced": 5}
+        assert scrape.by("pod", "workload_gpu_utilization_ratio", gpu=0) == pytest.approx({"a": 0.6, "b": 0.2})
+        assert scrape.by("gpu", "workload_gpu_allocated", pod="idle") == {"1": 1}
+        shares = scrape.by("pod", "workload_gpu_energy_joules_total", gpu=0)
+        assert shares["a"] == pytest.approx(3 * shares["b"])
+        daemon.until(
+            lambda s: (
+                sum(s.by("pod", "workload_gpu_energy_joules_total", gpu=0).values())
+                + (s.get("gpu_unowned_energy_joules_total", gpu=0) or 0)
+                == pytest.approx(s.get("gpu_energy_joules_total", gpu=0), abs=0.01)
+            )
+        )
+        kubelet.responsive.clear()
+        scrape = daemon.until(
+            lambda s: not s.select("workload_gpu_allocated") and s.select("workload_gpu_memory_bytes")
+        )
+        assert scrape.get("rigvitals_collector_up", collector="kubelet") == 0
+
+
+PROGRAMS = {
+    "spin": "while True: pass",
+    "chase": "import array\nn = 1 << 23\nring = array.array('q', ((i * 5 + 1) % n for i in range(n)))\n"
+    "i = 0\nwhile True: i = ring[i]",
+    "reader": "import mmap, os, sys\nblock = mmap.mmap(-1, 1 << 22)\n"
+    "file = os.open(sys.argv[1], os.O_RDONLY | os.O_DIRECT)\n"
+    "while True: os.preadv(file, [block], 0)",
+    "sleeper": "import time; time.sleep(1000)",
+    "hog": "import time; time.sleep(2); b'x' * (1 << 28)",
+}
+
+
+@pytest.fixture
+def contained(tmp_path):
+    """Starts a real program in real cgroups, laid out like a container's, below the cgroup of the tests."""
+    tree = Tree(Path("/sys/fs/cgroup"))
+    own = {
+        c: line.split(":", 2)[2].rstrip("/")
+        for line in Path("/proc/self/cgroup").read_text().splitlines()
+        for c in line.split(":")[1].split(",")
+    }
+    (tmp_path / "data").write_bytes(os.urandom(1 << 22))
+    with ExitStack() as stack:
+
+        def start(name, memory_limit=None):
+            id = container_id(f"{tmp_path}/{name}")
+            path = f"{own.get('memory', own.get(''))}/docker-{id}.scope"
+            folders = {Path(tree.folder(c, path)) for c in ("memory", "cpuacct", "blkio", "unified")}
+            try:
+                for folder in folders:
+                    for level in [p for p in (*reversed(folder.parents), folder) if not p.exists()]:
+                        level.mkdir(exist_ok=True)
+                        stack.callback(remove, level)
+                if memory_limit:
+                    file = "memory.max" if tree.v2 else "memory.limit_in_bytes"
+                    Path(tree.folder("memory", path), file).write_text(str(memory_limit))
+            except OSError:
+                missing("needs the right to make cgroups")
+            joining = "".join(f"echo $$ > {folder}/cgroup.procs; " for folder in folders)
+            command = [
+                "sh",
+                "-c",
+                f'{joining} exec "$@"',
+                "sh",
+                sys.executable,
+                "-c",
+                PROGRAMS[name],
+                tmp_path / "data",
+            ]
+            stack.callback(stack.enter_context(subprocess.Popen(command)).kill)
+            return id[:12]
+
+        def remove(folder):
+            with suppress(OSError):
+                folder.rmdir()
+
+        yield start
+
+
+@pytest.mark.parametrize(
+    ("program", "with_counters"),
+    [("spin", "compute"), ("chase", "memory_bandwidth"), ("reader", "io"), ("sleeper", "idle")],
+)
+def test_the_verdict_on_a_real_program(serve, contained, program, with_counters):
+    workload = contained(program)
+    daemon = serve("--interval", "500ms", "--disable", "gpu", "--enable", "perf")
+    has_counters = "perf_events_total" in daemon.scrape().names
+    expected = with_counters if has_counters or program in ("reader", "sleeper") else "cpu"
+    scrape = daemon.until(lambda s: s.select("workload_bottleneck", workload=workload, bound=expected), timeout_s=60)
+    assert scrape.get("workload_memory_bytes", kind="container", workload=workload) > 2**20
+
+
+def test_a_real_oom_kill_is_counted(serve, contained):
+    daemon = serve("--interval", "200ms", "--disable", "gpu")
+    workload = contained("hog", memory_limit=64 << 20)
+    assert daemon.until(lambda s: s.get("workload_memory_limit_bytes", workload=workload) == 64 << 20)
+    assert eventually(lambda: daemon.scrape().get("workload_oom_kills_total", workload=workload)) == 1
