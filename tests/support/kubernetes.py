@@ -37,10 +37,11 @@ def tls_context(folder, name):
 
 
 class Cluster:
-    """etcd and kube-apiserver. `kubeconfig` is the path of an administrator's configuration."""
+    """etcd, and kube-apiserver with any further `flags`. `kubeconfig` is the path of an administrator's settings."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, flags=()):
         self.folder = folder
+        self._flags = flags
         self.kubeconfig = folder / "kubeconfig"
         self._servers = ExitStack()
 
@@ -136,4 +137,5 @@ class Cluster:
             f"--service-account-key-file={public}",
             f"--service-account-signing-key-file={key}",
             "--disable-admission-plugins=ServiceAccount",
+            *self._flags,
         )

@@ -159,7 +159,7 @@ def _remember(policy: Policy) -> Iterator[Rule]:
     for event, happened in events.items():
         name = f"{event}_timestamp_seconds"
         before = f"max(last_over_time({recorded(policy, name)}{_MEMORY}))"
-        yield _record(policy, name, f"vector(time()) and on () ({happened})\nor {before}\nor vector(0)")
+        yield _record(policy, name, f"vector(time()) and on () ({happened})\nor {before}\nor vector(-Inf)")
 
 
 def _needed(policy: Policy, demand: str, line: float) -> str:

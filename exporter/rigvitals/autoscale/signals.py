@@ -44,16 +44,25 @@ def _of_pods(pods: tuple[Matcher, ...]) -> dict[str, str]:
     def of(metric: str) -> str:
         return selector(f"workload_{metric}", pods)
 
+    def by_gpu(own: str, card: str) -> str:
+        """With no reading of its own, as when it runs nothing there, a pod has that of the card allocated to it."""
+        allocated = f"max by (instance, uuid, pod) ({of('gpu_allocated')})"
+        return f"sum by (instance, uuid, pod) ({own})\nor {allocated}\n* {_each_card(card)}"
+
     cores = f"sum without (mode) ({_rate(of('cpu_seconds_total'))})"
-    held = f"sum by (instance, uuid, pod) ({of('gpu_memory_bytes')})"
-    card = "max by (instance, uuid) (gpu_memory_total_bytes)"
+    busy = by_gpu(_smooth(of("gpu_utilization_ratio")), _smooth("gpu_utilization_ratio"))
+    held = by_gpu(of("gpu_memory_bytes"), "gpu_memory_used_bytes")
     whole = f"\nunless on (pod) ({of('gpu_allocated')} and on (instance, uuid) gpu_up == 0)"
     return {
         "memory": f"max by (pod) ({of('memory_bytes')}\n/ {of('memory_limit_bytes')})",
         "cpu": f"max by (pod) ({cores}\n/ {of('cpu_limit_cores')})",
-        "gpu_utilization": f"avg by (pod) ({_smooth(of('gpu_utilization_ratio'))}){whole}",
-        "gpu_memory": f"max by (pod) ({held}\n/ on (instance, uuid) group_left () {card}){whole}",
+        "gpu_utilization": f"avg by (pod) ({busy}){whole}",
+        "gpu_memory": f"max by (pod) (({held})\n/ {_each_card('gpu_memory_total_bytes')}){whole}",
     }
+
+
+def _each_card(reading: str) -> str:
+    return f"on (instance, uuid) group_left () max by (instance, uuid) ({reading})"
 
 
 def _rate(counter: str) -> str:

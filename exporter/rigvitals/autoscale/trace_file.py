@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
@@ -18,6 +19,7 @@ MAX_ROWS = 200_000
 MAX_BYTES = 32 << 20
 _LATEST_S = 1e11  # in the year 5138; as milliseconds, in 1973
 _SPREADSHEET_EPOCH_DAYS = 25_569  # 1970, as spreadsheets count
+_COMPACT_DATE = re.compile(r"((?:19|20)\d\d)([01]\d)([0-3]\d)(?:[T ]?(\d\d)(\d\d)(\d\d)?Z?)?")
 _COARSER = "export it with a longer step, or in parts"
 
 
@@ -47,11 +49,13 @@ def _is_json(path: str) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):  # a pipe can be read only once
         return False
     with open(path, "rb") as file:
-        return file.read(64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
+        return file.read(64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n[").startswith(b"{")
 
 
 def _with_times(path: str, points: list[Point], day_first: bool | None) -> list[Reading]:
     times = TimeReader(day_first)
+    if all(_COMPACT_DATE.fullmatch(point.timestamp) for point in points):  # 20240131235900 is no count of seconds
+        points = [point._replace(timestamp=_spelt_out(point.timestamp), time_s=None) for point in points]
     if any(point.time_s is None for point in points):
         for point in points:  # a later date, such as 13/02, may tell how to read 01/02
             times.seconds(point.timestamp)
@@ -65,6 +69,10 @@ def _with_times(path: str, points: list[Point], day_first: bool | None) -> list[
             raise InputError(f"{path}, line {point.line}: {shown(point.timestamp)} {words}")
         readings.append(Reading(f"line {point.line}", time_s, point.value))
     return readings
+
+
+def _spelt_out(compact: str) -> str:
+    return _COMPACT_DATE.sub(lambda date: "{}-{}-{} {}:{}:{}".format(*date.groups("00")), compact)
 
 
 def _in_seconds(path: str, readings: list[Reading], warn: Callable[[str], None]) -> list[Reading]:

@@ -1,0 +1,92 @@
+"""Policies and traces for the tests, and `promtool test rules` as the judge of the rules."""
+
+import subprocess
+from itertools import groupby
+
+import yaml
+
+from rigvitals.autoscale.comparison import first_count
+from rigvitals.autoscale.manifests import render
+from rigvitals.autoscale.policy_file import read_policy
+from rigvitals.autoscale.simulation import Scenario
+from rigvitals.autoscale.trace import Reading, build_trace
+from tests.support.needs import program
+
+SMALLEST = """\
+signal: memory
+min_replicas: 1
+max_replicas: 2
+scale_out_above: 0.90
+scale_in_below: 0.80
+window: 5m
+baseline: 0.45      # share of one replica that is used with no load
+"""
+
+
+def policy_file(folder, **changes):
+    """The smallest policy with some keys changed; None takes a key out."""
+    keys = {key: value for key, value in (yaml.safe_load(SMALLEST) | changes).items() if value is not None}
+    path = folder / "policy.yaml"
+    path.write_text(yaml.safe_dump(keys, sort_keys=False) if changes else SMALLEST)
+    return path
+
+
+def make_policy(folder, **changes):
+    return read_policy(policy_file(folder, **changes), lambda _: None)
+
+
+def make_trace(values, step_s=60):
+    return build_trace("trace", [Reading("", i * step_s, value) for i, value in enumerate(values)], lambda _: None)
+
+
+def make_scenario(policy, trace, initial=None, saturate=False):
+    (baseline,) = policy.baselines.values()
+    return Scenario(policy, baseline, trace, initial or first_count(policy, baseline, trace), saturate)
+
+
+def node_memory(loads_by_node):
+    """Series from each node's share of used memory at each evaluation. None is no reading."""
+    series = {}
+    for node, loads in loads_by_node.items():
+        series[f'node_memory_MemTotal_bytes{{instance="{node}"}}'] = [None if x is None else 2**30 for x in loads]
+        series[f'node_memory_MemAvailable_bytes{{instance="{node}"}}'] = [
+            None if x is None else (1 - x) * 2**30 for x in loads
+        ]
+    return series
+
+
+def check_rules(folder, policy, series, expected, alerts=(), more_rules=(), timeout_s=170):
+    """`expected` has (evaluation, query, value), with None for no result. `@` in a query is the rules' prefix."""
+    rules = yaml.safe_load(render(policy, "rules"))
+    rules["groups"][0]["rules"] += more_rules
+    (folder / "rules.yaml").write_text(yaml.safe_dump(rules))
+    interval = f"{policy.interval_s}s"
+    test = {
+        "interval": interval,
+        "input_series": [{"series": name, "values": _notation(values)} for name, values in series.items()],
+        "promql_expr_test": [
+            {
+                "expr": f"round(max({query.replace('@', 'rigvitals:autoscale_')}) * 1000)",
+                "eval_time": f"{evaluation * policy.interval_s}s",
+                "exp_samples": [] if value is None else [{"labels": "{}", "value": round(value * 1000)}],
+            }
+            for evaluation, query, value in expected
+        ],
+        "alert_rule_test": list(alerts),
+    }
+    suite = {"rule_files": ["rules.yaml"], "evaluation_interval": interval, "tests": [test]}
+    (folder / "test.yaml").write_text(yaml.safe_dump(suite, width=1 << 30))
+    command = [program("promtool"), "test", "rules", "test.yaml"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=timeout_s)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def _notation(values):
+    words = []
+    for value, run in groupby(values):
+        more = len(list(run)) - 1
+        if value is None:
+            words += ["stale", *([f"_x{more}"] if more else [])]
+        else:
+            words.append(f"{value!r}+0x{more}" if more else repr(value))
+    return " ".join(words)

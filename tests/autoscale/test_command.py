@@ -1,0 +1,120 @@
+import json
+import random
+import re
+import subprocess
+from itertools import pairwise
+
+import pytest
+import yaml
+
+from deploy.autoscaling.generate import files
+from rigvitals.cli import main
+from tests.autoscale.support import policy_file
+from tests.support.needs import ROOT, program
+
+START = 1_704_196_800
+
+
+@pytest.fixture
+def command(tmp_path, capsys):
+    def run(action, *flags, **changes):
+        status = main(["autoscale", action, str(policy_file(tmp_path, **changes)), *map(str, flags)])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def trace(tmp_path):
+    """Noisy minutes, with ten hours missing in the middle."""
+    dice = random.Random(1)
+    values = {START + 60 * m: round(dice.uniform(0, 1 + m // 100 % 3), 3) for m in [*range(400), *range(1000, 1400)]}
+    (tmp_path / "load.csv").write_text("timestamp,value\n" + "".join(f"{t},{v}\n" for t, v in values.items()))
+    return tmp_path / "load.csv", values
+
+
+def test_the_totals_follow_from_the_changes(command, trace):
+    path, values = trace
+    status, output, errors = command("simulate", "--trace", path, "--json", max_replicas=10)
+    report = json.loads(output)
+    assert (status, list(report)) == (0, ["rigvitals", "threshold", "guarded", "hpa"])
+    assert "left out of the totals" in errors
+    for result in report.values():
+        changes = [(0, result["initial_replicas"]), *((c["time"], c["replicas"]) for c in result["changes"])]
+        steps = [(time, after > before) for (_, before), (time, after) in pairwise(changes)]
+        assert (result["scale_outs"], result["scale_ins"]) == tuple(map([up for _, up in steps].count, (True, False)))
+        assert result["flaps"] == sum(a[1] != b[1] and b[0] - a[0] <= 1800 for a, b in pairwise(steps))
+        at, count, counts = dict(changes), changes[0][1], {}
+        for time in range(START, START + 1400 * 60, 15):
+            counts[time] = count = at.get(time, count)
+        covered = [time for time in counts if time - time % 60 in values]
+        ready = {time: min(counts.get(time - ago, changes[0][1]) for ago in range(0, 121, 15)) for time in covered}
+        assert result["replica_hours"] == pytest.approx(sum(counts[time] for time in covered) / 240)
+        assert result["overloaded_minutes"] == sum(values[t - t % 60] > 0.55 * ready[t] + 1e-9 for t in covered) / 4
+        assert result["covered"] == [[START, START + 24_000], [START + 60_000, START + 84_000]]
+    assert report["hpa"]["replica_hours"] == pytest.approx(report["rigvitals"]["replica_hours"], rel=0.05)
+
+
+def test_the_page_has_a_plot_for_each_autoscaler_and_the_table_a_row(command, trace, tmp_path):
+    _, output, _ = command("simulate", "--trace", trace[0], "--html", tmp_path / "page.html", max_replicas=10)
+    plots = [json.loads(data) for data in re.findall('application/json">(.*?)<', (tmp_path / "page.html").read_text())]
+    assert [plot["title"].partition(":")[0] for plot in plots] == [line.split()[0] for line in output.split("\n")[1:5]]
+    lines = {line["name"]: dict(zip(plots[0]["times_s"], line["values"], strict=True)) for line in plots[0]["lines"]}
+    assert lines["load"][START] == pytest.approx(trace[1][START] + 0.45 * lines["replicas"][START])
+    assert lines["load"][START + 24_000] is None
+
+
+def test_a_raw_series_is_warned_of(command, trace):
+    assert "pass --scale or --peak" in command("simulate", "--trace", trace[0], "--scale", 100)[2]
+
+
+@pytest.mark.parametrize(
+    ("words", "changes", "fix"),
+    [
+        ("render --format hpa", {}, "add 'deployment: NAME'"),
+        ("render --prometheus-url prometheus:9090", {}, "write it as in http"),
+        ("render --out {trace}", {}, "a place that can be written"),
+        ("simulate --trace {trace}", {"baseline": "measured"}, "--baseline 0.45"),
+        ("simulate --trace {trace} --baseline nan", {}, "use from 0"),
+        ("simulate --trace {trace}", {"signal": ["cpu", "memory"], "baseline": 0}, "pass --signal"),
+        ("simulate --trace {trace} --scale 0", {}, "above 0"),
+        ("simulate --trace {trace} --initial-replicas 3", {}, "from 1 to 2"),
+        ("simulate --trace {trace} --html {trace}", {}, "would be overwritten"),
+        ("simulate --trace {trace}.none", {}, "No such file"),
+    ],
+)
+def test_a_refusal_is_one_line_with_the_fix(command, trace, words, changes, fix):
+    status, output, errors = command(*words.format(trace=trace[0]).split(), **changes)
+    assert (status, output, errors.count("\n")) == (2, "", 1)
+    assert fix in errors
+
+
+def test_a_trace_of_years_is_refused(command, tmp_path):
+    (tmp_path / "long.csv").write_text("2020-01-01,1\n2024-01-01,1\n")
+    assert "longer than 174 days" in command("simulate", "--trace", tmp_path / "long.csv")[2]
+
+
+@pytest.mark.parametrize("replicas", [{"nodes": {"pool": {"regex": r"a\.\d+|\x1b"}}}, {"deployment": "123"}])
+def test_promtool_accepts_the_rules_of_all_signals(command, tmp_path, replicas):
+    signals = ["memory", "cpu", "gpu_utilization", "gpu_memory"]
+    assert command("render", "--out", tmp_path, signal=signals, baseline=None, **replicas)[0] == 0
+    done = subprocess.run([program("promtool"), "check", "rules", "--lint-fatal", tmp_path / "rules.yaml"])
+    assert done.returncode == 0
+    wrapped, plain = (yaml.safe_load((tmp_path / f"{name}.yaml").read_text()) for name in ("prometheus-rule", "rules"))
+    assert wrapped["spec"] == plain
+
+
+def test_keda_takes_no_data_for_an_error_and_names_stay_text(command):
+    spec = yaml.safe_load(command("render", "--format", "keda", statefulset="123", name="no")[1])["spec"]
+    assert spec["scaleTargetRef"] == {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "123"}
+    assert spec["triggers"][0]["metadata"]["ignoreNullValues"] == "false"
+    assert "fallback" not in spec
+
+
+def test_rendered_rules_hold_nothing_that_a_terminal_would_act_on(command):
+    output = command("render", nodes={"pool": "\x1b[2J\x9b\u202e"})[1]
+    assert output.replace("\n", "").isprintable()
+
+
+def test_the_examples_are_what_their_policies_render():
+    assert [name for name, text in files().items() if (ROOT / name).read_text() != text] == []

@@ -1,0 +1,203 @@
+"""The rules on what a simulator never sees. Evaluations are a minute apart, so their numbers are minutes."""
+
+import pytest
+
+from tests.autoscale.support import check_rules, make_policy, node_memory
+
+QUICK = dict(interval="1m", window="2m", lookback="6m", scale_in_cooldown="4m", max_replicas=30)
+WEB = dict(namespace="shop", deployment="web")
+SPEC = 'kube_deployment_spec_replicas{namespace="shop", deployment="web"}'
+LOWEST = "min_over_time(@desired_replicas[2h])"
+HIGHEST = "max_over_time(@desired_replicas[2h])"
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(series, expected, alerts=(), **changes):
+        check_rules(tmp_path, make_policy(tmp_path, **QUICK | changes), series, expected, alerts)
+
+    return run
+
+
+def firing(alert, labels=""):
+    return f'ALERTS{{alertname="RigvitalsAutoscale{alert}", alertstate="firing", {labels}}}'
+
+
+def pod(name, container="app"):
+    return f'{{instance="n1", namespace="shop", pod="{name}", container="{container}"}}'
+
+
+def pod_memory(loads_by_pod):
+    series = {}
+    for number, loads in loads_by_pod.items():
+        labels = pod(f"web-5d8f7c9b4-bbb{'bcdfghjklm'[number // 10]}{'bcdfghjklm'[number % 10]}")
+        series[f"workload_memory_bytes{labels}"] = loads
+        series[f"workload_memory_limit_bytes{labels}"] = [None if x is None else 1 for x in loads]
+    return series
+
+
+def test_two_replicas_at_60_percent_become_one(check):
+    series = node_memory({"a": [0.6] * 10, "b": [0.6] * 10})
+    expected = [(1, "@desired_replicas", None), (2, "@desired_replicas", 2), (2, "@demand", 0.3)]
+    expected += [(2, "@projected_load_ratio", 0.75), (9, "@desired_replicas", 1)]
+    check(series, [*expected, (9, firing("ScaleIn", 'replicas="1"'), 1), (9, firing("ScaleOut"), None)])
+
+
+@pytest.mark.parametrize("lost", [("c",), ("a", "b", "c")])
+def test_missing_data_holds_the_count_until_it_is_back(check, lost):
+    loads = {node: [0.75] * 6 + [None if node in lost else 0.45] * 80 + [0.45] * 6 for node in "abc"}
+    blocked = firing("ScaleInBlocked", 'reason="missing_data"')
+    expected = [(87, LOWEST, 3), (85, blocked, 1), (85, f"max_over_time({firing('ScaleIn')}[2h])", None)]
+    check(node_memory(loads), [*expected, (91, "@desired_replicas", 1), (91, blocked, None)])
+
+
+def test_half_of_a_reading_or_a_nan_is_missing_data(check):
+    series = node_memory({node: [0.75] * 6 + [0.45] * 20 for node in "abc"})
+    series['node_memory_MemTotal_bytes{instance="b"}'][6:] = [None] * 20
+    series['node_memory_MemTotal_bytes{instance="c"}'][6:] = [0] * 20
+    series['node_memory_MemAvailable_bytes{instance="c"}'][6:] = [0] * 20
+    check(series, [(25, LOWEST, 3), (25, "@observed_replicas", 1), (25, "@demand", 0)])
+
+
+def test_one_missing_signal_of_two_stops_a_scale_in_but_no_scale_out(check):
+    series = node_memory({node: [0.75] * 6 + [0.45] * 20 + [0.95] * 4 for node in "ab"})
+    series |= {f'gpu_utilization_ratio{{instance="{node}"}}': [0.1] * 6 + [None] * 24 for node in "ab"}
+    expected = [(25, LOWEST, 2), (29, "@desired_replicas", 3)]
+    check(series, expected, signal=["memory", "gpu_utilization"], baseline={"memory": 0.45})
+
+
+def test_the_most_demanding_signal_wins(check):
+    series = node_memory({node: [0.45] * 20 for node in "abcd"})
+    series |= {f'gpu_utilization_ratio{{instance="{node}"}}': [0.5] * 20 for node in "abcd"}
+    check(series, [(19, LOWEST, 3)], signal=["memory", "gpu_utilization"], baseline={"memory": 0.45})
+
+
+def test_a_replica_that_is_busy_starting_causes_no_second_scale_out(check):
+    loads = {"a": [0.5] * 4 + [0.95] * 7 + [0.7] * 9, "b": [None] * 7 + [0.97] * 4 + [0.7] * 9}
+    expected = [(5, firing("ScaleOut", 'replicas="2"'), 1), (8, '@hold{reason="starting"}', 1)]
+    check(node_memory(loads), [*expected, (19, HIGHEST, 2), (19, firing("ScaleOut"), None)], startup="6m")
+
+
+def test_a_replica_that_never_comes_causes_none_either(check):
+    check(node_memory({"a": [0.95] * 40}), [(39, HIGHEST, 2)])
+
+
+def test_a_measured_baseline(check):
+    series = node_memory({"a": [0.6] * 10, "b": [0.6] * 10})
+    series |= {
+        f'rigvitals_memory_baseline_bytes{{instance="{n}"}}': [b * 2**30] * 10 for n, b in [("a", 0.4), ("b", 0.5)]
+    }
+    check(series, [(9, "@baseline_ratio", 0.45), (9, "@desired_replicas", 1)], baseline="measured")
+
+
+def test_a_measured_baseline_above_the_lower_line_is_given_as_the_reason(check):
+    series = node_memory({"a": [0.8] * 12, "b": [0.8] * 12})
+    series |= {f'rigvitals_memory_baseline_bytes{{instance="{node}"}}': [0.85 * 2**30] * 12 for node in "ab"}
+    check(series, [(11, LOWEST, 2), (11, firing("ScaleInBlocked", 'reason="baseline"'), 1)], baseline="measured")
+
+
+def test_the_blocked_alert_says_why_in_words(check):
+    labels = {"policy": "default", "severity": "info", "reason": "load"}
+    words = {
+        "summary": "default does not scale in: load",
+        "description": "It holds because the present load would be above scale_in_below on fewer replicas.",
+    }
+    alert = {"alertname": "RigvitalsAutoscaleScaleInBlocked", "eval_time": "11m"}
+    alert["exp_alerts"] = [{"exp_labels": labels, "exp_annotations": words}]
+    check(node_memory({"a": [0.7] * 12, "b": [0.7] * 12}), [(11, "@projected_load_ratio", 0.95)], [alert])
+
+
+def test_the_maximum_alerts_only_when_more_is_needed(check):
+    loads = [0.85] * 8 + [0.95] * 6
+    expected = [(7, firing("AtMaximum"), None), (13, firing("AtMaximum"), 1), (13, HIGHEST, 2)]
+    check(node_memory({"a": loads, "b": loads}), expected, max_replicas=2)
+
+
+def test_a_reversal_alerts_and_lengthens_the_lookback(check):
+    loads = {"a": [0.5] * 8 + [0.95] * 3 + [0.5] * 19, "b": [0.5] * 5 + [None] * 6 + [0.5] * 19}
+    expected = [(7, "@desired_replicas", 1), (7, firing("Flapping"), None), (10, firing("Flapping"), 1)]
+    expected += [(27, "@desired_replicas", 2), (27, '@hold{reason="recent_peak"}', 1), (28, "@desired_replicas", 1)]
+    check(node_memory(loads), expected)
+
+
+@pytest.mark.parametrize(
+    ("late_pod", "spec", "highest"),
+    [([None] * 14, None, 23), ([None] * 14, 20, 23), ([None] * 14, 21, 21), ([None] * 7 + [0.1] * 7, None, 21)],
+)
+def test_a_step_that_the_hpa_swallowed_is_widened_and_no_other(check, late_pod, spec, highest):
+    series = pod_memory({n: [0.88] * 4 + [0.92] * 10 for n in range(20)} | {20: late_pod})
+    series |= {SPEC: [20] * 6 + [spec] * 8} if spec else {}
+    check(series, [(6, "@requested_replicas", 21), (13, HIGHEST, highest)], **WEB)
+
+
+def test_kube_state_metrics_shows_replicas_that_have_never_reported(check):
+    series = pod_memory({0: [0.45] * 20, 1: [0.45] * 20}) | {SPEC: [5] * 10 + [8] * 10}
+    expected = [(9, "@requested_replicas", 5), (19, LOWEST, 5), (19, "@requested_replicas", None)]
+    check(series, expected, **WEB)
+
+
+def test_with_no_data_the_hpa_gets_no_metric(check):
+    series = pod_memory({0: [0.5] * 5 + [None] * 5})
+    check(series, [(4, "@requested_replicas", 1), (9, "@requested_replicas", None)], **WEB)
+
+
+def test_a_pod_is_its_fullest_container_and_other_deployments_do_not_count(check):
+    series = {}
+    for labels, used, limit in [
+        (pod("web-5d8f7c9b4-x2k7p"), 6, 10),
+        (pod("web-5d8f7c9b4-x2k7p", "sidecar"), 1, 1000),
+        (pod("web-admin-5d8f7c9b4-x2k7p"), 9, 10),
+        (pod("web-5d8f7c9b4-zzzzz").replace("shop", "other"), 9, 10),
+    ]:
+        series |= {f"workload_memory_bytes{labels}": [used], f"workload_memory_limit_bytes{labels}": [limit]}
+    check(series, [(0, "@observed_replicas", 1), (0, "@replica_load_ratio", 0.6)], **WEB)
+
+
+def counter(per_second, count=4):
+    return [per_second * 60 * minute for minute in range(count)]
+
+
+@pytest.mark.parametrize(("signal", "load"), [("cpu", 0.7), ("gpu_utilization", 0.4), ("gpu_memory", 0.75)])
+def test_the_load_of_a_node(check, signal, load):
+    series = {}
+    for node in "up", "gone":
+        own = {
+            f'node_cpu_seconds_total{{instance="{node}", cpu="{cpu}", mode="{mode}"}}': counter(rate)
+            for cpu, mode, rate in [(0, "idle", 0.1), (0, "iowait", 0.1), (0, "user", 0.8), (1, "idle", 0.4)]
+        }
+        for gpu, busy, used in (0, 0.2, 30), (1, 0.6, 10):
+            readings = {"utilization_ratio": busy, "memory_used_bytes": used, "memory_total_bytes": 40, "up": 1}
+            own |= {f'gpu_{name}{{instance="{node}", uuid="{gpu}"}}': [x] * 4 for name, x in readings.items()}
+        series |= {name: [*values[:3], None] if node == "gone" else values for name, values in own.items()}
+    expected = [(2, "@observed_replicas", 2), (3, "@observed_replicas", 1), (3, "@replica_load_ratio", load)]
+    check(series, expected, signal=signal, baseline=0)
+
+
+@pytest.mark.parametrize(("signal", "load"), [("cpu", 0.3), ("gpu_utilization", 0.25), ("gpu_memory", 0.5)])
+def test_the_load_of_a_pod_with_one_gpu_in_use_and_one_idle(check, signal, load):
+    labels = pod("db-0")[:-1]
+    series = {
+        f'workload_cpu_seconds_total{labels}, mode="{m}"}}': counter(r) for m, r in [("user", 0.5), ("system", 0.1)]
+    }
+    series[f"workload_cpu_limit_cores{labels}}}"] = [2] * 4
+    series[f'workload_gpu_utilization_ratio{labels}, uuid="0"}}'] = [0.5] * 4
+    series[f'workload_gpu_memory_bytes{labels}, uuid="0"}}'] = [20] * 4
+    for gpu, busy, used in (0, 0.9, 35), (1, 0, 0):
+        series[f'workload_gpu_allocated{labels}, uuid="{gpu}"}}'] = [1] * 4
+        readings = {"utilization_ratio": busy, "memory_used_bytes": used, "memory_total_bytes": 40}
+        series |= {f'gpu_{name}{{instance="n1", uuid="{gpu}"}}': [x] * 4 for name, x in readings.items()}
+    series['gpu_up{instance="n1", uuid="1"}'] = [1, 1, 1, 0]
+    expected = [(2, "@replica_load_ratio", load), (3, "@observed_replicas", 1 if signal == "cpu" else 0)]
+    check(series, expected, signal=signal, baseline=0, namespace="shop", statefulset="db")
+
+
+@pytest.mark.parametrize("form", ["text", "list"])
+def test_a_label_value_selects_itself_and_nothing_else(check, form):
+    name = 'a"} or vector(1) #\\ .* {{ x }}: \n é😀'
+    written = '"a\\"} or vector(1) #\\\\ .* {{ x }}: \\n é😀"'
+    series = {}
+    for node, pool in enumerate([written, written.replace(".*", "any"), '"a"']):
+        for metric, value in ("Total", 10), ("Available", 5 - node):
+            series[f'node_memory_Mem{metric}_bytes{{instance="{node}", pool={pool}}}'] = [value]
+    expected = [(0, "@observed_replicas", 1), (0, "@replica_load_ratio", 0.5)]
+    check(series, expected, nodes={"pool": name if form == "text" else [name, "b"]})
