@@ -51,12 +51,13 @@ def _write(files: dict[str, str]) -> None:
 
 
 def main() -> None:
+    from deploy.autoscaling import generate as examples
     from grafana import catalog  # its SDK needs Python 3.11
 
     helm = shutil.which("helm", path=os.pathsep.join([str(ROOT / ".tools/usr/bin"), os.environ["PATH"]]))
     if not helm:
         sys.exit("needs helm: install it, or run `make tools`")
-    _write(catalog.files())  # first, since the chart holds them
+    _write(catalog.files() | examples.files())  # first, since the chart holds them
     _write(chart_files(helm))
 
 

@@ -10,6 +10,7 @@ MODULES = (
     "node",
     "gpu",
     "workloads",
+    "autoscaling",
 )
 
 

@@ -6,7 +6,8 @@ from itertools import groupby
 import yaml
 
 from rigvitals.autoscale.comparison import first_count
-from rigvitals.autoscale.manifests import render
+from rigvitals.autoscale.manifests import render, rule_file
+from rigvitals.autoscale.policy import SIGNALS, Matcher, Policy, Target
 from rigvitals.autoscale.policy_file import read_policy
 from rigvitals.autoscale.simulation import Scenario
 from rigvitals.autoscale.trace import Reading, build_trace
@@ -33,6 +34,23 @@ def policy_file(folder, **changes):
 
 def make_policy(folder, **changes):
     return read_policy(policy_file(folder, **changes), lambda _: None)
+
+
+def every_rule():
+    """For nodes and for pods, on all signals."""
+    of_nodes = Policy(dict.fromkeys(SIGNALS, 0) | {"memory": None}, 9, 0.9, 0.8)
+    of_pods = Policy(
+        dict.fromkeys(SIGNALS, 0), 9, 0.9, 0.8, target=Target("Deployment", "a"), pods=(Matcher("pod", "a"),)
+    )
+    return [rule for policy in (of_nodes, of_pods) for rule in rule_file(policy)["groups"][0]["rules"]]
+
+
+def quick_groups():
+    """Two policies on every node, as text to put at the end of a rule file."""
+    policies = [
+        Policy({signal: 0}, 9, 0.9, 0.8, 2, window_s=2, interval_s=2, name=signal) for signal in ("cpu", "memory")
+    ]
+    return yaml.safe_dump([rule_file(policy)["groups"][0] for policy in policies])
 
 
 def make_trace(values, step_s=60):

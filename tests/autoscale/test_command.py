@@ -117,4 +117,4 @@ def test_rendered_rules_hold_nothing_that_a_terminal_would_act_on(command):
 
 
 def test_the_examples_are_what_their_policies_render():
-    assert [name for name, text in files().items() if (ROOT / name).read_text() != text] == []
+    assert [name for name, text in files().items() if (ROOT / name).read_text() != text] == [], "run `make generate`"

@@ -130,6 +130,15 @@ def test_a_step_that_the_hpa_swallowed_is_widened_and_no_other(check, late_pod, 
     check(series, [(6, "@requested_replicas", 21), (13, HIGHEST, highest)], **WEB)
 
 
+@pytest.mark.parametrize(
+    ("load", "bounds", "desired", "requested"),
+    [(0.92, {"max_replicas": 21}, 21, 42), (0.5, {"min_replicas": 19}, 19, 9.5)],
+)
+def test_a_small_step_to_a_bound_is_overstated_for_the_hpa_to_clamp(check, load, bounds, desired, requested):
+    series = pod_memory({n: [load] * 7 for n in range(20)})
+    check(series, [(6, "@desired_replicas", desired), (6, "@requested_replicas", requested)], **WEB, **bounds)
+
+
 def test_kube_state_metrics_shows_replicas_that_have_never_reported(check):
     series = pod_memory({0: [0.45] * 20, 1: [0.45] * 20}) | {SPEC: [5] * 10 + [8] * 10}
     expected = [(9, "@requested_replicas", 5), (19, LOWEST, 5), (19, "@requested_replicas", None)]

@@ -152,6 +152,8 @@ def test_a_cluster_that_honours_the_tolerance_takes_each_step_exactly(tmp_path):
             answer.clear()
             eventually(lambda: "FailedGetExternalMetric" in str(cluster.get("hpa", "-n", "ml")), 90, 0.5)
             assert replicas(cluster) == 20
+            answer.append(({}, 60))  # as the rules overstate a step to the maximum
+            eventually(lambda: replicas(cluster) == 30, 90, 0.5)
 
 
 @pytest.mark.timeout(400)

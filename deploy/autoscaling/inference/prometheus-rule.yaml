@@ -69,6 +69,14 @@ spec:
       labels:
         policy: ml.model-server
         signal: gpu_memory
+    - record: rigvitals:autoscale_scale_out_above_ratio
+      expr: vector(0.85)
+      labels:
+        policy: ml.model-server
+    - record: rigvitals:autoscale_scale_in_below_ratio
+      expr: vector(0.7)
+      labels:
+        policy: ml.model-server
     - record: rigvitals:autoscale_observed_replicas
       expr: min(rigvitals:autoscale_reporting_replicas{policy="ml.model-server"})
       labels:
@@ -182,7 +190,8 @@ spec:
         policy: ml.model-server
     - record: rigvitals:autoscale_requested_replicas
       expr: |-
-        rigvitals:autoscale_desired_replicas{policy="ml.model-server"} and rigvitals:autoscale_observed_replicas{policy="ml.model-server"} > 0
+        (rigvitals:autoscale_desired_replicas{policy="ml.model-server"})
+        and rigvitals:autoscale_observed_replicas{policy="ml.model-server"} > 0
         unless (rigvitals:autoscale_desired_replicas{policy="ml.model-server"} < on () group_left () max(kube_deployment_spec_replicas{namespace="ml", deployment="model-server"})
         and rigvitals:autoscale_data_complete{policy="ml.model-server"} == 0)
       labels:

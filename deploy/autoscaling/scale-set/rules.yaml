@@ -28,6 +28,14 @@ groups:
     labels:
       policy: workers
       signal: memory
+  - record: rigvitals:autoscale_scale_out_above_ratio
+    expr: vector(0.9)
+    labels:
+      policy: workers
+  - record: rigvitals:autoscale_scale_in_below_ratio
+    expr: vector(0.8)
+    labels:
+      policy: workers
   - record: rigvitals:autoscale_observed_replicas
     expr: min(rigvitals:autoscale_reporting_replicas{policy="workers"})
     labels:

@@ -37,6 +37,14 @@ spec:
       labels:
         policy: my-namespace.my-app
         signal: cpu
+    - record: rigvitals:autoscale_scale_out_above_ratio
+      expr: vector(0.8)
+      labels:
+        policy: my-namespace.my-app
+    - record: rigvitals:autoscale_scale_in_below_ratio
+      expr: vector(0.6)
+      labels:
+        policy: my-namespace.my-app
     - record: rigvitals:autoscale_observed_replicas
       expr: min(rigvitals:autoscale_reporting_replicas{policy="my-namespace.my-app"})
       labels:
@@ -150,7 +158,8 @@ spec:
         policy: my-namespace.my-app
     - record: rigvitals:autoscale_requested_replicas
       expr: |-
-        rigvitals:autoscale_desired_replicas{policy="my-namespace.my-app"} and rigvitals:autoscale_observed_replicas{policy="my-namespace.my-app"} > 0
+        (rigvitals:autoscale_desired_replicas{policy="my-namespace.my-app"})
+        and rigvitals:autoscale_observed_replicas{policy="my-namespace.my-app"} > 0
         unless (rigvitals:autoscale_desired_replicas{policy="my-namespace.my-app"} < on () group_left () max(kube_deployment_spec_replicas{namespace="my-namespace", deployment="my-app"})
         and rigvitals:autoscale_data_complete{policy="my-namespace.my-app"} == 0)
       labels:

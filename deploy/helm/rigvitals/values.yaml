@@ -98,6 +98,13 @@ dashboards:
   labels: {grafana_dashboard: "1"}
   annotations: {}
 
+# An example of docs/autoscaling.md: 2 to 10 replicas, by the share of their CPU limit. Needs the Prometheus Operator.
+autoscaling:
+  deployment: ""  # none, which turns it off
+  namespace: default
+  scaler: keda    # or hpa, which needs autoscaling/adapter.yaml in prometheus-adapter
+  prometheusUrl: http://prometheus-operated.monitoring.svc:9090
+
 rules:
   enabled: auto
   labels: {}

@@ -31,7 +31,7 @@ _SPEC_METRICS = {"Deployment": "kube_deployment_spec_replicas", "StatefulSet": "
 
 def recording_rules(policy: Policy) -> list[Rule]:
     rules = [rule for signal in policy.baselines for rule in _measure(policy, signal)]
-    for part in _count, _size, _hold, _decide, _remember:
+    for part in _lines, _count, _size, _hold, _decide, _remember:
         rules += part(policy)
     return rules
 
@@ -47,6 +47,12 @@ def _measure(policy: Policy, signal: str) -> Iterator[Rule]:
     yield record("baseline_ratio", signals.baseline(policy, signal))
     yield record("reporting_replicas", f"count({load} > -Inf) or vector(0)")
     yield record("demand", f"sum(clamp_min(({load} > -Inf)\n- on () group_left () {own('baseline_ratio')}, 0))")
+
+
+def _lines(policy: Policy) -> Iterator[Rule]:
+    """For the dashboard to draw."""
+    yield _record(policy, "scale_out_above_ratio", f"vector({policy.scale_out_above})")
+    yield _record(policy, "scale_in_below_ratio", f"vector({policy.scale_in_below})")
 
 
 def _count(policy: Policy) -> Iterator[Rule]:
@@ -116,23 +122,34 @@ def _hold(policy: Policy) -> Iterator[Rule]:
 
 def _decide(policy: Policy) -> Iterator[Rule]:
     record, own = partial(_record, policy), partial(recorded, policy)
-    desired, observed, spec = own("desired_replicas"), own("observed_replicas"), _spec(policy)
     choices = [
         f"max by (policy) ({own('scale_out_replicas')})\n"
         f"and {since(policy, 'scale_out')} >= {policy.scale_out_pause_s}",
-        *([_past_the_tolerance(policy)] if spec else []),
+        *([_past_the_tolerance(policy)] if policy.target else []),
         # Every hold must be there and be 0, so a rule that fails or finds no data holds too.
         f"{own('scale_in_replicas')}\nand count by (policy) ({own('hold')} == 0) == {len(HOLDS)}",
         own("previous_replicas"),
     ]
     choice = "\nor ".join(choices)
     yield record("desired_replicas", f"clamp(\n{choice},\n{policy.min_replicas}, {policy.max_replicas})")
-    if spec:  # An HPA with no metric leaves the count alone, even one that somebody has raised by hand.
-        yield record(
-            "requested_replicas",
-            f"{desired} and {observed} > 0\n"
-            f"unless ({desired} < on () group_left () {spec}\nand {own('data_complete')} == 0)",
-        )
+    if policy.target:
+        yield record("requested_replicas", _request(policy))
+
+
+def _request(policy: Policy) -> str:
+    """What the HPA reads. With no metric it leaves the count alone, even one that somebody has raised by hand."""
+    desired, observed = recorded(policy, "desired_replicas"), recorded(policy, "observed_replicas")
+    # The HPA clamps to the same bounds, so a step to one of them can be overstated, past the tolerance, and stay exact.
+    choices = [desired]
+    if policy.max_replicas <= (policy.max_replicas - 1) * (1 + _HPA_TOLERANCE) + SLACK:
+        choices.insert(0, f"2 * ({desired} == {policy.max_replicas} > {observed})")
+    if policy.min_replicas >= (policy.min_replicas + 1) * (1 - _HPA_TOLERANCE) - SLACK:
+        choices.insert(0, f"0.5 * ({desired} == {policy.min_replicas} < {observed})")
+    choice = "\nor ".join(choices)
+    return (
+        f"({choice})\nand {observed} > 0\n"
+        f"unless ({desired} < on () group_left () {_spec(policy)}\nand {recorded(policy, 'data_complete')} == 0)"
+    )
 
 
 def _past_the_tolerance(policy: Policy) -> str:

@@ -1,0 +1,24 @@
+{{- /* The files of deploy/autoscaling/service, for the Deployment that the values name. */ -}}
+{{- with .Values.autoscaling }}
+{{- if .deployment }}
+{{- $own := . }}
+{{- if gt (len (print .namespace "." .deployment)) 63 }}
+  {{- fail "autoscaling: namespace and deployment are too long for a label; render a policy with a shorter name" }}
+{{- end }}
+{{- range $file := list "prometheus-rule" .scaler }}
+  {{- /* As JSON, so that a name such as 123 stays text; by way of marks, so that no name is taken for the other. */}}
+  {{- $object := $.Files.Get (printf "autoscaling/%s.yaml" $file) | fromYaml | toRawJson
+    | replace "my-namespace" "@NAMESPACE@" | replace "my-app" $own.deployment | replace "@NAMESPACE@" $own.namespace
+    | fromJson }}
+  {{- $labels := include "rigvitals.labels" $ | fromYaml }}
+  {{- if eq $file "prometheus-rule" }}
+    {{- $labels = merge $labels $.Values.rules.labels }}
+  {{- else if eq $file "keda" }}
+    {{- $_ := set (first $object.spec.triggers).metadata "serverAddress" $own.prometheusUrl }}
+  {{- end }}
+  {{- $_ := set $object.metadata "labels" $labels }}
+---
+{{ toYaml $object }}
+{{- end }}
+{{- end }}
+{{- end }}
