@@ -1,19 +1,25 @@
 """Host and NVIDIA GPU vital signs.
 
-The names in `__all__` are the public API. Every submodule is private and may change.
+The names in `__all__` are the public API, with those that `rigvitals.training` lists. Every other submodule is private.
 """
 
 __version__ = "0.1.0"
-__all__ = ["PrometheusCollector", "__version__"]
+__all__ = ["PrometheusCollector", "Recorder", "__version__", "read_recording"]
 
 TYPE_CHECKING = False  # importing `typing` for this would slow the start of every command
 if TYPE_CHECKING:
     from rigvitals.daemon.embedded import PrometheusCollector
+    from rigvitals.recording.reading import read_recording
+    from rigvitals.recording.recorder import Recorder
+
+_HOMES = {
+    "PrometheusCollector": "daemon.embedded",
+    "Recorder": "recording.recorder",
+    "read_recording": "recording.reading",
+}
 
 
 def __getattr__(name: str) -> object:
-    if name == "PrometheusCollector":
-        from rigvitals.daemon.embedded import PrometheusCollector
-
-        return PrometheusCollector
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(__import__(f"{__name__}.{_HOMES[name]}", fromlist=[name]), name)

@@ -1,5 +1,6 @@
 """The error for what a user got wrong, and the wording that such errors share."""
 
+import sys
 from collections.abc import Iterable
 
 
@@ -14,6 +15,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     names = sorted(choices)
     nearest = get_close_matches(word[:100], names, n=1)
     return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
+
+
+def warn(message: str) -> None:
+    print(f"rigvitals: warning: {printable(message)}", file=sys.stderr)
 
 
 def printable(text: str) -> str:

@@ -17,7 +17,7 @@ from tests.support.scrapes import collected
 
 
 def analysed(analyzer, now, samples):
-    return collected(lambda: analyzer.update(now, samples))
+    return collected(lambda: analyzer.update(now, samples).findings)
 
 
 def test_the_demo_shows_each_case():
@@ -71,5 +71,5 @@ def test_a_lasting_change_of_level_alarms_once(change_at):
     for step in range(change_at + 1500):
         watts = (300 if step < change_at else 520) + noise.gauss(0, 4)
         found = analyzer.update(5 * step, [(gpu.UP, labels, 1), (gpu.POWER, labels, watts)])
-        counts += [value for metric, _, value in found if metric.name == "rigvitals_anomalies_total"]
+        counts += [value for metric, _, value in found.findings if metric.name == "rigvitals_anomalies_total"]
     assert (counts[change_at - 1], counts[change_at + 24], counts[-1]) == (0, 1, 1)

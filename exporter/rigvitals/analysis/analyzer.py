@@ -2,13 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from rigvitals.analysis import metrics as m
 from rigvitals.analysis.anomalies import CALM, Detector
 from rigvitals.analysis.bottlenecks import Bottleneck
-from rigvitals.analysis.evidence import Frame, Labels, combined, gpu_evidence, host_evidence
+from rigvitals.analysis.evidence import Frame, Labels, combined, gpu_rows, host_row, workload_evidence
 from rigvitals.analysis.forecast import ExhaustionForecast
+from rigvitals.analysis.gpu_rows import gpu_evidence
 from rigvitals.metrics.model import Metric, Sample
 
 _T = TypeVar("_T")
@@ -18,11 +19,28 @@ _HOURS_OF_LOWS = 24
 _SMALLEST_CHANGES = {  # that may alarm, in each signal's unit
     "cpu": 0.1,
     "memory": 0.03,
+    "disk": 5e7,
+    "network": 5e7,
     "gpu_utilization": 0.15,
     "gpu_memory": 0.03,
     "gpu_power": 30,
     "gpu_temperature": 5,
 }
+_GPU_SIGNALS = {
+    "gpu_utilization": "utilization_ratio",
+    "gpu_power": "power_watts",
+    "gpu_temperature": "temperature_celsius",
+}
+
+
+class State(NamedTuple):
+    """One round, read and judged."""
+
+    frame: Frame
+    host: dict[str, float]
+    gpus: dict[Labels, dict[str, float]]
+    workloads: dict[Labels, dict[str, float]]
+    findings: list[Sample]
 
 
 class _States(Generic[_T]):
@@ -79,18 +97,19 @@ class Analyzer:
         self._verdicts: _States[Bottleneck] = _States()
         self._lows: deque[tuple[int, float]] = deque(maxlen=_HOURS_OF_LOWS)
 
-    def update(self, now: float, samples: Iterable[Sample]) -> list[Sample]:
+    def update(self, now: float, samples: Iterable[Sample]) -> State:
         frame = Frame(samples)
-        elapsed_s = now - self._then
-        found = [*self._anomalies(frame), *self._memory(frame, now), *self._bottlenecks(frame, elapsed_s)]
+        rounds = (frame, self._before, now - self._then)
+        state = State(frame, host_row(*rounds), gpu_rows(*rounds), workload_evidence(*rounds), [])
+        state.findings.extend([*self._anomalies(state), *self._memory(state, now), *self._bottlenecks(state)])
         self._before, self._then = frame, now
         self._forecasts.end_round()
         self._verdicts.end_round()
-        return found
+        return state
 
-    def _anomalies(self, frame: Frame) -> Iterator[Sample]:
-        values = dict(self._signal_values(frame))
-        uuids = {"", *(gpu[1] for gpu in frame["gpu_up"])}
+    def _anomalies(self, state: State) -> Iterator[Sample]:
+        values = dict(_signal_values(state.host, state.gpus))
+        uuids = {"", *(gpu[1] for gpu in state.frame["gpu_up"])}
         if len(uuids) > 1:  # while the driver is away, its GPUs are not forgotten
             self._signals = {key: signal for key, signal in self._signals.items() if key[1] in uuids}
         for labels, value in values.items():
@@ -101,23 +120,8 @@ class Analyzer:
                 yield m.ZSCORE, labels, round(zscore, 3)
             yield m.ANOMALIES, labels, self._signals[key].anomalies
 
-    def _signal_values(self, frame: Frame) -> Iterator[tuple[Labels, float]]:
-        spent = frame.rates("node_cpu_seconds_total", self._before, 1)
-        if total := sum(spent.values()):
-            yield ("cpu", "", ""), 1 - sum(v for labels, v in spent.items() if labels[1] in ("idle", "iowait")) / total
-        if memory := host_memory(frame):
-            yield ("memory", "", ""), memory[0] / memory[1]
-        for signal, name in (
-            ("utilization", "utilization_ratio"),
-            ("power", "power_watts"),
-            ("temperature", "temperature_celsius"),
-        ):
-            yield from (((f"gpu_{signal}", *gpu), value) for gpu, value in frame[f"gpu_{name}"].items())
-        for gpu, used in frame["gpu_memory_used_bytes"].items():
-            if size := frame["gpu_memory_total_bytes"].get(gpu):
-                yield ("gpu_memory", *gpu), used / size
-
-    def _memory(self, frame: Frame, now: float) -> Iterator[Sample]:
+    def _memory(self, state: State, now: float) -> Iterator[Sample]:
+        frame = state.frame
         shared, rooms = frame["workload_memory_shared_bytes"], frame["workload_memory_headroom_bytes"]
         held = {part: used + shared.get(part, 0) for part, used in frame["workload_memory_anonymous_bytes"].items()}
         uids = {labels[:4]: labels[4] for labels in frame["workload_info"]}
@@ -139,9 +143,9 @@ class Analyzer:
             for g, used in frame["gpu_memory_used_bytes"].items()
             if g in free
         ]
-        if memory := host_memory(frame):
-            series.append((m.HOST_EXHAUSTION, (), None, memory[0], memory[1] - memory[0]))
-            yield m.BASELINE, (), self._baseline(now, memory[0], held)
+        if (taken := state.host.get("memory_used_bytes")) is not None:
+            series.append((m.HOST_EXHAUSTION, (), None, taken, state.host["memory_total_bytes"] - taken))
+            yield m.BASELINE, (), self._baseline(now, taken, held)
         for metric, labels, life, used, room in series:
             forecast = self._forecasts.get((metric, labels, life), ExhaustionForecast)
             if (seconds := forecast.update(now, used, used + room)) is not None:
@@ -156,9 +160,9 @@ class Analyzer:
         # No workload can be told from the system, so the quietest moment of the day has to stand for it.
         return min(low for _, low in self._lows)
 
-    def _bottlenecks(self, frame: Frame, elapsed_s: float) -> Iterator[Sample]:
-        gpus = gpu_evidence(frame, self._before, elapsed_s)
-        hosts = host_evidence(frame, self._before, elapsed_s)
+    def _bottlenecks(self, state: State) -> Iterator[Sample]:
+        frame, hosts = state.frame, state.workloads
+        gpus = {gpu: gpu_evidence(row) for gpu, row in state.gpus.items()}
         uses: dict[Labels, dict[Labels, float | None]] = {}  # each workload's utilisation of each of its GPUs
         for name in ("workload_gpu_allocated", "workload_gpu_memory_bytes"):
             for labels in frame[name]:
@@ -185,11 +189,13 @@ def _as_seen_by(gpu: dict[str, float], share: float | None) -> dict[str, float]:
     return gpu
 
 
-def host_memory(frame: Frame) -> tuple[float, float] | None:
-    """Bytes that cannot be reclaimed, and bytes in all."""
-
-    def field(name: str) -> float:
-        return frame[f"node_memory_{name}_bytes"].get((), 0)
-
-    available = field("MemAvailable") or sum(map(field, ("MemFree", "Active_file", "Inactive_file", "SReclaimable")))
-    return (field("MemTotal") - available, field("MemTotal")) if field("MemTotal") and available else None
+def _signal_values(host: dict[str, float], gpus: dict[Labels, dict[str, float]]) -> Iterator[tuple[Labels, float]]:
+    if "cpu_utilization_ratio" in host:
+        yield ("cpu", "", ""), host["cpu_utilization_ratio"]
+    for signal in ("disk", "network"):
+        if flows := [value for name, value in host.items() if name.startswith(signal)]:
+            yield (signal, "", ""), sum(flows)
+    for prefix, labels, row in [("", ("", ""), host), *(("gpu_", gpu, row) for gpu, row in gpus.items())]:
+        if "memory_used_bytes" in row and row.get("memory_total_bytes"):
+            yield (f"{prefix}memory", *labels), row["memory_used_bytes"] / row["memory_total_bytes"]
+        yield from (((signal, *labels), row[name]) for signal, name in _GPU_SIGNALS.items() if name in row)

@@ -3,13 +3,23 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-BOUNDS = ("compute", "memory_bandwidth", "cpu", "io", "transfer", "memory_capacity", "throttled", "idle", "unknown")
-
 # Whichever of these are known. All are shares from 0 to 1 unless they name a unit.
 #   gpu_busy, sm_active, gpu_bandwidth, gpu_math (the busiest arithmetic unit), gpu_throttled, pcie_share,
 #   nvlink_bytes_per_s, cores, cpu_limit_share, cpu_throttled, cpu_waiting, io_waiting, io_bytes_per_s,
 #   memory_waiting, memory_limit_share, major_faults_per_s, instructions_per_cycle, misses_per_kilo_instruction
 Evidence = Mapping[str, float]
+
+ADVICE = {
+    "compute": "The processor itself is the limit. Try lower precision, fused or compiled kernels, or more hardware.",
+    "memory_bandwidth": "Move less data: fuse operations, use lower precision or larger batches, improve locality.",
+    "cpu": "Give it more CPUs or data-loader workers, or move preprocessing off the CPU or ahead of the run.",
+    "io": "Copy the data to a local disk, pack small files into shards, or read further ahead.",
+    "transfer": "Keep tensors on the GPU, use pinned memory, and overlap copies and collectives with computing.",
+    "memory_capacity": "It is short of RAM. Ask for more, or use fewer workers and a smaller cache.",
+    "throttled": "The GPU is being slowed down. Check its cooling, its power supply and its power limit.",
+    "idle": "It is doing next to nothing: waiting for something else, or holding what it does not need.",
+    "unknown": "Look inside with a profiler: small kernels, synchronisation, locks and the network are not seen here.",
+}
 
 _LEANING = 0.8  # the present verdict's thresholds are this much easier to meet
 _SMOOTHING = 0.35

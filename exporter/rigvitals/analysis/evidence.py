@@ -1,15 +1,23 @@
-"""The evidence for bottleneck verdicts, from the samples of two rounds."""
+"""What two rounds of samples say of the host, each GPU and each workload."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 
+from rigvitals.analysis.gpu_rows import gpu_row
 from rigvitals.metrics.model import Sample
 
 Labels = tuple[str, ...]
 
-_PCIE_LANE_BYTES_PER_S = {1: 0.25e9, 2: 0.5e9, 3: 0.985e9, 4: 1.969e9, 5: 3.938e9, 6: 7.563e9}
-_HARMFUL_THROTTLING = ("hw_slowdown", "sw_thermal", "hw_thermal", "hw_power_brake")
-_MATH = [f"gpu_{unit}_active_ratio" for unit in ("tensor", "fp16", "fp32", "fp64")]
+# Their traffic is also on a real device.
+_STACKED = re.compile(r"dm-|md\d|lo$|docker|br-|cni|flannel|bond|virbr|tun|vxlan|cilium|kube|ifb")
+_FLOWS = {
+    "disk_read": "node_disk_read_bytes_total",
+    "disk_write": "node_disk_written_bytes_total",
+    "network_receive": "node_network_receive_bytes_total",
+    "network_transmit": "node_network_transmit_bytes_total",
+}
 
 
 class Frame(defaultdict[str, dict[Labels, float]]):
@@ -26,38 +34,37 @@ class Frame(defaultdict[str, dict[Labels, float]]):
         return {k: (v - old[k]) / elapsed_s for k, v in self[name].items() if elapsed_s > 0 and old.get(k, v + 1) <= v}
 
 
-def gpu_evidence(frame: Frame, before: Frame, elapsed_s: float) -> dict[Labels, dict[str, float]]:
+def host_row(frame: Frame, before: Frame, elapsed_s: float) -> dict[str, float]:
+    row = {}
+    spent = frame.rates("node_cpu_seconds_total", before, 1)
+    if total := sum(spent.values()):
+        row["cpu_utilization_ratio"] = (
+            1 - sum(v for (_, mode), v in spent.items() if mode in ("idle", "iowait")) / total
+        )
+    names = ("MemTotal", "MemAvailable", "MemFree", "Active_file", "Inactive_file", "SReclaimable")
+    size, available, *parts = (frame[f"node_memory_{name}_bytes"].get((), 0) for name in names)
+    if size and (available := available or sum(parts)):
+        row |= {"memory_used_bytes": size - available, "memory_total_bytes": size}
+    for flow, name in _FLOWS.items():
+        if rates := frame.rates(name, before, elapsed_s):
+            row[f"{flow}_bytes_per_second"] = sum(v for (device,), v in rates.items() if not _STACKED.match(device))
+    return row
+
+
+def gpu_rows(frame: Frame, before: Frame, elapsed_s: float) -> dict[Labels, dict[str, float]]:
+    """Of each GPU that is up."""
     busy = frame.rates("gpu_busy_seconds_total", before, elapsed_s) if elapsed_s >= 2 else {}
     nvlink = frame.rates("gpu_nvlink_bytes_total", before, elapsed_s)
-    result = {}
+    rows = {}
     for gpu in (gpu for gpu, up in frame["gpu_up"].items() if up):
-        lanes = frame["gpu_pcie_link_width"].get(gpu, 0)
-        capacity = lanes * _PCIE_LANE_BYTES_PER_S.get(int(frame["gpu_pcie_link_generation"].get(gpu, 0)), 0)
-        pcie = _highest(frame["gpu_pcie_bytes_per_second"].get((*gpu, way)) for way in ("tx", "rx"))
-        found = {
-            "gpu_busy": busy.get(gpu, frame["gpu_utilization_ratio"].get(gpu)),
-            "sm_active": frame["gpu_sm_active_ratio"].get(gpu),
-            "gpu_bandwidth": frame["gpu_memory_bandwidth_ratio"].get(gpu, frame["gpu_memory_busy_ratio"].get(gpu)),
-            "gpu_math": _highest(frame[name].get(gpu) for name in _MATH),
-            "gpu_throttled": _throttled(frame, gpu),
-            "pcie_share": pcie / capacity if pcie is not None and capacity else None,
-            "nvlink_bytes_per_s": _highest(nvlink.get((*gpu, way)) for way in ("tx", "rx")),
-        }
-        result[gpu] = {name: value for name, value in found.items() if value is not None}
-    return result
+        rows[gpu] = row = gpu_row(partial(_reading, frame, gpu))
+        row |= {"utilization_ratio": min(1, busy[gpu])} if gpu in busy else {}
+        row |= {f"nvlink_{w}_bytes_per_second": nvlink[(*gpu, w)] for w in ("tx", "rx") if (*gpu, w) in nvlink}
+    return rows
 
 
-def _highest(values: Iterable[float | None]) -> float | None:
-    return max((value for value in values if value is not None), default=None)
-
-
-def _throttled(frame: Frame, gpu: Labels) -> float | None:
-    """Reaching the power cap is what a busy GPU does. It counts only when it costs a third of the clock."""
-    reasons, sm = frame["gpu_throttled"], (*gpu, "sm")
-    clock, fastest = frame["gpu_clock_hertz"].get(sm), frame["gpu_clock_max_hertz"].get(sm)
-    if reasons.get((*gpu, "sw_power_cap")) and clock and fastest and clock < fastest * 2 / 3:
-        return 1
-    return _highest(reasons.get((*gpu, reason)) for reason in _HARMFUL_THROTTLING)
+def _reading(frame: Frame, gpu: Labels, key: Labels) -> float | None:
+    return frame[key[0]].get(gpu + key[1:])
 
 
 def combined(gpus: Sequence[dict[str, float]]) -> dict[str, float]:
@@ -66,7 +73,7 @@ def combined(gpus: Sequence[dict[str, float]]) -> dict[str, float]:
     return {name: max(v) if name == "gpu_throttled" else sum(v) / len(v) for name, v in values.items()}
 
 
-def host_evidence(frame: Frame, before: Frame, elapsed_s: float) -> dict[Labels, dict[str, float]]:
+def workload_evidence(frame: Frame, before: Frame, elapsed_s: float) -> dict[Labels, dict[str, float]]:
     """By workload. Its containers' amounts add up; of their shares, the worst counts."""
     result: dict[Labels, dict[str, float]] = defaultdict(dict)
 

@@ -7,7 +7,8 @@ _WORKLOAD = ("kind", "workload", "namespace", "pod")
 
 ZSCORE = Gauge(
     "rigvitals_zscore",
-    "How unusual a signal is: `cpu`, `memory`, `gpu_utilization`, `gpu_memory`, `gpu_power`, `gpu_temperature`.",
+    "How unusual a signal is: `cpu`, `memory`, `disk`, `network`, `gpu_utilization`, `gpu_memory`, `gpu_power` or "
+    "`gpu_temperature`.",
     ("signal", *_GPU),
 )
 ANOMALIES = Counter("rigvitals_anomalies_total", "Anomalies that have begun in each signal.", ("signal", *_GPU))

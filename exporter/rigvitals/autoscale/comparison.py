@@ -1,5 +1,6 @@
 """A policy and its peers on one trace, with the HPA tuned to the same cost."""
 
+import math
 from dataclasses import dataclass
 
 from rigvitals.autoscale.controller import Rigvitals, needed
@@ -9,6 +10,7 @@ from rigvitals.autoscale.simulation import Outcome, Scenario, simulate
 from rigvitals.autoscale.trace import Trace
 
 EQUAL_COST = 0.05
+_SEARCH_STEPS = 1_000_000
 _TARGETS = range(10, 1501)  # in thousandths; a target above 100 % is valid, and may be the only one as cheap as ours
 
 
@@ -57,15 +59,17 @@ def tune_hpa(scenario: Scenario, replica_hours: float, stabilization_s: int = ST
         return tried[thousandths]
 
     def rank(hpa: TunedHpa) -> tuple[float, ...]:
-        return max(abs(hpa.cost_ratio - 1), 0.01), hpa.outcome.overloaded_minutes, hpa.outcome.flaps
+        return max(abs(hpa.cost_ratio - 1), 0.01), hpa.outcome.overloaded_minutes, hpa.outcome.flaps, hpa.target
 
     dear, cheap = _TARGETS[0], _TARGETS[-1]
     while cheap - dear > 1:
         middle = (dear + cheap) // 2
         dear, cheap = (middle, cheap) if attempt(middle).cost_ratio > 1 else (dear, middle)
-    # Cost falls with the target only on the whole: the tolerance makes it jump both ways. So look around the crossing.
-    around = [*range(dear - 30, dear + 31), *range(dear - 200, dear + 201, 5), *_TARGETS[::25]]
-    for thousandths in sorted((t for t in around if t in _TARGETS), key=lambda t: abs(t - dear)):
+    # Cost falls with the target only on the whole: the tolerance makes it jump both ways. So try others, the likeliest
+    # first, as many as a few seconds allow. On a short trace that is all of them.
+    likeliest = sorted(_TARGETS, key=lambda t: abs(t - dear) / math.gcd(t, 25))
+    size = sum(math.ceil((span.end_s - span.start_s) / STABILIZATION_S) for span in scenario.trace.spans)
+    for thousandths in likeliest[: max(10, _SEARCH_STEPS // size)]:
         if any(hpa.equal_cost for hpa in tried.values()):
             break
         attempt(thousandths)

@@ -13,6 +13,11 @@ from rigvitals.errors import InputError, printable
 COMMANDS = {
     "serve": "serve this machine's metrics to Prometheus",
     "check-config": "check a configuration file",
+    "doctor": "say what this machine can measure, what it cannot, and the fix",
+    "top": "watch this machine, or several daemons, in the terminal",
+    "run": "run a command, record it, and say what held it back",
+    "record": "record the whole machine to a file",
+    "report": "give the verdict on recordings, or on an nvidia-smi CSV log",
     "anomalies": "find the anomalies in a timestamp,value file",
     "autoscale": "write scaling rules from a policy, or try a policy on past load",
 }

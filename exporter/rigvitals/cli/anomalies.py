@@ -6,8 +6,9 @@ import sys
 from itertools import chain, islice
 
 from rigvitals.analysis.anomalies import Detector, Verdict
-from rigvitals.errors import printable
-from rigvitals.recording.numbers import MARKS, readings
+from rigvitals.errors import warn
+from rigvitals.recording.lines import inert
+from rigvitals.recording.numbers import MARKS
 from rigvitals.recording.series import read_series
 
 
@@ -17,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    points = read_series(arguments.file, _warn, MARKS.get(arguments.decimal))
+    points = read_series(arguments.file, warn, MARKS.get(arguments.decimal))
     first = list(islice(points, 1))  # a file that cannot be read at all prints no header
     detector = Detector()
     output = csv.writer(sys.stdout, lineterminator="\n")
@@ -25,21 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     for point in chain(first, points):
         zscore, anomaly = Verdict(None, False) if point.value is None else detector.update(point.value)
         zscore_cell = "" if zscore is None else f"{round(zscore, 3) + 0.0:.3f}"  # adding 0.0 clears -0.0
-        output.writerow([_inert(point.timestamp), point.digits, zscore_cell, int(anomaly)])
+        output.writerow([inert(point.timestamp), point.digits, zscore_cell, int(anomaly)])
         if arguments.file == "-":
             sys.stdout.flush()
     return 0
-
-
-def _warn(message: str) -> None:
-    print(f"rigvitals: warning: {printable(message)}", file=sys.stderr)
-
-
-def _inert(cell: str) -> str:
-    """`cell` with nothing that a terminal or a spreadsheet would act on."""
-    text = printable(" ".join(cell.split()))
-    # A spreadsheet may split at semicolons, so each part must be safe as a cell of its own.
-    return ";".join(
-        f"'{part}" if part.lstrip(' "').startswith(("=", "+", "-", "@")) and not readings(part) else part
-        for part in text.split(";")
-    )

@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from rigvitals.daemon.access import load_access
 from rigvitals.daemon.config import load_config
 from rigvitals.errors import printable
 
@@ -14,6 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     config = load_config(arguments.file, {}, {})
+    if config.web_config_file:
+        load_access(config.web_config_file)
     for warning in config.dcgm_counters.warnings if config.dcgm_counters else ():
         print(f"warning: {printable(warning)}", file=sys.stderr)
     print(f"{printable(str(arguments.file))}: OK")

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import os
 import signal
+from collections.abc import Mapping
 from pathlib import Path
 
 from rigvitals.daemon.config import FLAGS, Config, check_folders, flag, load_config
@@ -22,19 +23,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             parser.add_argument(flag(name), action=action, metavar=setting["metavar"], help=help)
 
 
+def load_settings(arguments: argparse.Namespace, environment: Mapping[str, str]) -> Config:
+    path = arguments.config or environment.get("RIGVITALS_CONFIG")
+    given = {name: value for name in FLAGS if (value := getattr(arguments, name)) is not None}
+    flags = {name: ",".join(value) if isinstance(value, list) else str(value) for name, value in given.items()}
+    config = load_config(Path(path) if path else None, environment, flags)
+    check_folders(config)
+    return config
+
+
 def run(arguments: argparse.Namespace) -> int:
     for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):  # until the daemon has its handlers
         signal.signal(number, signal.SIG_IGN)
     from rigvitals.daemon.server import Daemon
 
-    path = arguments.config or os.environ.get("RIGVITALS_CONFIG")
-    given = {name: value for name in FLAGS if (value := getattr(arguments, name)) is not None}
-    flags = {name: ",".join(value) if isinstance(value, list) else str(value) for name, value in given.items()}
-
-    def load() -> Config:
-        config = load_config(Path(path) if path else None, os.environ, flags)
-        check_folders(config)
-        return config
-
-    asyncio.run(Daemon(load).serve())
+    asyncio.run(Daemon(lambda: load_settings(arguments, os.environ)).serve())
     return 0

@@ -1,5 +1,10 @@
-"""Metrics that other programs leave in `*.prom` files. A bad file costs only itself."""
+"""Metrics that other programs leave in `*.prom` files. A bad file costs only itself.
 
+A file named `*.locked.prom` counts only while its writer holds an exclusive `flock` on it. The kernel drops that
+lock however the writer ends, and shows it across containers, where a process id would mean nothing.
+"""
+
+import fcntl
 import os
 import re
 import stat
@@ -15,6 +20,20 @@ ERROR = Gauge("node_textfile_scrape_error", "1 if any file could not be used.")
 FILE_ERROR = Gauge("rigvitals_textfile_error", "1 for each file that could not be used.", ("file",))
 
 MAX_FILE_BYTES = 1 << 20
+LOCKED_SUFFIX = ".locked.prom"
+
+
+def is_abandoned(path: str) -> bool:
+    """Whether this is a file that its writer should hold, and does not."""
+    if not path.endswith(LOCKED_SUFFIX):
+        return False
+    try:
+        with open(path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            # A living writer, too, lets go of a file: the one that it has just replaced.
+            return os.path.samestat(os.fstat(file.fileno()), os.stat(path))
+    except OSError:
+        return False
 
 
 class _File(NamedTuple):
@@ -40,7 +59,7 @@ class TextfileCollector:
             yield ERROR, (), 1
             raise Failed(f"cannot list {self._folder}: {error.strerror}") from None
         paths = (f"{self._folder}/{name}" for name in names)
-        files = {path: file for path in paths if (file := self._load(path))}
+        files = {path: file for path in paths if not is_abandoned(path) and (file := self._load(path))}
         if files != self._files:
             self._files, self._merged = files, self._merge(files)
         samples, troubles = self._merged

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from rigvitals.collectors.gpu.dcgm import Counters, parse_counters
 from rigvitals.daemon import documents, values
+from rigvitals.daemon.documents import read_mapping, read_value
 from rigvitals.daemon.registry import COLLECTORS
 from rigvitals.errors import InputError, suggest
 
@@ -34,10 +35,10 @@ def _timings(value: object) -> dict[str, Timing]:
         raise ValueError("expected collector names, each with an interval or a timeout under it")
     timings = {}
     for name, timing in value.items():
-        _read(value.places[name], values.one_of(*COLLECTORS), name)
+        read_value(value.places[name], values.one_of(*COLLECTORS), name)
         if not isinstance(timing, documents.Mapping):
             raise InputError(f"{value.places[name]}: {name}: expected an interval or a timeout under it")
-        timings[name] = Timing(**_read_mapping(timing, dict.fromkeys(Timing._fields, values.duration)))
+        timings[name] = Timing(**read_mapping(timing, dict.fromkeys(Timing._fields, values.duration)))
     return timings
 
 
@@ -64,6 +65,7 @@ Pattern = re.Pattern[str] | None
 class Config:
     listen: values.Address = _setting(values.address, "127.0.0.1:9484", "HOST:PORT",
         "where to serve; `:9484` is every address")
+    web_config_file: Path | None = _setting(_path, None, "FILE", "TLS and passwords, as for Prometheus' exporters")
     interval: float = _setting(values.duration, "5s", "DURATION", "time between rounds")
     demo: bool = _setting(values.boolean, "false", "", "serve simulated GPUs instead of real ones")
     enable: frozenset[str] = _setting(_names, "", "NAMES", "collectors to add to the default ones")
@@ -121,12 +123,12 @@ def flag(name: str) -> str:
 
 def load_config(path: Path | None, environment: Mapping[str, str], flags: Mapping[str, object]) -> Config:
     """Other `RIGVITALS_*` variables are ignored: Kubernetes sets some for a Service of that name."""
-    layers = [_read_mapping(documents.read_yaml(path), _READERS) if path else {}]
+    layers = [read_mapping(documents.read_yaml(path), _READERS) if path else {}]
     variables = {name: f"RIGVITALS_{name.upper()}" for name in FLAGS}
-    layers.append({n: _read(v, _READERS[n], environment[v]) for n, v in variables.items() if environment.get(v)})
+    layers.append({n: read_value(v, _READERS[n], environment[v]) for n, v in variables.items() if environment.get(v)})
     if unknown := flags.keys() - FLAGS.keys():
         raise InputError(f"unknown setting {min(unknown)!r}; {suggest(min(unknown), FLAGS)}")
-    layers.append({name: _read(flag(name), _READERS[name], value) for name, value in flags.items()})
+    layers.append({name: read_value(flag(name), _READERS[name], value) for name, value in flags.items()})
     settings: dict[str, Any] = {"enable": frozenset(), "disable": frozenset()}
     for layer, source in zip(layers, (path, "the environment", "the flags"), strict=True):
         enable, disable = layer.get("enable", frozenset()), layer.get("disable", frozenset())
@@ -142,19 +144,3 @@ def check_folders(config: Config) -> None:
         folder = getattr(config, name)
         if folder != getattr(Config, name) and not folder.is_dir():
             raise InputError(f"{name}: {folder} is not a folder; mount it, or correct the setting")
-
-
-def _read_mapping(mapping: documents.Mapping, readers: Mapping[str, Callable[[object], Any]]) -> dict[str, Any]:
-    for key in mapping:
-        if key not in readers:
-            raise InputError(f"{mapping.places[key]}: unknown key {values.shown(key)}; {suggest(key, readers)}")
-    return {k: _read(f"{mapping.places[k]}: {k}", readers[k], v) for k, v in mapping.items() if v is not None}
-
-
-def _read(place: str, read: Callable[[object], Any], value: object) -> Any:
-    try:
-        return read(value)
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(f"{place}: {error}") from None

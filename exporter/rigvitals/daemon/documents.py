@@ -1,11 +1,14 @@
 """Files that users write: bounded in size and depth, with a line number for every key."""
 
 import codecs
+from collections import abc
 from pathlib import Path
+from typing import Any
 
 import yaml
 
-from rigvitals.errors import InputError
+from rigvitals.daemon import values
+from rigvitals.errors import InputError, suggest
 
 MAX_BYTES = 1 << 20
 _MAX_DEPTH = 20
@@ -59,18 +62,18 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 def _check_size(text: str, path: Path) -> None:
     """On the stream of events, before anything recurses or expands an alias."""
-    values = 0
+    count = 0
     opened: list[tuple[str | None, int]] = []
     sizes: dict[str | None, int] = {}
     for event in yaml.parse(text, _LOADER):
         if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, values))
+            opened.append((event.anchor, count))
             sizes[event.anchor] = _MAX_VALUES  # an alias from within would never end
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = opened.pop()
-            sizes[anchor] = values - before
-        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if values > _MAX_VALUES or len(opened) > _MAX_DEPTH:
+            sizes[anchor] = count - before
+        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if count > _MAX_VALUES or len(opened) > _MAX_DEPTH:
             limit = f"{_MAX_DEPTH} levels" if len(opened) > _MAX_DEPTH else f"{_MAX_VALUES} values with its aliases"
             line = event.start_mark.line + 1 if event.start_mark else 1
             raise InputError(f"{path}:{line}: more than {limit}; is it the right file?")
@@ -91,3 +94,19 @@ def _convert(node: yaml.Node, path: Path) -> object:
             raise InputError(f"{place}: duplicate key {key.value[:60]!r}, also on line {first}; keep one")
         mapping[key.value], mapping.places[key.value] = _convert(value, path), place
     return mapping
+
+
+def read_mapping(mapping: Mapping, readers: abc.Mapping[str, abc.Callable[[object], Any]]) -> dict[str, Any]:
+    for key in mapping:
+        if key not in readers:
+            raise InputError(f"{mapping.places[key]}: unknown key {values.shown(key)}; {suggest(key, readers)}")
+    return {k: read_value(f"{mapping.places[k]}: {k}", readers[k], v) for k, v in mapping.items() if v is not None}
+
+
+def read_value(place: str, read: abc.Callable[[object], Any], value: object) -> Any:
+    try:
+        return read(value)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None

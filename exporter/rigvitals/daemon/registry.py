@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from rigvitals import __version__
 from rigvitals.analysis import metrics as analysis_metrics
-from rigvitals.analysis.analyzer import Analyzer
+from rigvitals.analysis.overview import Json, overview, status
 from rigvitals.collectors import Collector, perf, process, textfile, top_processes
 from rigvitals.collectors.gpu import metrics as gpu_metrics
 from rigvitals.collectors.gpu.card import View
@@ -40,6 +39,7 @@ from rigvitals.collectors.workloads.census import Workload
 from rigvitals.collectors.workloads.demo import SimulatedPods
 from rigvitals.collectors.workloads.podresources import Allocation
 from rigvitals.daemon import scheduler
+from rigvitals.daemon.insight import SOURCES, Insight
 from rigvitals.daemon.scheduler import Plan, Scheduler
 from rigvitals.metrics.model import Metric, Sample, Template, declared_in
 
@@ -59,18 +59,6 @@ class Entry(NamedTuple):
     after: tuple[str, ...] = ()  # the collectors that it builds on
 
 
-_ANALYSED = ("cpu", "meminfo", "gpu", "workloads", "perf")
-
-
-class _Analysis:
-    def __init__(self, latest: Callable[[str], Sequence[Sample]]) -> None:
-        self._latest = latest
-        self._analyzer = Analyzer()
-
-    def __call__(self) -> list[Sample]:
-        return self._analyzer.update(time.monotonic(), chain.from_iterable(map(self._latest, _ANALYSED)))
-
-
 def cgroup_root(config: Config) -> Path:
     return config.cgroupfs or config.sysfs / "fs/cgroup"
 
@@ -78,6 +66,10 @@ def cgroup_root(config: Config) -> Path:
 def _workload_arguments(c: Config, r: Registry) -> tuple[object, ...]:
     settings = workloads.Settings(c.procfs, c.sysfs, cgroup_root(c), c.pod_logs, c.workloads == "gpu", c.max_workloads)
     return settings, r.gpu_views, r.allocations
+
+
+def _host_name(config: Config) -> str:
+    return os.environ.get("NODE_NAME") or system.host_name(config.rootfs)
 
 
 def _gpu_settings(config: Config) -> Settings:
@@ -92,7 +84,7 @@ def _gpu_settings(config: Config) -> Settings:
         state_dir=config.state_dir,
         proc=config.procfs,
         dcgm=compat,
-        host_name=os.environ.get("NODE_NAME") or system.host_name(config.rootfs),
+        host_name=_host_name(config),
     )
 
 
@@ -134,7 +126,7 @@ COLLECTORS = {
     "processes": Entry(top_processes.TopProcesses, lambda c, _: (c.procfs, c.top_processes), top_processes, False),
     "perf": Entry(perf.PerfCollector, lambda c, r: (c.procfs, cgroup_root(c), r.shown_workloads), perf, False,
                   after=("workloads",)),
-    "analysis": Entry(_Analysis, lambda c, r: (r.latest,), analysis_metrics, after=_ANALYSED),
+    "analysis": Entry(Insight, lambda c, r: (r.latest,), analysis_metrics, after=SOURCES),
     "process": Entry(process.ProcessCollector, lambda c, r: (r.worker_pids,), process),
 }
 _DEMO = {"workloads": COLLECTORS["workloads"]._replace(target=SimulatedPods, arguments=lambda c, r: (r.gpu_views,))}
@@ -171,11 +163,19 @@ class Registry:
         self._built: dict[str, tuple[tuple[object, ...], Collector]] = {}
         self._rosters: dict[bool, Roster] = {}
         self._scheduler: Scheduler | None = None
+        self._about: Json = {}
 
     def apply(self, config: Config) -> Scheduler:
         """Starts the collectors, or brings them in line with new settings. Needs a running event loop."""
         self._scheduler = self._scheduler or Scheduler()
-        self._scheduler.replace(self.plans(config))
+        self._scheduler.replace(plans := self.plans(config))
+        interval_s = next((plan.interval_s for plan in plans if plan.name == "analysis"), None)
+        self._about = {
+            "version": __version__,
+            "host": _host_name(config),
+            "simulated": config.demo,
+            "interval_seconds": interval_s,
+        }
         return self._scheduler
 
     def plans(self, config: Config) -> list[Plan]:
@@ -193,13 +193,26 @@ class Registry:
         self._built = built
         plans = {n: Plan(n, collector, *config.timing(n), entries[n].after) for n, (_, collector) in built.items()}
         if "analysis" in plans:  # a round that it saw twice would look like a standstill
-            slowest_s = max(plans[name].interval_s for name in ("analysis", *_ANALYSED) if name in plans)
+            slowest_s = max(plans[name].interval_s for name in ("analysis", *SOURCES) if name in plans)
             plans["analysis"] = plans["analysis"]._replace(interval_s=slowest_s)
         return list(plans.values())
 
     @property
     def gpu(self) -> GpuCollector | None:
         return self._find("gpu", GpuCollector)
+
+    @property
+    def insight(self) -> Insight | None:
+        return self._find("analysis", Insight)
+
+    def view(self) -> Json | None:
+        """The machine as `/api/v1/now` gives it. None unless it is fresh."""
+        failures = self._scheduler.failures() if self._scheduler else {}
+        if not self.insight or not self.insight.last or "analysis" in failures:
+            return None
+        unix_time, state = self.insight.last
+        view = overview(state)
+        return self._about | {"time": unix_time, "status": status(view, failures)} | view
 
     def gpu_views(self) -> Sequence[View]:
         return gpu.views if (gpu := self.gpu) else ()

@@ -5,13 +5,14 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from rigvitals import __version__
+from rigvitals.daemon.api import live_routes
 from rigvitals.daemon.negotiation import choose_format, wants_gzip
+from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.scheduler import Scheduler
 from rigvitals.errors import InputError, suggest
 
 
-def make_app(scheduler: Scheduler) -> Starlette:
+def make_app(scheduler: Scheduler, registry: Registry) -> Starlette:
     async def metrics(request: Request) -> Response:
         try:
             snapshot = scheduler.snapshot(_selection(request, scheduler))
@@ -28,11 +29,8 @@ def make_app(scheduler: Scheduler) -> Starlette:
     async def readyz(_: Request) -> Response:
         return _probe(scheduler.ready.is_set(), "the first round is not over")
 
-    async def index(_: Request) -> Response:
-        return PlainTextResponse(f"rigvitals {__version__}\n\n/metrics\n/healthz\n/readyz\n")
-
-    routes = {"/metrics": metrics, "/healthz": healthz, "/readyz": readyz, "/": index}
-    return Starlette(routes=[Route(path, endpoint) for path, endpoint in routes.items()])
+    routes = {"/metrics": metrics, "/healthz": healthz, "/readyz": readyz}
+    return Starlette(routes=[Route(path, endpoint) for path, endpoint in routes.items()] + live_routes(registry))
 
 
 def _probe(good: bool, otherwise: str) -> Response:

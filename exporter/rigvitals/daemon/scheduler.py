@@ -48,6 +48,7 @@ class _Job:
         self.fresh_until = math.inf
         self.duration_s: float | None = None
         self.up: bool | None = None  # None before the first round is over
+        self.outcome = Outcome()
         self.said: dict[str, float] = {}
         self.standing: set[str] = set()  # logged, and true ever since
         self.orders: queue.SimpleQueue[bool] = queue.SimpleQueue()
@@ -134,6 +135,14 @@ class Scheduler:
             self._timer.cancel()
         self._wake_at, self._timer = wake_at, self._loop.call_later(wake_at - now, self.tick)
 
+    def outcomes(self) -> dict[str, Outcome]:
+        self._review(self._clock())
+        return {name: job.outcome for name, job in self._jobs.items()}
+
+    def failures(self) -> dict[str, str]:
+        """Why each collector that is down is so."""
+        return {name: outcome.args[0] for name, outcome in self.outcomes().items() if isinstance(outcome, Failed)}
+
     def latest(self, name: str) -> Sequence[Sample]:
         """For a collector that builds on another's samples. Any thread may call this."""
         job = self._jobs.get(name)
@@ -198,6 +207,7 @@ class Scheduler:
 
     def _judge(self, job: _Job, outcome: Outcome, now: float) -> None:
         was_up, job.up = job.up, not isinstance(outcome, Failed)
+        job.outcome = outcome
         self._snapshots.clear()
         skipped = isinstance(outcome, Unavailable)
         lines = {f"skipped: {r}" if skipped else r: logging.INFO if skipped else logging.WARNING for r in outcome.args}

@@ -10,7 +10,10 @@ from contextlib import contextmanager
 import uvicorn
 
 from rigvitals import __version__
+from rigvitals.daemon.access import AccessFile
 from rigvitals.daemon.config import Config
+from rigvitals.daemon.connections import IDLE_S, bounded_protocol
+from rigvitals.daemon.guard import Guard
 from rigvitals.daemon.logs import configure_logs
 from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.routes import make_app
@@ -56,6 +59,7 @@ class Daemon:
         """`load` reads the settings afresh. Raises InputError if they are wrong or the port is taken."""
         self._load = load
         self._config = load()
+        self._access = AccessFile(self._config.web_config_file)
         self._socket = open_socket(self._config.listen)
         self._registry = Registry()
 
@@ -63,7 +67,8 @@ class Daemon:
         config = self._config
         configure_logs(config.log_format, config.log_level)
         address = Address(*self._socket.getsockname()[:2])
-        log.info("rigvitals %s is listening on http://%s/metrics", __version__, address)
+        scheme = "https" if self._access.current.tls else "http"
+        log.info("rigvitals %s is listening on %s://%s/metrics", __version__, scheme, address)
         if config.demo:
             log.info("demo mode: the GPUs are simulated")
         if config.disable:
@@ -72,14 +77,14 @@ class Daemon:
         stopped = asyncio.Event()
         self._handle_signals(stopped)
         settings = uvicorn.Config(
-            make_app(scheduler),
-            http="httptools",
+            Guard(make_app(scheduler, self._registry), lambda: self._access.current),
+            http=bounded_protocol(lambda: self._access.current.tls),
             ws="none",
             lifespan="off",
             log_config=None,
             access_log=False,
             proxy_headers=False,
-            timeout_keep_alive=75,  # so that a scrape every minute keeps its connection
+            timeout_keep_alive=int(IDLE_S),
             timeout_graceful_shutdown=1,
         )
         serving = asyncio.create_task(_QuietServer(settings, stopped).serve([self._socket]))
@@ -102,6 +107,7 @@ class Daemon:
     def _reload(self) -> None:
         try:
             config = self._load()
+            self._access = AccessFile(config.web_config_file)
         except InputError as error:
             log.error("reload failed, keeping the old configuration: %s", error)
             return

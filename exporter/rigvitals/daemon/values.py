@@ -42,14 +42,14 @@ def text(value: object) -> str:
     return value
 
 
-def duration(value: object) -> float:
+def duration(value: object, longest_s: float = 86400) -> float:
     """Seconds, from Prometheus' spelling: `500ms`, `5s`, `1m30s`."""
     words = text(value).strip()
     if not words or _PART.sub("", words):
         raise ValueError(f"{shown(words)} is not a duration; write a number and a unit, as in 500ms, 5s or 1m")
     seconds = sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(words))
-    if not 0.01 <= seconds <= 86400:
-        raise ValueError(f"{shown(words)} is out of range; use from 10ms to 24h")
+    if not 0.01 <= seconds <= longest_s:
+        raise ValueError(f"{shown(words)} is out of range; use from 10ms to {longest_s / 3600:g}h")
     return seconds
 
 

@@ -1,21 +1,15 @@
 """Reads a `timestamp,value` file a row at a time, in constant memory."""
 
-import codecs
-import csv
-import io
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from rigvitals.errors import InputError
+from rigvitals.recording.lines import DELIMITERS, MAX_TITLE_LINES, LineError, open_lines, quote, shown_name, split
 from rigvitals.recording.numbers import LARGEST, is_missing, readings
 from rigvitals.recording.timestamps import TimeReader
 
-MAX_LINE_CHARACTERS = 65_536
-MAX_TITLE_LINES = 100
 MAX_LOOK_AHEAD_ROWS = 1000
-_DELIMITERS = ",;\t|"
 _TIME_NAMES = ("timestamp", "time", "datetime", "date")
 
 
@@ -41,10 +35,6 @@ class _Row(NamedTuple):
     cell: str
 
 
-class _LineError(Exception):
-    """A line number and what is wrong there."""
-
-
 def read_series(
     path: str, warn: Callable[[str], None], decimal_mark: str | None = None, column: str | None = None
 ) -> Iterator[Point]:
@@ -52,72 +42,48 @@ def read_series(
 
     Raises InputError on reaching bad input. Each kind of odd row is passed to `warn` once.
     """
-    name = "standard input" if path == "-" else path
-    try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            utf16 = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            lines = _lines(io.TextIOWrapper(file, "utf-16" if utf16 else "utf-8-sig", errors="replace"))
-            layout, first = _find_layout(lines) if column is None else _find_column(lines, column)
-            points = _points(_rows(chain([first], lines), layout), layout.delimiter, decimal_mark)
-            yield from _warn_of_odd_rows(points, lambda line, text: warn(f"{name}, line {line}: {text}"))
-    except _LineError as error:
-        raise InputError(f"{name}, line {error.args[0]}: {error.args[1]}") from None
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}; name a CSV file, or - for standard input") from None
-
-
-def _lines(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
-        if "\0" in line:
-            raise _LineError(number, "this is a binary file or an unknown encoding; save it as CSV in UTF-8")
-        if len(line.rstrip("\n")) > MAX_LINE_CHARACTERS:
-            raise _LineError(number, f"longer than {MAX_LINE_CHARACTERS} characters; put each row on a line")
-        if line.strip() and not line.startswith("#"):
-            yield number, line
-
-
-def _split(line: str, delimiter: str) -> list[str]:
-    # A line at a time, so that a stray quote cannot swallow the rows after it.
-    cells = next(csv.reader([line.lstrip("\ufeff")], delimiter=delimiter, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+    with open_lines(path) as lines:
+        layout, first = _find_layout(lines) if column is None else _find_column(lines, column)
+        points = _points(_rows(chain([first], lines), layout), layout.delimiter, decimal_mark)
+        yield from _warn_of_odd_rows(points, lambda line, text: warn(f"{shown_name(path)}, line {line}: {text}"))
 
 
 def _find_layout(lines: Iterator[tuple[int, str]]) -> tuple[_Layout, tuple[int, str]]:
     """Skips titles, up to the header or, where the columns have other names or none, the first point."""
     number = 1
     for number, line in islice(lines, MAX_TITLE_LINES):
-        splits = {delimiter: _split(line, delimiter) for delimiter in reversed(_DELIMITERS)}
+        splits = {delimiter: split(line, delimiter) for delimiter in reversed(DELIMITERS)}
         for delimiter, cells in splits.items():
             names = [cell.casefold() for cell in cells]
             times = [name for name in _TIME_NAMES if name in names]
             if times and "value" in names:
                 if names.count("value") > 1:
-                    raise _LineError(number, "two columns are named 'value'; rename one")
+                    raise LineError(number, "two columns are named 'value'; rename one")
                 columns = names.index(times[0]), names.index("value")
                 return _Layout(delimiter, len(cells), *columns, cells), (number, line)
         for delimiter, cells in splits.items():
             filled = [column for column, cell in enumerate(cells) if cell]
             if len(cells) > 1 and filled and _starts_a_point(cells[filled[0] :]):
                 if filled[-1] > filled[0] + 1:
-                    raise _LineError(number, "more than two columns; name two 'timestamp' and 'value'")
+                    raise LineError(number, "more than two columns; name two 'timestamp' and 'value'")
                 return _Layout(delimiter, filled[0] + 2, filled[0], filled[0] + 1, None), (number, line)
-    raise _LineError(number, "found no timestamp and value columns; start the file with 'timestamp,value'")
+    raise LineError(number, "found no timestamp and value columns; start the file with 'timestamp,value'")
 
 
 def _find_column(lines: Iterator[tuple[int, str]], column: str) -> tuple[_Layout, tuple[int, str]]:
     """Skips titles, up to a header with `column` in it. The times are in the first column, unless one is so named."""
     for number, line in islice(lines, MAX_TITLE_LINES):
-        for delimiter in _DELIMITERS:
-            cells = _split(line, delimiter)
+        for delimiter in DELIMITERS:
+            cells = split(line, delimiter)
             names = [cell.casefold() for cell in cells]
             if len(cells) > 1 and column.casefold() in names:
                 if names.count(column.casefold()) > 1:
-                    raise _LineError(number, f"two columns are named {_quote(column)}; rename one")
+                    raise LineError(number, f"two columns are named {quote(column)}; rename one")
                 time_column = next((names.index(name) for name in _TIME_NAMES if name in names), 0)
                 value_column = names.index(column.casefold())
                 if time_column != value_column:
                     return _Layout(delimiter, len(cells), time_column, value_column, cells), (number, line)
-    raise _LineError(1, f"found no column of values named {_quote(column)}; spell it as the header does")
+    raise LineError(1, f"found no column of values named {quote(column)}; spell it as the header does")
 
 
 def _starts_a_point(cells: list[str]) -> bool:
@@ -128,20 +94,20 @@ def _starts_a_point(cells: list[str]) -> bool:
 
 def _rows(lines: Iterator[tuple[int, str]], layout: _Layout) -> Iterator[_Row]:
     for number, line in lines:
-        cells = _split(line, layout.delimiter)
+        cells = split(line, layout.delimiter)
         if not any(cells) or cells == layout.header:  # files joined with `cat` repeat the header
             continue
         if any(cells[layout.width :]):
             fix = "quote a value that has a comma in it" if layout.delimiter == "," else "remove the rest"
-            raise _LineError(number, f"{len(cells)} cells where {layout.width} are expected; {fix}")
+            raise LineError(number, f"{len(cells)} cells where {layout.width} are expected; {fix}")
         if len(cells) <= max(layout.time_column, layout.value_column):
-            raise _LineError(
+            raise LineError(
                 number,
-                f"{_quote(line)} has too few cells; separate them by {layout.delimiter!r} or delete the row",
+                f"{quote(line)} has too few cells; separate them by {layout.delimiter!r} or delete the row",
             )
         timestamp = cells[layout.time_column]
         if not any(character.isdigit() for character in timestamp):
-            raise _LineError(number, f"{_quote(timestamp)} is not a timestamp; correct it or delete the row")
+            raise LineError(number, f"{quote(timestamp)} is not a timestamp; correct it or delete the row")
         yield _Row(number, timestamp, cells[layout.value_column])
 
 
@@ -155,14 +121,14 @@ def _points(rows: Iterator[_Row], delimiter: str, mark: str | None) -> Iterator[
             continue
         found = readings(row.cell)
         if not found:
-            raise _LineError(row.line, f"{_quote(row.cell)} is not a number; correct it or leave it empty")
+            raise LineError(row.line, f"{quote(row.cell)} is not a number; correct it or leave it empty")
         if mark is None and found.get(".") != found.get(","):
             mark = _find_mark(row, rows, ahead, delimiter)
         digits = found.get(mark or ".")
         if digits is None:
-            raise _LineError(row.line, f"{_quote(row.cell)} does not use {mark!r} as its decimal mark; fix it")
+            raise LineError(row.line, f"{quote(row.cell)} does not use {mark!r} as its decimal mark; fix it")
         if abs(float(digits)) > LARGEST:
-            raise _LineError(row.line, f"{_quote(row.cell)} is beyond {LARGEST:g}; use a larger unit")
+            raise LineError(row.line, f"{quote(row.cell)} is beyond {LARGEST:g}; use a larger unit")
         yield Point(row.line, row.timestamp, time_s, float(digits), digits)
 
 
@@ -175,9 +141,7 @@ def _find_mark(row: _Row, rows: Iterator[_Row], ahead: deque[_Row], delimiter: s
         ahead.append(later)
         found = readings(later.cell)
     if len(found) != 1:
-        raise _LineError(
-            row.line, f"{_quote(row.cell)} can be read in two ways; pass --decimal point or --decimal comma"
-        )
+        raise LineError(row.line, f"{quote(row.cell)} can be read in two ways; pass --decimal point or --decimal comma")
     return next(iter(found))
 
 
@@ -195,10 +159,6 @@ def _warn_of_odd_rows(points: Iterator[Point], warn: Callable[[int, str], None])
             trouble = "has no value; such rows count for nothing"
         if trouble and trouble not in warned:
             warned.add(trouble)
-            warn(point.line, f"{_quote(point.timestamp)} {trouble}")
+            warn(point.line, f"{quote(point.timestamp)} {trouble}")
         last_s = point.time_s
         yield point
-
-
-def _quote(cell: str) -> str:
-    return repr(cell.strip()[:40])

@@ -159,11 +159,15 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t
 nvmlReturn_t nvmlDeviceGetGridLicensableFeatures_v4(nvmlDevice_t device, nvmlGridLicensableFeatures_t *out)
     BODY(NEED(out->gridLicensableFeatures[0].featureState, "licensed"); out->licensableFeaturesCount = 1)
 
-/* Load over time: steady, but for one burst. The energy counter runs from `epoch_us`. */
+/* Load over time: steady, but for one burst, which comes again every `burst_every_us` if that is set. The energy
+ * counter runs from `epoch_us`, and with `energy_step_us` it moves only that often, as a card's does. */
 
 static unsigned long long burst_so_far_us(nvmlDevice_t device, unsigned long long at_us) {
     unsigned long long start = number(GET("burst_at_us")), length = number(GET("burst_us"));
-    return at_us <= start ? 0 : at_us - start < length ? at_us - start : length;
+    if (at_us <= start) return 0;
+    unsigned long long every = number(GET("burst_every_us")), past = every ? (at_us - start) / every : 0;
+    unsigned long long into = at_us - start - past * every;
+    return past * length + (into < length ? into : length);
 }
 
 static unsigned load(nvmlDevice_t device, const char *key, unsigned long long at_us) {
@@ -173,7 +177,9 @@ static unsigned load(nvmlDevice_t device, const char *key, unsigned long long at
 
 static nvmlReturn_t energy(nvmlDevice_t device, unsigned long long *out) {
     NEED(*out, "energy_mj");
-    unsigned long long now = now_us(), burst = burst_so_far_us(device, now);
+    unsigned long long now = now_us(), step = number(GET("energy_step_us"));
+    if (step) now -= (now - number(GET("epoch_us"))) % step;
+    unsigned long long burst = burst_so_far_us(device, now);
     *out += ((now - number(GET("epoch_us")) - burst) * number(GET("power_mw")) + burst * number(GET("burst_power_mw")))
             / 1000000;
     return NVML_SUCCESS;

@@ -1,6 +1,7 @@
 """What the daemon and its worker say to each other. Both run the same interpreter, so `marshal` serves.
 
-The daemon sends only requests for a round, each the slots to read; closing its end asks the worker to stop.
+The daemon sends only requests for a round, each the slots to read and the seconds between trace points for those
+to be traced; closing its end asks the worker to stop.
 The worker sends `("count", n)`, `("report", *Report)`, `("xid", *Xid)` and, as its last words, `("down", cause)`.
 """
 
@@ -14,6 +15,10 @@ from rigvitals.metrics.model import Metric
 Key = tuple[str, ...]  # a metric's name, then the values of its labels after `gpu` and `uuid`
 Readings = dict[Key, float]
 Process = tuple[int, int | None, int | None, float | None]  # pid, bytes, MIG instance, utilisation
+Point = tuple[float, float | None, float | None]  # time, the energy counter in joules, watts
+
+NO_DRIVER = "no NVIDIA driver: libnvidia-ml.so.1 was not found"
+STARTING = "waiting for the driver to start"
 
 # Why a GPU gave no readings.
 LOST = "lost"
@@ -48,6 +53,7 @@ class Report(NamedTuple):
     lacks: tuple[str, ...] = ()  # metrics that this card does not have
     watches_xids: bool = False
     processes: tuple[Process, ...] | None = None
+    trace: tuple[Point, ...] = ()  # since the previous report, if asked for
 
 
 class Xid(NamedTuple):

@@ -1,5 +1,6 @@
 """Keeps one worker process alive, and asks it for rounds."""
 
+import os
 import signal
 import socket
 import subprocess
@@ -11,7 +12,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from rigvitals.collectors.gpu import protocol
-from rigvitals.collectors.gpu.protocol import FORBIDDEN, Options, Report, Xid
+from rigvitals.collectors.gpu.protocol import FORBIDDEN, STARTING, Options, Report, Xid
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 30.0
 _STEADY_AFTER_S = 60.0  # a worker that worked for this long starts the retries afresh
@@ -35,6 +36,7 @@ class Round(NamedTuple):
 
 class Supervisor:
     def __init__(self, options: Options, interval_s: float, timeout_s: float) -> None:
+        self.traced: dict[int, float] = {}  # seconds between trace points, by slot; sent with each request
         self._options = options
         self._interval_s = interval_s
         self._first_timeout_s = self._timeout_s = timeout_s
@@ -68,7 +70,7 @@ class Supervisor:
             self._ending = [process for process in self._ending if process.poll() is None]
             released = self._released and not self.pids()
             reports, xids, self._reports, self._xids = self._reports, self._xids, [], []
-            failure = self._failure or ("" if self._latest else "waiting for the driver to start")
+            failure = self._failure or ("" if self._latest else STARTING)
             if self._released and not released:
                 failure = "cannot let go of the driver: the worker is stuck in it"
             return Round(self._count, reports, xids, failure, released, max(0, self._starts - 1))
@@ -77,7 +79,7 @@ class Supervisor:
         with self._changed:
             if released != self._released:
                 self._released = released
-                self._dismiss("waiting for the driver to start")
+                self._dismiss(STARTING)
                 self._changed.notify_all()
 
     def close(self) -> None:
@@ -87,6 +89,11 @@ class Supervisor:
             self._changed.notify_all()
         if self._thread:
             self._thread.join(_EXIT_WITHIN_S + 0.2)
+
+    def abandon(self) -> None:
+        """For a forked child, which has none of our threads and must neither end the worker nor keep it alive."""
+        if self._channel and (descriptor := self._channel.detach()) >= 0:
+            os.close(descriptor)
 
     def pids(self) -> list[int]:
         return [process.pid for process in (self._process, *self._ending) if process]
@@ -106,7 +113,7 @@ class Supervisor:
         asked = (self._latest.keys() & slots) - self._pending  # a GPU that is still busy is not waited for
         self._pending |= asked
         with suppress(OSError):
-            channel.send(protocol.frame(tuple(slots)), socket.MSG_DONTWAIT)
+            channel.send(protocol.frame((tuple(slots), self.traced)), socket.MSG_DONTWAIT)
         durations = sorted(report.duration_s for report in self._latest.values()) or [0]
         usual_s = durations[(len(durations) - 1) // 2]
         patience_s = min(self._interval_s / 2, max(0.2, 3 * usual_s))

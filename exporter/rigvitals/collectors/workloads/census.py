@@ -65,7 +65,7 @@ class Census:
             return None
         if self._uptime_s and stat.started_s > self._uptime_s - (self._uptime_at - seen_at) + 0.02:
             return None  # younger than the driver's list, so the pid has been reused
-        if self._foreign_pids and not self._has_gpu_open(pid):
+        if self._foreign_pids and not open_gpu_devices(self._proc, pid):
             return None
         place = parse_place(path)
         if place and place.kind == CONTAINER and place.uid in self._by_container:  # seen from a private namespace
@@ -94,19 +94,7 @@ class Census:
 
     @cached_property
     def _foreign_pids(self) -> bool:
-        """Whether this /proc is a container's, where the driver's pids may name quite other processes."""
-        with suppress(OSError):
-            contained = os.readlink(self._proc / "self/ns/pid") != _HOST_PID_NAMESPACE
-            return contained and read_line(self._proc / "2/comm") != "kthreadd"
-        return False
-
-    def _has_gpu_open(self, pid: int) -> bool:
-        with suppress(OSError):
-            for descriptor in os.listdir(folder := f"{self._proc}/{pid}/fd"):
-                with suppress(OSError):
-                    if os.readlink(f"{folder}/{descriptor}").startswith(("/dev/nvidia", "/dev/dxg")):
-                        return True
-        return False
+        return has_foreign_pids(self._proc)
 
     @cached_property
     def _members(self) -> dict[int, Owner]:
@@ -118,3 +106,19 @@ class Census:
                 if path and not workload.process:
                     members |= dict.fromkeys(self._tree.pids(path), (workload, container_id))
         return members
+
+
+def has_foreign_pids(proc: Path) -> bool:
+    """Whether this /proc is a container's, where the driver's pids may name quite other processes."""
+    with suppress(OSError):
+        return os.readlink(proc / "self/ns/pid") != _HOST_PID_NAMESPACE and read_line(proc / "2/comm") != "kthreadd"
+    return False
+
+
+def open_gpu_devices(proc: Path, pid: int) -> set[str]:
+    devices = set()
+    with suppress(OSError):
+        for descriptor in os.listdir(folder := f"{proc}/{pid}/fd"):
+            with suppress(OSError):
+                devices.add(os.readlink(f"{folder}/{descriptor}"))
+    return {device for device in devices if device.startswith(("/dev/nvidia", "/dev/dxg"))}

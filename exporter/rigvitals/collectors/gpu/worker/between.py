@@ -1,10 +1,11 @@
-"""What happens between rounds: the power peak and the busy time."""
+"""What happens between rounds: the power peak, the busy time and, on request, a trace of energy and power."""
 
 import struct
 import time
+from collections import deque
 
 from rigvitals.collectors.gpu import metrics as m
-from rigvitals.collectors.gpu.protocol import Readings, key
+from rigvitals.collectors.gpu.protocol import Point, Readings, key
 from rigvitals.collectors.gpu.worker import table
 from rigvitals.collectors.gpu.worker.gate import VALUE_FORMATS, Gate
 from rigvitals.collectors.gpu.worker.rows import read_rows
@@ -13,6 +14,7 @@ DRAIN_EVERY_S = 1.0  # the power buffer may hold as little as 2 s
 _POWER, _UTILIZATION = 0, 1  # nvmlSamplingType_t
 _LONGEST_SAMPLE_S = 1.0  # a longer gap between utilisation samples is idle time
 _UTILIZATION_EVERY_S = 5.0  # its buffer lasts longer
+_MOST_POINTS = 20_000
 _SAMPLES = [struct.Struct(f"Q{code}{8 - struct.calcsize(code)}x") for code in VALUE_FORMATS]  # nvmlSample_t
 
 
@@ -26,6 +28,7 @@ class Between:
         self._busy_s: float | None = None
         self._counted_until = self._drained = time.monotonic()
         self._buffer_is_live = False
+        self._trace: deque[Point] = deque(maxlen=_MOST_POINTS)
 
     @property
     def has_power_buffer(self) -> bool:
@@ -39,6 +42,16 @@ class Between:
         if fast:
             rows = (table.FAST_POWER, *(() if self._buffer_is_live else (table.FAST_UTILIZATION,)))
             self._show(read_rows(self._gate, rows))
+
+    def trace(self) -> None:
+        before = time.monotonic()
+        readings = read_rows(self._gate, (table.ENERGY, table.FAST_POWER))
+        self._trace.append(((before + time.monotonic()) / 2, readings.get(key(m.ENERGY)), readings.get(key(m.POWER))))
+
+    def take_trace(self) -> tuple[Point, ...]:
+        points = tuple(self._trace)
+        self._trace.clear()
+        return points
 
     def finish(self, readings: Readings) -> tuple[float | None, float | None]:
         """Busy seconds and peak watts since the last call."""

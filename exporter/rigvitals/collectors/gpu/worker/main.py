@@ -19,7 +19,7 @@ from rigvitals.collectors.gpu.worker.slot import Slot
 _CALLS_END_WITHIN_S = 1.1
 _SHUTDOWN_WITHIN_S = 0.3
 _CAUSES = {
-    "NVML_ERROR_LIBRARY_NOT_FOUND": "no NVIDIA driver: libnvidia-ml.so.1 was not found",
+    "NVML_ERROR_LIBRARY_NOT_FOUND": protocol.NO_DRIVER,
     "NVML_ERROR_DRIVER_NOT_LOADED": "the NVIDIA kernel driver is not loaded",
     "NVML_ERROR_LIB_RM_VERSION_MISMATCH": "driver/library version mismatch: reload the driver, or reboot",
     "NVML_ERROR_NO_PERMISSION": "no permission to open /dev/nvidiactl",
@@ -39,7 +39,9 @@ class Worker:
 
     def run(self) -> None:
         self._start(self._call_the_roll)
-        for slots in protocol.receive(self._channel):
+        for slots, traced in protocol.receive(self._channel):
+            for index, slot in enumerate(self._slots):
+                slot.trace_every_s = traced.get(index)
             self._wake(slots)
         stopping.set()
         self._wake(range(len(self._slots)))

@@ -15,6 +15,7 @@ from rigvitals.collectors.gpu.worker.gate import NO_PERMISSION, Gate, GpuLost, a
 class Slot:
     def __init__(self, index: int, driver: str, events: Events, options: Options) -> None:
         self.wanted = threading.Event()
+        self.trace_every_s: float | None = None
         self._index = index
         self._driver = driver
         self._events = events
@@ -36,11 +37,15 @@ class Slot:
     def _pause_s(self) -> float | None:
         if self._device is None:
             return None
+        if every_s := self.trace_every_s:
+            return every_s
         return DRAIN_EVERY_S if self._device.between.has_power_buffer else self._options.fast_sample_s
 
     def _sample(self) -> None:
         try:
-            if self._device:
+            if self._device and self.trace_every_s:
+                self._device.between.trace()
+            elif self._device:
                 self._device.between.sample(fast=not self._device.between.has_power_buffer)
         except GpuLost:
             self._forget()
@@ -70,6 +75,8 @@ class Slot:
         readings = device.read(self._options)
         busy_s, peak_watts = device.between.finish(readings)
         processes = device.processes() if readings else None
+        if self.trace_every_s:  # rounds may follow each other too closely to leave time for a point
+            device.between.trace()
         trouble, errors = gate.trouble or ("" if readings else FAILING), tuple(dict.fromkeys(gate.errors))
         gate.trouble, gate.errors = "", []
         return report._replace(
@@ -83,6 +90,7 @@ class Slot:
             lacks=device.lacks,
             watches_xids=device.watches_xids,
             processes=processes,
+            trace=device.between.take_trace(),
         )
 
     def _attach(self, gate: Gate, uuid: str) -> Device:

@@ -75,6 +75,7 @@ def _licensed(features: Any) -> float:
 
 
 # fmt: off
+ENERGY = row(key(m.ENERGY), COUNT._replace(per=1000), Field(83), Call("GetTotalEnergyConsumption"))
 LOAD = (
     row(key(m.UTILIZATION), PERCENT, Call("GetUtilizationRates", (), attrgetter("gpu"))),
     row(key(m.MEMORY_BUSY), PERCENT, Call("GetUtilizationRates", (), attrgetter("memory"))),
@@ -84,7 +85,7 @@ LOAD = (
     row(key(m.TEMPERATURE), CELSIUS, Call("GetTemperatureV", (0,)), Call("GetTemperature", (0,))),
     row(key(m.POWER), MILLIWATTS, Call("GetPowerUsage")),
     row(key(m.POWER_LIMIT), MILLIWATTS, Field(190), Call("GetEnforcedPowerLimit")),
-    row(key(m.ENERGY), COUNT._replace(per=1000), Field(83), Call("GetTotalEnergyConsumption")),
+    ENERGY,
     row(key(m.CLOCK, "sm"), MEGAHERTZ, Call("GetClockInfo", (1,))),
     row(key(m.PCIE_GENERATION), LINK, Call("GetCurrPcieLinkGeneration")),
     row(key(m.PCIE_WIDTH), LINK, Call("GetCurrPcieLinkWidth")),

@@ -1,0 +1,72 @@
+"""`rigvitals run -- CMD...`"""
+
+import argparse
+import os
+import resource
+import shutil
+import signal
+import sys
+from contextlib import suppress
+
+from rigvitals.cli.record import add_recording_arguments, require_linux
+from rigvitals.errors import InputError, printable, warn
+from rigvitals.recording.command import Command
+from rigvitals.recording.session import Session
+from rigvitals.recording.wording import as_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_recording_arguments(parser, required=False)
+    parser.add_argument("--perf", action="store_true", help="count cycles and cache misses for each thread")
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="-- CMD...")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    words = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if not words:
+        raise InputError("name a command, as in: rigvitals run -- python train.py")
+    require_linux()
+    if not shutil.which(words[0]):  # before the file is made, so that a second try can use its name
+        exists = os.sep in words[0] and os.path.exists(words[0])
+        return _cannot_run(words[0], "it is not executable" if exists else "not found", 126 if exists else 127)
+    command = Command(words)
+    session = None
+    try:
+        session = Session("command", arguments.hz, arguments.out, arguments.force, _warn, arguments.perf)
+        session.start(os.path.basename(words[0]))  # its arguments may hold secrets
+    except InputError:
+        raise
+    except Exception as error:
+        session = None
+        _warn(f"cannot measure ({error}); the command runs all the same")
+    try:
+        command.start()
+    except OSError as error:
+        if session:
+            session.stop(exit_status=126)
+        return _cannot_run(words[0], str(error.strerror), 126)
+    status, usage = command.wait(session.own_pids if session else list)
+    command.unblock()
+    if session:
+        with suppress(Exception):  # the command's status matters more than our verdict
+            _conclude(session, status, usage)
+    return status
+
+
+def _conclude(session: Session, status: int, usage: resource.struct_rusage) -> None:
+    facts = {"exit_status": status, "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 3)}
+    # The kernel knows the largest process's exact peak, which may lie between two samples. It starts from our size.
+    if usage.ru_maxrss > 2 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+        facts["peak_process_memory_bytes"] = usage.ru_maxrss * 1024
+    session.stop(status == 128 + signal.SIGKILL, **facts)
+    print(as_text(session.summary.result(), session.summary), file=sys.stderr)
+
+
+def _warn(message: str) -> None:
+    with suppress(OSError):
+        warn(message)
+
+
+def _cannot_run(name: str, cause: str, status: int) -> int:
+    print(f"rigvitals: cannot run {printable(name)}: {cause}", file=sys.stderr)
+    return status

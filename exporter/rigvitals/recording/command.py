@@ -1,0 +1,61 @@
+"""Running a command as if nothing stood between it and the shell."""
+
+import ctypes
+import os
+import resource
+import signal
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+
+from rigvitals.collectors.files import read_line
+
+_PASSED_ON = {
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+}
+_SET_CHILD_SUBREAPER = 36
+
+
+class Command:
+    """To be made before any thread starts: signals are blocked in all of them, and taken by `wait`."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self._words = words
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that its orphans stay in our tree
+
+    def start(self) -> None:
+        """Raises OSError."""
+        restored = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these, and a child would inherit that
+        self._pid = os.posix_spawnp(self._words[0], self._words, os.environ, setsigmask=self._mask, setsigdef=restored)
+
+    def wait(self, not_its_own: Callable[[], Collection[int]]) -> tuple[int, resource.struct_rusage]:
+        """The exit status as a shell gives it, and what the command used."""
+        while True:
+            received = signal.sigwaitinfo({*_PASSED_ON, signal.SIGCHLD})
+            if received.si_signo != signal.SIGCHLD:
+                # The terminal's Ctrl-C has reached the whole process group already.
+                from_terminal = received.si_pid == 0 and received.si_code > 0 and received.si_signo != signal.SIGHUP
+                if not from_terminal:
+                    with suppress(OSError):
+                        os.kill(self._pid, received.si_signo)
+                continue
+            pid, status, usage = os.wait4(self._pid, os.WNOHANG)
+            if pid:
+                code = os.waitstatus_to_exitcode(status)
+                return (code if code >= 0 else 128 - code), usage
+            children = map(int, (read_line(f"/proc/self/task/{os.getpid()}/children") or "").split())
+            for orphan in {received.si_pid, *children} - {self._pid, *not_its_own()}:
+                with suppress(ChildProcessError):
+                    os.waitpid(orphan, os.WNOHANG)
+
+    def unblock(self) -> None:
+        while signal.sigtimedwait(_PASSED_ON, 0):  # they were meant for the command
+            pass
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)

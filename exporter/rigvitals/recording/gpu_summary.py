@@ -1,0 +1,66 @@
+"""What a recording says of one GPU."""
+
+from collections import defaultdict
+
+from rigvitals.recording.curves import Curve
+from rigvitals.recording.rows import Row
+
+_PLOTTED = ("utilization_ratio", "memory_used_bytes", "power_watts", "temperature_celsius")
+_LONG_GAP_S, _LONG_GAP_STEPS = 60, 20  # a gap past both of these is a pause of the log, of which nothing is known
+
+
+class GpuSummary:
+    def __init__(self, first: Row) -> None:
+        self.curves: dict[str, Curve] = defaultdict(Curve)
+        self.used_by_job = self.shared = False
+        self.skipped_s = 0.0
+        self._about = {"index": first.get("gpu"), "uuid": first.get("uuid"), "name": first.get("name")}
+        self._last: dict[str, tuple[float, float]] = {}
+        self._areas: dict[str, list[float]] = {}  # under each curve, and the time that this covers
+        self._highest: dict[str, float] = {}
+        self._counted_joules: float | None = None
+        self._step_s = 0.0
+
+    def add(self, row: Row) -> None:
+        now = row["elapsed_seconds"]
+        self.used_by_job |= bool(row.get("own_processes"))
+        self.shared |= bool(row.get("own_processes") and row.get("other_processes"))
+        for name in ("memory_total_bytes", *_PLOTTED):
+            if name in row:
+                self._highest[name] = max(self._highest.get(name, row[name]), row[name])
+                self.curves[name].add(now, row[name])
+        for name in ("utilization_ratio", "power_watts"):
+            if name in row:
+                self._integrate(name, now, row[name])
+        if (joules := row.get("energy_joules")) is not None:
+            if "energy_joules" in self._last:
+                before = self._last["energy_joules"][1]
+                self._counted_joules = (self._counted_joules or 0) + (joules - before if joules >= before else joules)
+            self._last["energy_joules"] = (now, joules)
+
+    def _integrate(self, name: str, now: float, value: float) -> None:
+        then, before = self._last.get(name, (now, value))
+        self._last[name] = (now, value)
+        step_s = now - then
+        if self._step_s and step_s > max(_LONG_GAP_S, _LONG_GAP_STEPS * self._step_s):
+            self.skipped_s += step_s if name == "power_watts" else 0
+        elif step_s > 0:
+            self._step_s = step_s
+            area = self._areas.setdefault(name, [0, 0])
+            area[:] = area[0] + step_s * (before + value) / 2, area[1] + step_s
+
+    def result(self) -> Row:
+        means = {name: area / covered_s for name, (area, covered_s) in self._areas.items()}
+        from_power = self._areas["power_watts"][0] if "power_watts" in self._areas else None
+        counted = self._counted_joules is not None
+        return self._about | {
+            "utilization_ratio": means.get("utilization_ratio", self._highest.get("utilization_ratio")),
+            "peak_memory_bytes": self._highest.get("memory_used_bytes"),
+            "memory_total_bytes": self._highest.get("memory_total_bytes"),
+            "energy_joules": self._counted_joules if counted else from_power,
+            "energy_source": "counter" if counted else None if from_power is None else "power samples",
+            "mean_power_watts": means.get("power_watts"),
+            "peak_power_watts": self._highest.get("power_watts"),
+            "peak_temperature_celsius": self._highest.get("temperature_celsius"),
+            "shared": self.shared,
+        }

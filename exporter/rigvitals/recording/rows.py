@@ -1,0 +1,100 @@
+"""The recording format: JSON Lines of flat rows, only ever appended to. docs/recording.md describes each column."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+from rigvitals.analysis import gpu_rows
+from rigvitals.errors import InputError
+from rigvitals.recording.lines import LineError
+
+Row = dict[str, Any]
+
+FORMAT, VERSION = "rigvitals-recording", 1
+EVENTS = ("cycles", "instructions", "cache_misses")
+TEXTS = ("type", "format", "host", "scope", "command", "name", "uuid", "process")
+NUMBERS = (
+    *("elapsed_seconds", "version", "timestamp", "hz"),
+    *("cpu_seconds", "cpu_limit_cores", "cpu_periods", "cpu_throttled_periods", "memory_bytes", "memory_limit_bytes"),
+    *("read_bytes", "write_bytes", "major_faults", "processes", "blocked", "pid", "process_memory_bytes"),
+    *("gpu", "own_processes", "other_processes", *gpu_rows.COLUMNS),
+    *("thread", *EVENTS, "exit_status", "oom_kills", "peak_process_memory_bytes"),
+)
+_IS_TEXT = dict.fromkeys(TEXTS, True) | dict.fromkeys(NUMBERS, False)
+
+
+def header(**facts: object) -> Row:
+    """It names every column, so that a reader that guesses the schema from the first rows knows them all."""
+    empty = dict.fromkeys(TEXTS) | dict.fromkeys(NUMBERS)
+    return empty | {"type": "header", "format": FORMAT, "version": VERSION, "elapsed_seconds": 0.0} | facts
+
+
+class Writer:
+    """Each call reaches the kernel at once, so the rows outlast the recorder. A failure is reported once."""
+
+    def __init__(self, path: str, overwrite: bool, report: Callable[[str], None]) -> None:
+        self.failed = False
+        self._path = path
+        self._report = report
+        try:
+            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (os.O_TRUNC if overwrite else os.O_EXCL)
+            self._descriptor = os.open(path, flags, 0o666)
+        except FileExistsError:
+            raise InputError(f"{path} exists; choose another name, or ask to overwrite it") from None
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}; choose a place that can be written") from None
+
+    def write(self, rows: list[Row]) -> None:
+        data = "".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows).encode()
+        try:
+            while data and not self.failed:
+                data = data[os.write(self._descriptor, data) :]
+        except OSError as error:
+            self._fail(error)
+
+    def close(self) -> None:
+        try:
+            os.close(self._descriptor)
+        except OSError as error:  # NFS tells of a full disk only now
+            self._fail(error)
+
+    def _fail(self, error: OSError) -> None:
+        if not self.failed:
+            self.failed = True
+            self._report(f"{self._path}: {error.strerror}; the recording ends here, and what was written is good")
+
+
+def parse_rows(lines: Iterator[tuple[int, str]], warn: Callable[[int, str], None]) -> Iterator[Row]:
+    """The header first. Columns and types of row that this release does not know are passed over."""
+    number, line = next(lines, (1, ""))
+    first = _parse(line)
+    if first is None or first.get("format") != FORMAT:
+        raise LineError(number, "this is not the first line of a rigvitals recording")
+    if first.get("version") != VERSION:
+        raise LineError(number, f"the format's version is {first.get('version')}, not {VERSION}; upgrade rigvitals")
+    for number, line in chain([(number, line)], lines):  # noqa: B020
+        if (row := _parse(line)) is None:
+            if line.endswith("\n") and next(lines, None):
+                raise LineError(number, "the line is damaged; delete it to read the rest")
+            warn(number, "the last line is cut off, and is left out")
+        elif row["type"] == "header" and row != first:
+            raise LineError(number, "another recording begins here; keep each in a file of its own")
+        else:
+            yield row
+
+
+def _parse(line: str) -> Row | None:
+    try:
+        row = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(row, Mapping):
+        return None
+    known = {name: value for name, value in row.items() if value is not None and name in _IS_TEXT}
+    for name, value in known.items():
+        if not (isinstance(value, str) if _IS_TEXT[name] else isinstance(value, int | float) and abs(value) < 1e30):
+            return None
+    return known if "type" in known and math.isfinite(known.get("elapsed_seconds", math.nan)) else None

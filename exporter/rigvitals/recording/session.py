@@ -1,0 +1,98 @@
+"""One recording in progress: a thread that samples on a grid, and hands each row to the file and the summary."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from typing import Literal
+
+from rigvitals.metrics.encoding import as_utf8
+from rigvitals.recording.gpus import Gpus
+from rigvitals.recording.rows import Row, Writer, header
+from rigvitals.recording.subjects import Job, Machine
+from rigvitals.recording.summary import Summary
+from rigvitals.recording.threads import Threads
+
+Scope = Literal["command", "process", "machine"]  # our descendants; those and ourselves; everything
+LOWEST_HZ, HIGHEST_HZ = 0.01, 100
+
+
+class Session:
+    """Only making it can fail, for a file that cannot be written. Any later trouble is passed to `warn`, once."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        hz: float,
+        path: str | None,
+        overwrite: bool,
+        warn: Callable[[str], None],
+        perf: bool = False,
+    ) -> None:
+        self._scope, self._hz, self._warn = scope, hz, warn
+        self._warned: set[str] = set()
+        self.writer = Writer(path, overwrite, self._report) if path else None
+        self.summary = Summary()
+        self._stopping = threading.Event()
+        self._emitting = threading.Lock()
+        self._thread = threading.Thread(target=self._follow, name="rigvitals-recorder", daemon=True)
+        self._gpus = Gpus(self._report)
+        self._threads = Threads(self._report) if perf else None
+        self._subject = Machine() if scope == "machine" else Job(os.getpid(), scope == "process", self._gpus.pids)
+        self._origin = time.monotonic()
+
+    def start(self, command: str = "") -> None:
+        self._origin = time.monotonic()
+        facts = {"scope": self._scope, "hz": self._hz, "command": as_utf8(command) or None}
+        self._emit([header(timestamp=round(time.time(), 3), host=as_utf8(os.uname().nodename), **facts)])
+        self._thread.start()
+
+    def mark(self, name: str) -> None:
+        self._emit([{"type": "mark", "name": as_utf8(name[:200])}])
+
+    def own_pids(self) -> list[int]:
+        """The recorder's own children."""
+        return self._gpus.pids()
+
+    def stop(self, was_killed: bool = False, **facts: float) -> None:
+        end: Row = {"type": "end", "elapsed_seconds": self._elapsed_s()} | facts
+        self._stopping.set()
+        self._thread.join(5)  # it may be stuck, on a dead disk or in another process's memory map
+        if not self._thread.is_alive():
+            self._emit([end | {"oom_kills": self._subject.oom_kills(was_killed)}])
+            if self.writer:
+                self.writer.close()
+        self._gpus.close()
+
+    def _follow(self) -> None:
+        while True:
+            last = self._stopping.is_set()
+            try:
+                self._emit(self._sample(last))
+            except Exception as error:
+                self._report(f"a sample failed: {error!r}")
+            if last:
+                return
+            self._stopping.wait((1 - (time.monotonic() - self._origin) * self._hz % 1) / self._hz)
+
+    def _sample(self, last: bool) -> list[Row]:
+        sample: Row = {"type": "sample", "elapsed_seconds": self._elapsed_s()} | self._subject.sample()
+        members = self._subject.tree.members.keys() if isinstance(self._subject, Job) else None
+        threads, totals = self._threads.update(() if last else members or ()) if self._threads else ([], {})
+        return [*self._gpus.rows(members, self._origin, everywhere=last), *threads, sample | totals]
+
+    def _elapsed_s(self) -> float:
+        return round(time.monotonic() - self._origin, 3)
+
+    def _emit(self, rows: list[Row]) -> None:
+        with self._emitting:
+            for row in rows:
+                row.setdefault("elapsed_seconds", self._elapsed_s())
+                self.summary.add({name: value for name, value in row.items() if value is not None})
+            if self.writer:
+                self.writer.write(rows)
+
+    def _report(self, message: str) -> None:
+        if message not in self._warned and len(self._warned) < 20:
+            self._warned.add(message)
+            self._warn(message)

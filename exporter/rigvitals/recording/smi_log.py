@@ -1,0 +1,172 @@
+"""The CSV logs of `nvidia-smi --query-gpu`, as the rows of a recording."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice, pairwise
+from typing import NamedTuple
+
+from rigvitals.recording import rows
+from rigvitals.recording.lines import DELIMITERS, MAX_TITLE_LINES, LineError, quote, split
+from rigvitals.recording.numbers import is_missing, readings
+from rigvitals.recording.timestamps import TimeReader
+
+Lines = Iterator[tuple[int, str]]
+Warn = Callable[[int, str], None]
+
+# Our column, its unit in the log, and the highest possible value there. Of two for one column, the first stands.
+NUMBERS = {
+    "power.draw": ("power_watts", 1, 1e4),
+    "power.draw.average": ("power_watts", 1, 1e4),
+    "power.draw.instant": ("power_watts", 1, 1e4),
+    "power.limit": ("power_limit_watts", 1, 1e4),
+    "utilization.gpu": ("utilization_ratio", 0.01, 100),
+    "utilization.memory": ("memory_bandwidth_ratio", 0.01, 100),
+    "memory.used": ("memory_used_bytes", 2**20, 2**26),
+    "memory.total": ("memory_total_bytes", 2**20, 2**26),
+    "temperature.gpu": ("temperature_celsius", 1, 200),
+}
+_IDENTITIES = ("uuid", "gpu_uuid", "index", "pci.bus_id", "gpu_bus_id", "serial")
+_THROTTLED = re.compile(r"clocks_(event|throttle)_reasons\.(hw_\w*slowdown|sw_thermal_slowdown)")
+_UNIT = re.compile(r"\s*(%|W|MiB|°?C)$")
+_PLAIN = re.compile(r"\d{1,9}(\.\d{1,2})?", re.ASCII)
+_LOOK_AHEAD_ROWS = 400
+
+
+class _Layout(NamedTuple):
+    delimiter: str
+    names: list[str]
+
+
+def parse_log(lines: Lines, columns: Sequence[str] | None, warn: Warn) -> Iterator[rows.Row]:
+    layout, lines = _find_layout(lines, columns)
+    records = _records(lines, layout, warn)
+    ahead = list(islice(records, _LOOK_AHEAD_ROWS))
+    if not ahead:
+        raise LineError(1, "the log has no rows under its header")
+    identity = next((name for name in _IDENTITIES if not is_missing(ahead[0][2].get(name, ""))), None)
+    turns = 1 if identity else _gpus_by_rhythm(ahead, warn)
+    yield {"type": "header", "scope": "log", "elapsed_seconds": 0.0}
+    indices: dict[object, int] = {}
+    last: dict[object, float] = {}
+    repeats = 0
+    for position, (number, time_s, cells) in enumerate(chain(ahead, records)):
+        gpu = cells[identity] if identity else position % turns
+        if gpu not in indices:
+            if len(indices) >= 256:
+                raise LineError(number, f"more than 256 GPUs by {identity}; is that column right?")
+            indices[gpu] = int(index) if (index := cells.get("index", "")).isdecimal() else len(indices)
+        repeats += time_s == last.get(gpu)
+        if repeats > 10 + position / 5:
+            raise LineError(
+                number,
+                "many rows share a time, as when a spreadsheet has cut off the seconds or their fractions; use the log as nvidia-smi wrote it",
+            )
+        if time_s < last.get(gpu, time_s) - 0.5:
+            raise LineError(
+                number, "time goes back; sort the rows by time, or split the log where the clock was changed"
+            )
+        last[gpu] = time_s
+        about = {"uuid": cells.get("uuid", cells.get("gpu_uuid")), "name": cells.get("name", cells.get("gpu_name"))}
+        row = {"type": "gpu", "elapsed_seconds": time_s - ahead[0][1], "gpu": indices[gpu]}
+        yield (
+            row
+            | {name: text for name, text in about.items() if text and not is_missing(text)}
+            | _values(number, cells, warn)
+        )
+
+
+def _names(cells: Sequence[str]) -> list[str]:
+    return [cell.partition("[")[0].strip().lower() for cell in cells]
+
+
+def _find_layout(lines: Lines, columns: Sequence[str] | None) -> tuple[_Layout, Lines]:
+    for number, line in islice(lines, MAX_TITLE_LINES):
+        delimiter = max(reversed(DELIMITERS), key=lambda d: (d != "," and d in line, len(split(line, d))))
+        cells = split(line, delimiter)
+        if len(cells) == 1 and "," in cells[0]:  # a spreadsheet took each line for one cell
+            delimiter, cells = ",", split(cells[0], ",")
+        names = _names(cells)
+        is_header = not NUMBERS.keys().isdisjoint(names)
+        is_row = len(cells) > 1 and any(":" in cell and TimeReader(True).seconds(cell) is not None for cell in cells)
+        if is_header or (is_row and columns):
+            names = _names(columns) if columns else names
+            if "timestamp" not in names:
+                raise LineError(number, "there is no timestamp column; add timestamp to --query-gpu")
+            if NUMBERS.keys().isdisjoint(names):
+                raise LineError(number, f"none of the columns is one of {', '.join(NUMBERS)}")
+            return _Layout(delimiter, names), lines if is_header else chain([(number, line)], lines)
+        if is_row and len(cells) > 2:
+            raise LineError(
+                number,
+                f"the log has no header; name its {len(cells)} columns, as in --columns timestamp,utilization.gpu,power.draw",
+            )
+    raise LineError(1, "this is neither a rigvitals recording nor a CSV log of nvidia-smi --query-gpu with a header")
+
+
+def _records(lines: Lines, layout: _Layout, warn: Warn) -> Iterator[tuple[int, float, dict[str, str]]]:
+    times, width = TimeReader(), len(layout.names)
+    for number, line in lines:
+        cells = split(line, layout.delimiter)
+        cells = split(cells[0], ",") if len(cells) == 1 else cells
+        if not any(cells) or "timestamp" in _names(cells):
+            continue
+        if not line.endswith("\n") and len(cells) < width:
+            warn(number, "the last line is cut off, and is left out")
+            continue
+        if len(cells) == 1:  # such as "Unable to determine the device handle"
+            warn(number, f"{quote(line)} is not a row; such lines are left out")
+            continue
+        if len(cells) < width or any(cells[width:]):
+            raise LineError(number, f"{len(cells)} cells under {width} columns; correct the row or the columns' names")
+        record = dict(zip(layout.names, cells, strict=False))
+        stamp = record["timestamp"]
+        if (time_s := times.seconds(stamp)) is None or (":" not in stamp and not 1e8 < time_s < 1e10):
+            raise LineError(
+                number,
+                f"{quote(stamp)} is not a full, unambiguous date and time; a spreadsheet may have changed it: write it like 2026/04/25 16:06:06.780",
+            )
+        yield number, time_s, record
+
+
+def _gpus_by_rhythm(records: Sequence[tuple[int, float, dict[str, str]]], warn: Warn) -> int:
+    """With no column that tells them apart, several GPUs show as bursts of rows with a pause after each."""
+    gaps = [b[1] - a[1] for a, b in pairwise(records)]
+    if all(record[1] % 1 == 0 for record in records):
+        return 1
+    for count in range(2, 17):
+        pauses, within = gaps[count - 1 :: count], [gap for i, gap in enumerate(gaps) if i % count != count - 1]
+        if len(pauses) >= 2 and min(pauses) > 4 * max(within):
+            warn(
+                records[0][0],
+                f"the rows come in bursts of {count}, and are taken as {count} GPUs in turn; add index to --query-gpu",
+            )
+            return count
+    return 1
+
+
+def _values(number: int, cells: dict[str, str], warn: Warn) -> dict[str, float]:
+    values: dict[str, float] = {}
+    for name, (column, unit, highest) in NUMBERS.items():
+        cell = _UNIT.sub("", cells.get(name, ""))
+        if column in values or is_missing(cell) or cell.startswith("[") or cell == "ERR!":
+            continue
+        found = {".": cell} if _PLAIN.fullmatch(cell) else readings(cell)
+        if not found:
+            raise LineError(number, f"{name}: {quote(cells[name])} is not a number; correct it, or the columns' names")
+        # nvidia-smi prints at most two decimals, so a mark before three digits groups thousands.
+        value = (
+            min(map(float, found.values()), key=lambda v: (round(v, 2) != v or v < 1000, abs(v)))
+            if len(found) > 1
+            else float(*found.values())
+        )
+        if name.startswith("utilization") and value % 1 and value < 1 and "%" not in cells[name]:
+            raise LineError(
+                number,
+                f"{name}: {quote(cell)} is a fraction, as a spreadsheet makes of a percentage; write it from 0 to 100",
+            )
+        if 0 <= value <= highest:
+            values[column] = value * unit
+        else:
+            warn(number, f"{name}: impossible values are left out")
+    flags = [cell == "Active" for name, cell in cells.items() if _THROTTLED.fullmatch(name) and "Active" in cell]
+    return values | ({"throttled": int(any(flags))} if flags else {})

@@ -1,0 +1,157 @@
+"""A recording's figures, worked out a row at a time in constant memory."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Sequence
+
+from rigvitals.analysis.bottlenecks import ADVICE
+from rigvitals.recording.curves import Curve
+from rigvitals.recording.gpu_summary import GpuSummary
+from rigvitals.recording.rows import EVENTS, Row
+from rigvitals.recording.verdicts import STRETCH_S, Verdicts
+
+_MOST_GPUS, _MOST_PHASES, _MOST_THREADS = 256, 100, 20
+
+
+class Summary:
+    def __init__(self) -> None:
+        self.header: Row = {}
+        self.curves: dict[str, Curve] = defaultdict(Curve)
+        self.elapsed_s = 0.0
+        self._gpus: dict[object, GpuSummary] = {}
+        self._verdicts = Verdicts()
+        self._last: Row = {}  # of the samples
+        self._last_living: Row = {}
+        self._peak: Row = {}
+        self._end: Row = {}
+        self._phase: Row | None = None
+        self._phases: dict[str, Row] = {}
+        self._threads: list[Row] = []
+        self._handlers = {"header": self.header.update, "end": self._end.update, "sample": self._sample}
+        self._handlers |= {"gpu": self._gpu, "mark": self._mark, "thread": self._thread}
+
+    def add(self, row: Row) -> None:
+        now = row["elapsed_seconds"]
+        if now > self.elapsed_s:
+            if self._phase is not None:
+                self._phase["duration_seconds"] += now - self.elapsed_s
+            self.elapsed_s = now
+        if handler := self._handlers.get(row["type"]):
+            handler(row)
+        # A log of GPUs alone has no samples to end its stretches.
+        if now >= self._verdicts.began_s + STRETCH_S and (row["type"] == "sample" or not self._last):
+            self._verdicts.end_stretch(now, self.gpus())
+
+    def gpus(self) -> dict[object, GpuSummary]:
+        """Once the job has been seen on some GPUs, those that it was only allowed to use do not count."""
+        return {identity: gpu for identity, gpu in self._gpus.items() if gpu.used_by_job} or self._gpus
+
+    def _sample(self, row: Row) -> None:
+        now, before = row["elapsed_seconds"], self._last
+        if "cpu_seconds" in row and "cpu_seconds" in before and (step_s := now - before["elapsed_seconds"]) > 0.005:
+            self.curves["cores"].add(now, (row["cpu_seconds"] - before["cpu_seconds"]) / step_s)
+        self._last = row
+        self._verdicts.see_sample(row)
+        if (used := row.get("memory_bytes")) is not None:
+            self._last_living = row
+            self.curves["memory_bytes"].add(now, used)
+            if used > self._peak.get("memory_bytes", -1):
+                self._peak = row | {"phase": self._phase and self._phase["name"]}
+            if self._phase is not None:
+                self._phase["peak_memory_bytes"] = max(self._phase["peak_memory_bytes"] or 0, used)
+
+    def _gpu(self, row: Row) -> None:
+        identity = row.get("uuid", row.get("gpu"))
+        if identity not in self._gpus and len(self._gpus) < _MOST_GPUS:
+            self._gpus[identity] = GpuSummary(row)
+        if identity in self._gpus:
+            self._gpus[identity].add(row)
+            self._verdicts.see_gpu(identity, row)
+
+    def _mark(self, row: Row) -> None:
+        name = row.get("name", "")
+        if name not in self._phases and len(self._phases) >= _MOST_PHASES:
+            name = "(others)"
+        self._phase = self._phases.setdefault(name, {"name": name, "duration_seconds": 0, "peak_memory_bytes": None})
+
+    def _thread(self, row: Row) -> None:
+        thread = {name: row.get(name) for name in ("pid", "thread", "name", *EVENTS)}
+        self._threads = heapq.nlargest(_MOST_THREADS, [*self._threads, thread], key=lambda t: t["cycles"] or 0)
+
+    def result(self) -> Row:
+        """As `report --json` gives it. What was not measured is None."""
+        self._verdicts.end_stretch(self.elapsed_s, self.gpus())
+        end, peak = self._end, self._peak
+        duration_s = end.get("elapsed_seconds", self.elapsed_s)
+        cpu_s = max((row["cpu_seconds"] for row in (self._last, end) if "cpu_seconds" in row), default=None)
+        peaks = [value for value in (peak.get("memory_bytes"), end.get("peak_process_memory_bytes")) if value]
+        figures = {
+            **{name: self.header.get(name) for name in ("host", "command", "timestamp")},
+            "duration_seconds": duration_s,
+            "complete": bool(end) or self.header.get("scope") == "log",
+            "exit_status": end.get("exit_status"),
+            "oom_kills": end.get("oom_kills"),
+            "killed_for_memory": bool(end.get("oom_kills") and end.get("exit_status")),
+            "peak_memory_bytes": max(peaks, default=None),
+            "peak_memory_at_seconds": peak.get("elapsed_seconds"),
+            "peak_memory_phase": peak.get("phase"),
+            "peak_memory_process": {
+                "pid": peak["pid"],
+                "name": peak.get("process", ""),
+                "memory_bytes": peak.get("process_memory_bytes"),
+            }
+            if "pid" in peak
+            else None,
+            "last_memory_bytes": self._last_living.get("memory_bytes"),
+            "memory_limit_bytes": (peak or self._last).get("memory_limit_bytes"),
+            "cpu_seconds": cpu_s,
+            "cpu_cores": cpu_s / duration_s if cpu_s is not None and duration_s > 0 else None,
+            **{name: self._last.get(name) for name in ("cpu_limit_cores", "read_bytes", "write_bytes")},
+            **self._verdicts.result(),
+            "gpus": [{"host": self.header.get("host")} | gpu.result() for gpu in self.gpus().values()],
+            "phases": list(self._phases.values()),
+            "threads": self._threads,
+        }
+        return figures | (_OUT_OF_MEMORY if figures["killed_for_memory"] else {})
+
+
+_OUT_OF_MEMORY = {
+    "bottleneck": "memory_capacity",
+    "evidence": "the kernel killed it for memory",
+    "advice": ADVICE["memory_capacity"],
+}
+
+
+def merge(parts: Sequence[Row]) -> Row:
+    """The ranks of one job. Memory is that of the rank with the most; a GPU that several saw counts once."""
+    if len(parts) == 1:
+        return parts[0]
+
+    def total(name: str) -> float | None:
+        values = [part[name] for part in parts if part[name] is not None]
+        return sum(values) if values else None
+
+    seconds: dict[str, float] = defaultdict(float)
+    for part in parts:
+        for bound, share in part["bottleneck_shares"].items():
+            seconds[bound] += share * part["duration_seconds"]
+    shares = {b: s / sum(seconds.values()) for b, s in sorted(seconds.items(), key=lambda item: -item[1]) if s}
+    telling = max(parts, key=lambda part: (part["killed_for_memory"], shares.get(part["bottleneck"], 0)))
+    gpus: dict[object, Row] = {}
+    for number, gpu in sorted(
+        ((n, g) for n, p in enumerate(parts) for g in p["gpus"]), key=lambda item: item[1]["energy_joules"] or 0
+    ):
+        gpus[gpu["uuid"] or (number, gpu["index"])] = gpu
+    starts = [part["timestamp"] or 0 for part in parts]
+    ends = [start + part["duration_seconds"] for start, part in zip(starts, parts, strict=True)]
+    return max(parts, key=lambda part: (part["killed_for_memory"], part["peak_memory_bytes"] or 0)) | {
+        **{name: total(name) for name in ("cpu_seconds", "cpu_cores", "cpu_limit_cores", "read_bytes", "write_bytes")},
+        **{name: telling[name] for name in ("bottleneck", "evidence", "advice")},
+        "timestamp": min(starts) or None,
+        "duration_seconds": max(ends) - min(starts) if all(starts) else max(part["duration_seconds"] for part in parts),
+        "complete": all(part["complete"] for part in parts),
+        "exit_status": max((part["exit_status"] for part in parts if part["exit_status"] is not None), default=None),
+        "bottleneck_shares": shares,
+        "gpus": sorted(gpus.values(), key=lambda gpu: (gpu["host"] or "", gpu["index"] or 0)),
+        "parts": list(parts),
+    }

@@ -1,0 +1,88 @@
+"""The bottleneck of a whole recording: the daemon's rules on each stretch, and the verdict that held longest."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+from rigvitals.analysis.bottlenecks import ADVICE, classify
+from rigvitals.analysis.evidence import combined, counter_evidence
+from rigvitals.analysis.gpu_rows import gpu_evidence
+from rigvitals.recording.rows import EVENTS, Row
+
+STRETCH_S = 2.0
+
+
+class _Means:
+    def __init__(self) -> None:
+        self._sums: dict[str, list[float]] = {}
+
+    def add(self, values: Mapping[str, float], weight: float = 1) -> None:
+        for name, value in values.items():
+            sums = self._sums.setdefault(name, [0, 0])
+            sums[:] = sums[0] + weight * value, sums[1] + weight
+
+    def result(self) -> dict[str, float]:
+        return {name: total / weight for name, (total, weight) in self._sums.items()}
+
+
+class Verdicts:
+    def __init__(self) -> None:
+        self.began_s = 0.0
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._evidence: dict[tuple[str, bool], _Means] = defaultdict(_Means)
+        self._words: dict[str, tuple[bool, str]] = {}
+        self._first: Row | None = None
+        self._last: Row | None = None
+        self._blocked = _Means()
+        self._gpus: dict[object, _Means] = defaultdict(_Means)
+
+    def see_sample(self, row: Row) -> None:
+        self._first, self._last = self._first or row, row
+        if "blocked" in row:
+            self._blocked.add({"io_waiting": row["blocked"]})
+
+    def see_gpu(self, identity: object, row: Row) -> None:
+        self._gpus[identity].add(gpu_evidence(row))
+
+    def end_stretch(self, now: float, gpus: Collection[object]) -> None:
+        """`gpus` has the identities of the job's own."""
+        own = [means.result() for identity, means in self._gpus.items() if identity in gpus]
+        evidence = self._host_evidence() | combined(own)
+        if evidence and (length_s := min(now - self.began_s, 30 * STRETCH_S)) > 0:
+            bound, words = classify(evidence, bool(gpus))
+            self._seconds[bound] += length_s
+            self._evidence[bound, bool(gpus)].add(evidence, length_s)
+            self._words[bound] = (bool(gpus), words)
+        self.began_s, self._first = now, self._last
+        self._blocked, self._gpus = _Means(), defaultdict(_Means)
+
+    def result(self) -> Row:
+        total_s = sum(self._seconds.values())
+        shares = {b: s / total_s for b, s in sorted(self._seconds.items(), key=lambda item: -item[1])}
+        bound, words = next(iter(shares), "unknown"), "it was too short to tell"
+        if shares:
+            has_gpu, words = self._words[bound]
+            overall = classify(self._evidence[bound, has_gpu].result(), has_gpu)
+            words = overall.evidence if overall.bound == bound else words
+        return {"bottleneck": bound, "evidence": words, "advice": ADVICE[bound], "bottleneck_shares": shares}
+
+    def _host_evidence(self) -> dict[str, float]:
+        first, last = self._first or {}, self._last or {}
+        if (length_s := last.get("elapsed_seconds", 0) - first.get("elapsed_seconds", 0)) < 0.25:
+            return {}
+
+        def rate(name: str) -> float | None:
+            return max(0, last[name] - first[name]) / length_s if name in first and name in last else None
+
+        def share(part: float | None, whole: float | None) -> float | None:
+            return part / whole if part is not None and whole else None
+
+        evidence = {
+            "cores": rate("cpu_seconds"),
+            "cpu_limit_share": share(rate("cpu_seconds"), last.get("cpu_limit_cores")),
+            "cpu_throttled": share(rate("cpu_throttled_periods"), rate("cpu_periods")),
+            "io_bytes_per_s": (rate("read_bytes") or 0) + (rate("write_bytes") or 0),
+            "major_faults_per_s": rate("major_faults"),
+            "memory_limit_share": share(last.get("memory_bytes"), last.get("memory_limit_bytes")),
+        }
+        known = {name: value for name, value in evidence.items() if value is not None}
+        return known | self._blocked.result() | counter_evidence(*map(rate, EVENTS))

@@ -1,0 +1,145 @@
+"""A summary in words, for the terminal, and as a page with plots."""
+
+import signal
+from collections.abc import Iterator, Sequence
+
+from rigvitals import units
+from rigvitals.errors import printable
+from rigvitals.recording.curves import Curve
+from rigvitals.recording.rows import Row
+from rigvitals.recording.summary import Summary
+
+_CLIMB_STEPS = 6
+
+
+def verdict(result: Row, summary: Summary | None) -> list[tuple[str, str]]:
+    """Topics and sentences. `summary` supplies the climb of a job that ran out of memory."""
+    lines = [("time", _time(result))]
+    if result["peak_memory_bytes"] is not None:
+        lines.append(("memory", _memory(result)))
+    last, limit = result["last_memory_bytes"], result["memory_limit_bytes"]
+    suspect = not result["complete"] and last and limit and last > 0.8 * limit
+    if result["killed_for_memory"] or suspect:
+        said = (
+            "killed for memory (OOM)"
+            if result["killed_for_memory"]
+            else "probably killed for memory, with the recorder"
+        )
+        lines += [("killed", said), *(("climb", step) for step in _climb(summary, limit))]
+    elif result["oom_kills"]:
+        lines.append(("note", f"{result['oom_kills']:.0f} processes in its cgroup were killed for memory meanwhile"))
+    if result["cpu_cores"] is not None:
+        available = f" of {result['cpu_limit_cores']:g}" if result["cpu_limit_cores"] else ""
+        lines.append(
+            (
+                "cpu",
+                f"{result['cpu_cores']:.2f} cores{available} on average, {units.span(result['cpu_seconds'])} in all",
+            )
+        )
+    lines += [(f"gpu {gpu['index'] or 0:.0f}", _gpu(gpu, "parts" in result)) for gpu in result["gpus"]]
+    lines += [
+        ("phase", f"{p['name']}: {units.span(p['duration_seconds'])}, peak {units.size(p['peak_memory_bytes'])}")
+        for p in result["phases"][:12]
+    ]
+    lines += [("thread", _thread(thread)) for thread in result["threads"][:5] if thread["cycles"]]
+    lines += [
+        ("part", f"{p['host']}: {_time(p)}, peak {units.size(p['peak_memory_bytes'])}, {p['bottleneck']}")
+        for p in result.get("parts", ())
+    ]
+    share = result["bottleneck_shares"].get(result["bottleneck"], 1)
+    lasting = f" ({units.percent(share)} of the time)" if share < 0.95 and not result["killed_for_memory"] else ""
+    return [*lines, ("bottleneck", f"{result['bottleneck']}{lasting}: {result['evidence']}"), ("try", result["advice"])]
+
+
+def as_text(result: Row, summary: Summary | None) -> str:
+    lines = [f"  {topic:<11}{printable(words)}" for topic, words in verdict(result, summary)]
+    return "\n".join([f"rigvitals: {printable(title(result))}", *lines])
+
+
+def title(result: Row) -> str:
+    return " on ".join(filter(None, (result["command"], result["host"]))) or "GPU log"
+
+
+def _time(result: Row) -> str:
+    status, ending = result["exit_status"], ""
+    if not result["complete"]:
+        ending = ", and then the recording breaks off"
+    elif status is not None:
+        cause = signal.strsignal(int(status) - 128) if 128 < status < 160 else None
+        ending = f", exit status {status:.0f}" + (f" ({cause})" if cause else "")
+    return units.span(result["duration_seconds"]) + ending
+
+
+def _memory(result: Row) -> str:
+    peak, limit, process = result["peak_memory_bytes"], result["memory_limit_bytes"], result["peak_memory_process"]
+    words = f"peak {units.size(peak)}" + (f" of {units.size(limit)} ({units.percent(peak / limit)})" if limit else "")
+    words += (
+        f" at {units.span(result['peak_memory_at_seconds'])}" if result["peak_memory_at_seconds"] is not None else ""
+    )
+    words += f" in {result['peak_memory_phase']}" if result["peak_memory_phase"] else ""
+    return words + (f", most of all in {process['name']} (pid {process['pid']:.0f})" if process else "")
+
+
+def _gpu(gpu: Row, with_host: bool) -> str:
+    words = [f"{units.percent(gpu['utilization_ratio'])} busy"] if gpu["utilization_ratio"] is not None else []
+    if gpu["peak_memory_bytes"] is not None:
+        whole = f" of {units.size(gpu['memory_total_bytes'])}" if gpu["memory_total_bytes"] else ""
+        words.append(f"peak {units.size(gpu['peak_memory_bytes'])}{whole}")
+    if gpu["energy_joules"] is not None:
+        words.append(f"{units.energy(gpu['energy_joules'])} at {units.amount(gpu['mean_power_watts'], 'W')}")
+    about = [gpu["name"], with_host and gpu["host"], gpu["shared"] and "shared: the figures are the whole card's"]
+    return (", ".join(words) or "no readings") + (f" ({'; '.join(filter(None, about))})" if any(about) else "")
+
+
+def _thread(thread: Row) -> str:
+    misses = "" if thread["cache_misses"] is None else f", {thread['cache_misses']:.3g} cache misses"
+    return f"{thread['name']} ({thread['thread']}): {thread['cycles']:.3g} cycles{misses}"
+
+
+def _climb(summary: Summary | None, limit: float | None) -> Iterator[str]:
+    points = list(summary.curves["memory_bytes"].points(highest=True).items()) if summary else []
+    if not points:
+        return
+    top = max(range(len(points)), key=lambda index: points[index][1])
+    for index in sorted({round(top * step / (_CLIMB_STEPS - 1)) for step in range(_CLIMB_STEPS)}):
+        time_s, used = points[index]
+        filled = max(0, min(30, round(30 * used / (limit or points[top][1] or 1))))
+        yield f"{units.span(time_s):>8} |{'#' * filled:<30}| {units.size(used)}"
+
+
+def as_page(result: Row, summaries: Sequence[Summary]) -> str:
+    from rigvitals.ui.page import Line, Plot, Table, Text, page
+
+    def plot(caption: str, unit: str, scale: float, curves: dict[str, Curve], highest: bool = False) -> list[Plot]:
+        for curve in curves.values():
+            curve.widen(max(summary.elapsed_s for summary in summaries))
+        points = {name: found for name, curve in curves.items() if (found := curve.points(highest))}
+        times = sorted({time_s for found in points.values() for time_s in found})
+        lines = [
+            Line(name, [found[t] / scale if t in found else None for t in times]) for name, found in points.items()
+        ]
+        return [Plot(caption, times, lines, unit, dated=False)] if lines else []
+
+    names = [f"{n}: {s.header.get('host', '')} " if len(summaries) > 1 else "" for n, s in enumerate(summaries)]
+    own = {name or "job": summary for name, summary in zip(names, summaries, strict=True)}
+    gpus = {
+        f"{n}GPU {g.result()['index'] or 0:.0f}": g
+        for n, s in zip(names, summaries, strict=True)
+        for g in s.gpus().values()
+    }
+    limit = f", of a limit of {units.size(result['memory_limit_bytes'])}" if result["memory_limit_bytes"] else ""
+    parts: list[Text | Table | Plot] = [
+        Text(f"{topic.capitalize()}: {words}") for topic, words in verdict(result, None)
+    ]
+    parts += plot(f"Memory{limit}", "GiB", 2**30, {n: s.curves["memory_bytes"] for n, s in own.items()}, highest=True)
+    parts += plot("CPU", "cores", 1, {n: s.curves["cores"] for n, s in own.items()})
+    for caption, unit, scale, column in (
+        ("GPU utilisation", "%", 0.01, "utilization_ratio"),
+        ("GPU memory", "GiB on the GPU", 2**30, "memory_used_bytes"),
+        ("GPU power", "W", 1, "power_watts"),
+        ("GPU temperature", "°C", 1, "temperature_celsius"),
+    ):
+        parts += plot(
+            caption, unit, scale, {n: g.curves[column] for n, g in gpus.items()}, column == "memory_used_bytes"
+        )
+    return page(title(result), parts)
