@@ -12,7 +12,7 @@ demo: .venv/.run  ## the same, with simulated GPUs
 test: .venv/.dev
 	$(BIN)/pytest -n 3 $(ARGS)
 
-test-slow: .venv/.dev
+test-slow: .venv/.dev .venv/.fuzz
 	$(BIN)/pytest -m slow $(ARGS)
 
 lint: .venv/.dev
@@ -40,6 +40,6 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.dev .venv/.bench .venv/.fuzz: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@ .venv/.run
