@@ -100,7 +100,7 @@ def _use():
                     )
                 ],
                 _TO_NODE | {"gpu": link_to("gpu", "node", "gpu")},
-            ),
+            ).no_value("none"),
         ],
     ]
 
@@ -116,10 +116,10 @@ def _worst():
         [
             ten(
                 "Least healthy",
-                "The ten nodes with the most unhealthy or missing GPUs.",
+                "The ten nodes with the most unhealthy or missing GPUs, whichever are more: a lost GPU can be both.",
                 Column(
                     "GPUs",
-                    "node:rigvitals_gpus_unhealthy:count + node:rigvitals_gpus_missing:count"
+                    "node:rigvitals_gpus_unhealthy:count > node:rigvitals_gpus_missing:count"
                     " or node:rigvitals_gpus_missing:count",
                     "none",
                     ANY_IS_BAD,

@@ -166,6 +166,7 @@ groups:
   - expr: |-
       min by (node) (label_replace(label_join(
         rigvitals_memory_exhaustion_seconds
+        unless on (node, instance) node_memory_MemAvailable_bytes{job="rigvitals"} > 0.4 * node_memory_MemTotal_bytes{job="rigvitals"}
       , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
     record: node:rigvitals_memory_exhaustion_seconds:min
   - expr: |-

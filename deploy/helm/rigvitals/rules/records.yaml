@@ -155,7 +155,10 @@ records:
     by: node
     take: min
     scraped: true
-    expr: rigvitals_memory_exhaustion_seconds
+    # This one pages. A host that is still 40 % free is loading a data set, more likely than running out.
+    expr: |-
+      rigvitals_memory_exhaustion_seconds
+      unless on (node, instance) node_memory_MemAvailable_bytes{<hostJob>} > 0.4 * node_memory_MemTotal_bytes{<hostJob>}
   - record: node:rigvitals_oom_kills:increase_10m
     by: node
     scraped: true

@@ -1,0 +1,1 @@
+- targets: ["rigvitals:9484"]

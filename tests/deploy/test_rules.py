@@ -1,0 +1,192 @@
+"""The shipped rule file under `promtool test rules`, with a sample and an evaluation a minute."""
+
+import itertools
+import math
+import random
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from tests.deploy.alert_cases import CASES, NODE, Counter, G, gpu, pod
+from tests.deploy.chart import ALERTS, RULES, VALUES
+from tests.support.needs import ROOT, program
+
+TARGET = {"job": "rigvitals", "instance": "10.0.0.1:9484", "node": "n1"}
+WITH_LEVELS = [name for name, alert in VALUES["alerts"].items() if "fire" in alert]
+RUNBOOKS = (ROOT / "docs/alerts.md").read_text()
+
+
+def needed_by(alert):
+    """The alert and the recording rules that lead to it. The rest would only take time."""
+    rules = [ALERTS[alert]]
+    for rule in reversed(RULES):
+        if "record" in rule and rule["record"] in str(rules):
+            rules.insert(0, rule)
+    return rules
+
+
+@pytest.fixture
+def promtool(tmp_path):
+    def test(rules, series, alerts=(), values=(), target=TARGET):
+        """`series` gives each selector's samples. `values` has a minute, an expression and its one value, or None."""
+        case = {
+            "interval": "1m",
+            "input_series": [{"series": scraped(s, target), "values": notation(v)} for s, v in series.items()],
+            "alert_rule_test": list(alerts),
+            "promql_expr_test": [
+                {"eval_time": f"{minute}m", "expr": f"sum({expr})", "exp_samples": [{"value": v}] * (v is not None)}
+                for minute, expr, v in values
+            ],
+        }
+        (tmp_path / "rules.yaml").write_text(yaml.safe_dump({"groups": [{"name": "test", "rules": rules}]}))
+        (tmp_path / "test.yaml").write_text(yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": [case]}))
+        command = [program("promtool"), "test", "rules", tmp_path / "test.yaml"]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return test
+
+
+def scraped(selector, target):
+    name, _, own = selector.partition("{")
+    labels = target | dict(re.findall(r'(\w+)="(.*?)"', own))
+    return name + "{" + ",".join(f'{label}="{value}"' for label, value in labels.items()) + "}"
+
+
+def notation(samples):
+    return " ".join("stale" if sample is None else f"{sample:f}" for sample in samples)
+
+
+def firing(name):
+    return f'ALERTS{{alertname="{name}", alertstate="firing"}}'
+
+
+def onsets(name, minutes):
+    return minutes, f"count_over_time(({firing(name)} unless {firing(name)} offset 1m)[{minutes + 1}m:1m])"
+
+
+def says(minute, name, labels=None, summary=None):
+    """That the alert fires with these labels and this summary; with none, that it does not fire."""
+    alert = {
+        "exp_labels": (labels or {}) | {"severity": VALUES["alerts"][name]["severity"]},
+        "exp_annotations": {"summary": summary, "runbook": f"docs/alerts.md#{name.lower()}"},
+    }
+    return {"eval_time": f"{minute}m", "alertname": name, "exp_alerts": [alert] * bool(summary)}
+
+
+def played(series, phases, missed, restart):
+    value = None
+    for minute, phase in enumerate(phases):
+        level = getattr(series, phase)
+        level = level[minute % len(level)] if isinstance(level, tuple) else level
+        value = series.after_a_minute(level, None if isinstance(series, Counter) and minute in restart else value)
+        yield None if minute in missed or minute in restart else value
+
+
+@pytest.mark.parametrize("name", ALERTS)
+def test_an_alert_stays_quiet_fires_once_through_gaps_and_clears(promtool, name):
+    case = CASES[name]
+    easing = "near" if name in WITH_LEVELS else "bad"
+    phases = ["calm"] * 10 + ["near"] * 110 + ["bad"] * 120 + [easing] * 150 + ["calm"] * 130
+    series = {s: played(levels, phases, {125, 300}, {330, 331, 332}) for s, levels in case.series.items()}
+    alerts = [says(239, name, case.labels, case.summary), says(519, name)]
+    values = [(*onsets(name, 119), None), (389, firing(name), 1), (*onsets(name, 519), 1)]
+    promtool(needed_by(name), series, alerts, values)
+
+
+def test_a_missed_scrape_does_not_restart_the_wait(promtool):
+    series = {"node_memory_MemAvailable_bytes": [5, 5, 5, None, 5, 5], "node_memory_MemTotal_bytes": [100] * 6}
+    values = [(4, firing("HostMemoryHigh"), None), (5, firing("HostMemoryHigh"), 1)]
+    promtool(needed_by("HostMemoryHigh"), series, values=values)
+
+
+def test_a_target_with_no_node_label_goes_by_its_instance(promtool):
+    name, target = "RigvitalsDown", {"job": "rigvitals", "instance": "rig:9484"}
+    series = {"up": [0] * 10, 'up{instance="other:9484"}': [1] * 10}
+    alert = says(9, name, {"node": "rig:9484"}, "rigvitals on rig:9484 does not answer")
+    promtool(needed_by(name), series, [alert], target=target)
+
+
+def test_a_lost_gpu_stays_one_alert_when_its_pod_ends_and_a_new_exporter_never_sees_it(promtool):
+    series = {
+        f"gpu_up{{{G}}}": [1] * 5 + [0] * 10 + [None] * 45 + [1] * 10,
+        f"gpu_up{{{gpu(1)}}}": [1] * 15 + [None] * 2 + [1] * 53,
+        f"workload_gpu_allocated{{{pod('train')},{G}}}": [1] * 5 + [None],
+    }
+    labels = NODE | {"gpu": "0", "uuid": "GPU-0"}
+    alerts = [
+        says(10, "GpuLost", labels, "GPU 0 on n1 (pod ml/train) is lost or does not answer"),
+        says(59, "GpuLost", labels, "GPU 0 on n1 (no known owner) is lost or does not answer"),
+        says(69, "GpuLost"),
+    ]
+    promtool(needed_by("GpuLost"), series, alerts, [(*onsets("GpuLost", 69), 1)])
+
+
+@pytest.mark.parametrize(("kind", "lag"), [("slurm", 0.5), ("process", 0)])
+def test_only_a_slurm_job_is_compared_across_nodes(promtool, kind, lag):
+    series = {}
+    for node, hertz in {"a": 1000, "b": 2000, "c": 2000}.items():
+        own = f'node="{node}",gpu="0",uuid="{node}"'
+        series[f"gpu_up{{{own}}}"] = series[f"gpu_graphics_active_ratio{{{own}}}"] = [1, 1]
+        series[f'gpu_clock_hertz{{{own},clock="sm"}}'] = [hertz] * 2
+        series[f'gpu_clock_max_hertz{{{own},clock="sm"}}'] = [2000] * 2
+        series[f'workload_gpu_memory_bytes{{{own},kind="{kind}",workload="42"}}'] = [2**30] * 2
+    promtool(needed_by("GpuStraggler"), series, values=[(1, "gpu:rigvitals_lag:ratio_5m", lag)])
+
+
+def test_the_fleet_counts_a_shared_gpu_once(promtool):
+    series = {f"gpu_up{{{gpu(index)}}}": [index < 3] * 2 for index in range(4)}
+    for index, (busy, owners) in enumerate([(0.25, "ab"), (1, "c"), (0, "")]):
+        series[f"gpu_graphics_active_ratio{{{gpu(index)}}}"] = [busy] * 2
+        series[f"gpu_memory_used_bytes{{{gpu(index)}}}"] = [0] * 2
+        series[f"gpu_power_watts{{{gpu(index)}}}"] = [100] * 2
+        series |= {f"workload_gpu_allocated{{{pod(owner)},{gpu(index)}}}": [1] * 2 for owner in owners}
+    series[f'gpu_problem{{{gpu(3)},reason="lost",action="reboot"}}'] = [1] * 2
+    totals = {"gpus:count": 4, "gpus_allocated:count": 2, "gpus_busy:sum": 1.25, "gpus_wasted:sum": 0.75}
+    totals |= {"gpus_unhealthy:count": 1, "gpu_power_watts:sum": 300}
+    values = [(1, f"fleet:rigvitals_{name}", value) for name, value in totals.items()]
+    promtool(RULES, series, values=[*values, (1, "namespace:rigvitals_gpus_wasted:sum", 0.75)])
+
+
+def hovering(fire, clear):
+    """Past `fire` until any alert fires, then six hours about it: a slow wander, with jitter on top."""
+    noise, wander, band = random.Random(0), 0.0, fire - clear
+    yield from [fire + band / 10] * 61
+    for _ in range(360):
+        wander = 0.85 * wander + noise.gauss(0, math.sqrt(1 - 0.85**2))
+        yield fire + band * (wander / 5 + noise.gauss(0, 0.03))
+
+
+@pytest.mark.parametrize("name", WITH_LEVELS)
+def test_a_signal_that_hovers_at_the_threshold_notifies_once(promtool, name):
+    fire, clear = VALUES["alerts"][name]["fire"], VALUES["alerts"][name]["clear"]
+    signal, samples = re.search(r"\((\S+)\[", ALERTS[name]["expr"])[1], list(hovering(fire, clear))
+    spells = [len(list(run)) for bad, run in itertools.groupby(samples, lambda v: (v > fire) == (fire > clear)) if bad]
+    counts = {name: 1, "Plain": len(spells), "PlainWithFor": sum(minutes > 5 for minutes in spells)}
+    plain = f"{signal} {'>' if fire > clear else '<'} {fire}"
+    rules = [ALERTS[name], {"alert": "Plain", "expr": plain}, {"alert": "PlainWithFor", "expr": plain, "for": "5m"}]
+    promtool(rules, {signal: samples}, values=[(*onsets(a, 420), count) for a, count in counts.items()], target=NODE)
+    assert "| notifications | {} | {} | {} |".format(*counts.values()) in RUNBOOKS
+
+
+@pytest.mark.parametrize("name", ALERTS)
+def test_an_alert_has_a_runbook_and_a_row_with_its_defaults(name):
+    assert re.search(rf"(?m)^### {name}\n\n\w.{{40}}", RUNBOOKS)
+    own = VALUES["alerts"][name]
+    row = f"| [{name}](#{name.lower()}) |" + "".join(
+        f" {own.get(k, '')} |" for k in ("severity", "for", "fire", "clear")
+    )
+    assert row.replace("  ", " ") in RUNBOOKS
+
+
+def test_alertmanager_names_only_alerts_that_exist_and_pages_only_for_critical_ones():
+    path = ROOT / "deploy/prometheus/alertmanager.yaml"
+    named = {n for names in re.findall(r'alertname \S+ "?([\w|.+]+)', path.read_text()) for n in names.split("|")}
+    assert named - ALERTS.keys() == {"Gpu.+"}
+    for name, rule in ALERTS.items():
+        severity = rule["labels"]["severity"]
+        command = [program("amtool"), "config", "routes", "test", f"--config.file={path}"]
+        receiver = subprocess.check_output([*command, f"alertname={name}", f"severity={severity}"], text=True)
+        assert receiver.strip() == {"critical": "pager", "warning": "tickets", "info": "nobody"}[severity]

@@ -1,0 +1,89 @@
+"""From a fault in the driver to a pager and back, on the shipped rules and routes with shorter waits."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+import yaml
+
+from deploy.generate import rule_file
+from tests.deploy.stack import ShippedPrometheus
+from tests.support.driver import hopper, now_us, uuid
+from tests.support.needs import ROOT, missing, program
+from tests.support.programs import Server, free_port
+from tests.support.scrapes import eventually
+
+LOST, FALLEN_OFF_THE_BUS = 15, 79
+SOONER = (
+    "--set=rules.interval=1s,rules.gap=3s,rules.hold=10s",
+    "--set=alerts.GpuLost.for=4s,alerts.GpuNeedsReset.for=10s,alerts.GpuXid.for=12s",
+)
+
+
+class Webhook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.notifications.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.send_response(200)
+        self.end_headers()
+
+
+@pytest.fixture
+def webhook():
+    with HTTPServer(("127.0.0.1", 0), Webhook) as server:
+        server.notifications = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def alertmanager(webhook, tmp_path):
+    config, port = yaml.safe_load((ROOT / "deploy/prometheus/alertmanager.yaml").read_text()), free_port()
+    config["route"] |= {"group_wait": "1s", "group_interval": "1s"}
+    for receiver in config["receivers"]:
+        if receiver["name"] != "nobody":
+            receiver["webhook_configs"] = [{"url": f"http://127.0.0.1:{webhook.server_port}/"}]
+    (tmp_path / "alertmanager.yaml").write_text(yaml.safe_dump(config))
+    command = [program("prometheus-alertmanager"), f"--config.file={tmp_path}/alertmanager.yaml"]
+    command += [f"--storage.path={tmp_path}/am", f"--web.listen-address=127.0.0.1:{port}", "--cluster.listen-address="]
+    if not Path("/usr/share/prometheus/alertmanager/default.tmpl").exists():
+        missing("Debian's Alertmanager needs its templates in /usr/share/prometheus/alertmanager: see .ci/run")
+    with Server(command, tmp_path / "alertmanager.log", port) as server:
+        yield server.wait_for("/-/ready")
+
+
+def test_one_dead_gpu_is_one_page_and_then_resolves(serve, driver, alertmanager, webhook, tmp_path):
+    def inhibited():
+        alerts = json.loads(alertmanager.request("/api/v2/alerts").body)
+        return {alert["labels"]["alertname"] for alert in alerts if alert["status"]["inhibitedBy"]}
+
+    def told(status):
+        about_gpus = [n for n in webhook.notifications if n["alerts"][0]["labels"]["alertname"].startswith("Gpu")]
+        return [notification for notification in about_gpus if notification["status"] == status]
+
+    driver.install(hopper(0), hopper(1))
+    daemon = serve("--interval", "1s")
+    rules = rule_file(program("helm"), *SOONER)
+    with ShippedPrometheus(tmp_path, {daemon.port: {"node": "n1"}}, rules, alertmanager=alertmanager.port) as server:
+        eventually(lambda: len(server.query("gpu:rigvitals_lost:bool == 0")) == 2, 60, every_s=0.5)
+        driver.xid(1, FALLEN_OFF_THE_BUS)
+        daemon.until(lambda scrape: scrape.get("gpu_xid_errors_total", gpu=1, xid=FALLEN_OFF_THE_BUS))
+        driver.set({"fault": LOST}, gpu=1)
+        eventually(lambda: told("firing") and inhibited() == {"GpuNeedsReset", "GpuXid"}, 60, every_s=0.5)
+        driver.set({"fault": None, "energy_mj": 0, "epoch_us": now_us()}, gpu=1)
+        eventually(lambda: told("resolved") and not server.query('ALERTS{alertname=~"Gpu.+"}'), 90, every_s=0.5)
+        assert server.rule_errors() == {}
+
+    (page,) = told("firing")
+    (alert,) = page["alerts"]
+    assert page["receiver"] == told("resolved")[0]["receiver"] == "pager"
+    assert alert["labels"] == {
+        "alertname": "GpuLost",
+        "severity": "critical",
+        "node": "n1",
+        "gpu": "1",
+        "uuid": uuid(1),
+    }
+    assert alert["annotations"]["summary"] == "GPU 1 on n1 (no known owner) is lost or does not answer"

@@ -1,0 +1,91 @@
+"""The image, built by buildah on a Debian root of our own, since a test may count on no image registry."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+from importlib.metadata import requires
+
+import psutil
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tests.support.driver import hopper
+from tests.support.needs import ROOT, missing, program
+
+PINS = [ROOT / "deploy/image" / name for name in ("requirements.txt", "build-requirements.txt")]
+_UNUSED_IN_SLIM_IMAGES = ("/usr/share/doc/*", "/usr/share/man/*", "/usr/share/locale/*", "/usr/share/info/*")
+
+
+def run(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()
+
+
+def test_the_dockerfile_passes_hadolint(monkeypatch):
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    assert run(program("hadolint"), "--failure-threshold=style", ROOT / "Dockerfile") == ""
+
+
+def test_every_dependency_is_pinned_to_a_version_that_the_project_allows():
+    pins = dict(re.findall(r"(?m)^(\S+)==(\S+) \\\n +--hash=", PINS[0].read_text()))
+    needs = [need for need in map(Requirement, requires("rigvitals")) if "extra" not in str(need.marker)]
+    assert needs
+    for need in needs:
+        assert canonicalize_name(need.name) in pins, f"run deploy/image/pin for {need.name}"
+        assert pins[canonicalize_name(need.name)] in need.specifier
+
+
+@pytest.fixture
+def buildah(tmp_path):
+    """The command, with a store of its own that holds the image `rigvitals`."""
+    if os.geteuid():
+        missing("needs root, to build in a chroot")
+    command = [program("buildah"), "--storage-driver=vfs", f"--root={tmp_path}/store", f"--runroot={tmp_path}/run"]
+    root = tmp_path / "debian"
+    slim = [f"--dpkgopt=path-exclude={path}" for path in _UNUSED_IN_SLIM_IMAGES]
+    run(program("mmdebstrap"), "--variant=minbase", "--include=python3-venv", *slim, "bookworm", root)
+    base = run(*command, "from", "scratch")
+    run(*command, "add", base, root, "/")
+    run(*command, "commit", "--rm", base, "localhost/base")
+    for pins in PINS:  # fetched out here, where pip knows its index
+        run(sys.executable, "-m", "pip", "download", "--python-version=3.11", "--only-binary=:all:", "--no-deps",
+            "--dest", tmp_path / "wheels", "--requirement", pins)  # fmt: skip
+    (tmp_path / "pip.conf").write_text("[global]\nno-index = true\nfind-links = /wheels\n")
+    run(*command, "build", "--isolation=chroot", "--pull-never", "--build-arg=BASE=localhost/base", "--tag=rigvitals",
+        f"--volume={tmp_path}/wheels:/wheels:ro", f"--volume={tmp_path}/pip.conf:/etc/pip.conf:ro", ROOT)  # fmt: skip
+    return command
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_image_is_small_and_serves_gpu_metrics_without_root(buildah, driver, driver_library, serve, tmp_path):
+    run(*buildah, "push", "rigvitals", f"oci:{tmp_path}/oci")
+    compressed_bytes = sum(blob.stat().st_size for blob in (tmp_path / "oci/blobs/sha256").iterdir())
+    print(f"compressed: {compressed_bytes / 1e6:.1f} MB")
+    assert compressed_bytes < 80e6
+
+    settings = json.loads(run(*buildah, "inspect", "--type=image", "rigvitals"))["OCIv1"]["config"]
+    assert settings["Cmd"] == ["serve"]
+    assert "RIGVITALS_LISTEN=:9484" in settings["Env"]
+    container = run(*buildah, "from", "--pull-never", "rigvitals")
+    inside = [*buildah, "run", "--isolation=chroot"]
+    assert run(*inside, container, "sh", "-c", "command -v cc gcc pip hatchling || true") == ""
+
+    driver.install(hopper())
+    driver_library.chmod(0o755)
+    inside += [f"--volume={driver_library}:/driver:ro", f"--volume={driver.path}:/scenario:ro"]
+    inside += ["--env=LD_LIBRARY_PATH=/driver", "--env=RIGVITALS_SCENARIO=/scenario"]
+    daemon = serve("--interval", "500ms", command=[*inside, container, *settings["Entrypoint"]])
+    ours = [process for process in daemon.children() if process.cmdline()[0].startswith("/opt/rigvitals/")]
+    try:
+        assert "node_load1" in daemon.until(lambda scrape: scrape.get("gpu_power_watts") == 300).names
+        assert {process.uids().effective for process in ours} == {65532}
+    finally:  # buildah does not pass a signal on
+        for process in ours[:1]:
+            process.terminate()
+        psutil.wait_procs(ours, timeout=10)
