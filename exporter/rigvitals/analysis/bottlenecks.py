@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 # Whichever of these are known. All are shares from 0 to 1 unless they name a unit.
 #   gpu_busy, sm_active, gpu_bandwidth, gpu_math (the busiest arithmetic unit), gpu_throttled, pcie_share,
-#   nvlink_bytes_per_s, cores, cpu_limit_share, cpu_throttled, cpu_waiting, io_waiting, io_bytes_per_s,
+#   nvlink_bytes_per_s, cores, cpu_limit_share, cpu_throttled, cpu_waiting, runnable, io_waiting, io_bytes_per_s,
 #   memory_waiting, memory_limit_share, major_faults_per_s, instructions_per_cycle, misses_per_kilo_instruction
 Evidence = Mapping[str, float]
 
@@ -74,6 +74,8 @@ _CPU_WORK = (
 _REST = (
     _Rule("cpu", {"cpu_limit_share": 0.85}, {}, "it used {cpu_limit_share:.0%} of the CPU that it may have"),
     _Rule("cpu", {"cores": 0.7}, {}, "it kept {cores:.1f} cores busy"),
+    _Rule("cpu", {"runnable": 0.7, "cores": _QUIET}, {},
+          "it wanted a CPU {runnable:.0%} of the time, and got {cores:.2f} cores"),
 )
 _WITH_GPU = (*_MEMORY, *_GPU, *_HOST, *_REST,
              _Rule("idle", {}, {"gpu_busy": _QUIET}, "the GPU was {gpu_busy:.0%} busy"))

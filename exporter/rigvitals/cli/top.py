@@ -52,12 +52,13 @@ def _this_machine(stack: ExitStack, arguments: argparse.Namespace, interval_s: f
     from rigvitals.daemon.config import load_config
 
     logging.getLogger("rigvitals").disabled = True  # what is wrong shows at the top of the screen
-    flags = {"interval": arguments.interval} | ({"demo": "true"} if arguments.demo else {})
+    once = arguments.once or arguments.json or not sys.stdout.isatty()
+    flags = {"interval": "500ms" if once else arguments.interval} | ({"demo": "true"} if arguments.demo else {})
     background = stack.enter_context(closing(Background(load_config(None, os.environ, flags))))
-    time.sleep(min(interval_s + 0.3, 2))  # rates need a second round
+    background.settle(within_s=4)
 
     def fetch() -> Json:
-        if not (view := background.running and background.call(background.registry.view)):
+        if not (view := background.view()):
             raise OSError("the analysis collector is disabled or stuck")
         return view
 

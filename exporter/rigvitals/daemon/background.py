@@ -2,9 +2,12 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from rigvitals.analysis.overview import Json
+from rigvitals.collectors.gpu.protocol import STARTING
 from rigvitals.daemon.config import Config
 from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.scheduler import Scheduler
@@ -40,6 +43,19 @@ class Background:
             return function()
 
         return asyncio.run_coroutine_threadsafe(run(), self._loop).result(timeout=10)
+
+    def settle(self, within_s: float) -> None:
+        """Waits for the driver to start, and then for two more rounds, which rates and verdicts need."""
+        deadline = time.monotonic() + within_s
+        while self.call(self.scheduler.failures).get("gpu") == STARTING and time.monotonic() < deadline:
+            time.sleep(0.05)
+        seen: set[float] = set()
+        while len(seen) < 3 and time.monotonic() < deadline:
+            seen |= {view["time"]} if (view := self.view()) else set()
+            time.sleep(0.05)
+
+    def view(self) -> Json | None:
+        return self.call(self.registry.view) if self.running else None
 
     def close(self) -> None:
         if self.running:

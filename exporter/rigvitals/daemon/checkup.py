@@ -1,7 +1,6 @@
 """What this machine lets the daemon measure, what it does not, and the fix. It runs the real collectors."""
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -17,7 +16,7 @@ from rigvitals.daemon.registry import cgroup_root
 from rigvitals.daemon.server import open_socket
 from rigvitals.errors import InputError
 
-_DRIVER_WAIT_S = 5
+_DRIVER_WAIT_S = 4
 _DRIVER_FIXES = {
     "no NVIDIA driver": "install the driver; in a container, use the NVIDIA runtime with NVIDIA_VISIBLE_DEVICES=all "
     "and NVIDIA_DRIVER_CAPABILITIES=utility",
@@ -27,6 +26,8 @@ _DRIVER_FIXES = {
     "no GPU": "see whether `lspci` lists the cards and what `dmesg` says; a container must be given them",
 }
 _HUNG_FIX = "look for Xid lines in `dmesg`; a hung driver needs a GPU reset or a reboot, a slow one persistence mode"
+_KUBELET_FIX = "on a Kubernetes node, mount its folder and run as root"
+_PERF_FIX = "use a machine or VM type that has them, with CAP_PERFMON"
 _OWN_CHECKS = ("gpu", "kubelet", "perf", "textfile")
 
 
@@ -42,30 +43,17 @@ def check_up(config: Config) -> list[Check]:
     trial = replace(
         config, interval=0.5, collectors={}, enable=config.enable | {"perf"}, disable=frozenset(), state_dir=None
     )
-    deadline = time.monotonic() + _DRIVER_WAIT_S
     with closing(Background(trial)) as background:
-        while background.call(background.scheduler.failures).get("gpu") == STARTING and time.monotonic() < deadline:
-            time.sleep(0.1)
+        background.settle(_DRIVER_WAIT_S)
         outcomes = background.call(background.scheduler.outcomes)
         checks = [_driver(outcomes["gpu"]), *_gpus(background)]
-    checks += [_cgroups(config), _pid_namespace(config)]
-    checks.append(
-        _of(
-            "kubelet socket",
-            outcomes["kubelet"],
-            "it answers",
-            "on a Kubernetes node, mount its folder and run as root",
-        )
-    )
-    checks.append(
-        _of(
-            "perf counters",
-            outcomes["perf"],
-            "they count; use --enable perf",
-            "use a machine or VM type that has them, with CAP_PERFMON",
-        )
-    )
-    checks.append(_port(config))
+    checks += [
+        _cgroups(config),
+        _pid_namespace(config),
+        _of("kubelet socket", outcomes["kubelet"], "it answers", _KUBELET_FIX),
+        _of("perf counters", outcomes["perf"], "they count; use --enable perf", _PERF_FIX),
+        _port(config),
+    ]
     others = {name: outcome for name, outcome in outcomes.items() if name not in _OWN_CHECKS}
     checks.append(
         Check("host", "works", ", ".join(name for name, outcome in others.items() if not outcome.args) or "nothing")
@@ -86,13 +74,13 @@ def _driver(outcome: Outcome) -> Check:
         return Check(
             "driver", "works", "; ".join(note for note in outcome.notes if note.startswith("found")) or "it answers"
         )
-    cause = f"it did not answer within {_DRIVER_WAIT_S} s" if outcome.args[0] == STARTING else outcome.args[0]
+    cause = "it did not answer in time" if outcome.args[0] == STARTING else outcome.args[0]
     fix = next((fix for words, fix in _DRIVER_FIXES.items() if words in cause), _HUNG_FIX)
     return Check("driver", "absent" if "no NVIDIA driver" in cause else "broken", cause, fix)
 
 
 def _gpus(background: Background) -> Iterator[Check]:
-    view = background.call(background.registry.view) or {}
+    view = background.view() or {}
     reports = {gpu.labels[1]: gpu.report for gpu in background.registry.gpu_views() if gpu.report}
     for gpu in view.get("gpus", ()):
         subject, report = f"GPU {gpu['index']}", reports.get(gpu["uuid"])

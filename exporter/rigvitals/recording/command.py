@@ -25,7 +25,7 @@ class Command:
     """To be made before any thread starts: signals are blocked in all of them, and taken by `wait`."""
 
     def __init__(self, words: Sequence[str]) -> None:
-        self._words = words
+        self._words = list(words)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that its orphans stay in our tree
@@ -33,7 +33,10 @@ class Command:
     def start(self) -> None:
         """Raises OSError."""
         restored = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these, and a child would inherit that
-        self._pid = os.posix_spawnp(self._words[0], self._words, os.environ, setsigmask=self._mask, setsigdef=restored)
+        # Python sets LC_CTYPE for itself where the locale is C.
+        given = f"\0{read_line('/proc/self/environ')}"
+        environment = {name: text for name, text in os.environ.items() if name != "LC_CTYPE" or f"\0{name}=" in given}
+        self._pid = os.posix_spawnp(self._words[0], self._words, environment, setsigmask=self._mask, setsigdef=restored)
 
     def wait(self, not_its_own: Callable[[], Collection[int]]) -> tuple[int, resource.struct_rusage]:
         """The exit status as a shell gives it, and what the command used."""

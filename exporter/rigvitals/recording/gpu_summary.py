@@ -14,7 +14,8 @@ class GpuSummary:
         self.curves: dict[str, Curve] = defaultdict(Curve)
         self.used_by_job = self.shared = False
         self.skipped_s = 0.0
-        self._about = {"index": first.get("gpu"), "uuid": first.get("uuid"), "name": first.get("name")}
+        self.index = int(first.get("gpu", 0))
+        self._about = {"index": self.index, "uuid": first.get("uuid"), "name": first.get("name")}
         self._last: dict[str, tuple[float, float]] = {}
         self._areas: dict[str, list[float]] = {}  # under each curve, and the time that this covers
         self._highest: dict[str, float] = {}
@@ -27,7 +28,7 @@ class GpuSummary:
         self.shared |= bool(row.get("own_processes") and row.get("other_processes"))
         for name in ("memory_total_bytes", *_PLOTTED):
             if name in row:
-                self._highest[name] = max(self._highest.get(name, row[name]), row[name])
+                self._highest[name] = max(self._highest.get(name, 0), row[name])
                 self.curves[name].add(now, row[name])
         for name in ("utilization_ratio", "power_watts"):
             if name in row:

@@ -28,15 +28,14 @@ class Gpus:
         self._own: set[str] = set()
         self._look_around_due = 0.0
         self._unwritten: dict[str, Report] = {}
-        self._has_driver = True
+        self._failure = ""
         self._take(None)
-        self._unwritten = dict(self._latest)
 
     def rows(self, members: Collection[int] | None, origin: float, everywhere: bool = False) -> list[Row]:
         """`members` has the job's pids, or is None for the whole machine. `origin` is when the recording began."""
         if everywhere := everywhere or time.monotonic() >= self._look_around_due:
             self._look_around_due = time.monotonic() + _LOOK_AROUND_EVERY_S
-        if not self._has_driver or not (everywhere or self._own):
+        if self._failure == NO_DRIVER or not (everywhere or self._own):
             return []
         earlier = dict(self._latest)
         reports = self._take(None if everywhere else [self._latest[uuid].slot for uuid in self._own])
@@ -46,6 +45,8 @@ class Gpus:
             )
         rows = []
         for report in reports:
+            if report.started < origin:  # its energy counter would count what came before
+                continue
             own = None if members is None else self._own_processes(report, members)
             if own:
                 self._own.add(report.uuid)
@@ -58,12 +59,14 @@ class Gpus:
         return rows
 
     def close(self) -> None:
+        if self._failure == STARTING:
+            self._report("no GPU readings: the driver had not answered by the end")
         self._supervisor.close()
 
     def _take(self, slots: list[int] | None) -> list[Report]:
         round = self._supervisor.poll(slots)
+        self._failure = round.failure
         if round.failure == NO_DRIVER:
-            self._has_driver = False
             self.close()
         elif round.failure not in ("", STARTING):
             self._report(f"no GPU readings: {round.failure}")
@@ -85,7 +88,7 @@ class Gpus:
 
 
 def _row(report: Report, before: Report | None, own: int | None, origin: float) -> Row:
-    row: Row = {"type": "gpu", "elapsed_seconds": round(max(0, report.started - origin), 3), "gpu": report.slot}
+    row: Row = {"type": "gpu", "elapsed_seconds": round(report.started - origin, 3), "gpu": report.slot}
     row |= {"uuid": report.uuid, "name": report.info.get("name", "")} | gpu_row(report.readings.get)
     if own is not None:
         row |= {"own_processes": own, "other_processes": max(0, len(report.processes or ()) - own)}

@@ -28,7 +28,8 @@ def open_lines(path: str) -> Iterator[Iterator[tuple[int, str]]]:
     try:
         with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
             utf16 = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            yield _lines(io.TextIOWrapper(file, "utf-16" if utf16 else "utf-8-sig", errors="replace"))
+            with io.TextIOWrapper(file, "utf-16" if utf16 else "utf-8-sig", errors="replace") as text:
+                yield _lines(text)
     except LineError as error:
         raise InputError(f"{shown_name(path)}, line {error.args[0]}: {error.args[1]}") from None
     except OSError as error:
@@ -38,7 +39,9 @@ def open_lines(path: str) -> Iterator[Iterator[tuple[int, str]]]:
 def _lines(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
         if "\0" in line:
-            raise LineError(number, "this is a binary file or an unknown encoding; save it as CSV in UTF-8")
+            line = line.rstrip("\0")  # a machine that crashed may leave zeros where the last writes were to go
+            if number == 1 or "\0" in line or any(rest.strip("\0") for rest in iter(lambda: text.read(1 << 20), "")):
+                raise LineError(number, "this is a binary file or an unknown encoding; save it as CSV in UTF-8")
         if len(line.rstrip("\n")) > MAX_LINE_CHARACTERS:
             raise LineError(number, f"longer than {MAX_LINE_CHARACTERS} characters; put each row on a line")
         if line.strip() and not line.startswith("#"):

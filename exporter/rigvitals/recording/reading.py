@@ -110,11 +110,11 @@ class Recording:
             yield wide
 
 
-def read_recording(path: str | os.PathLike[str], columns: Sequence[str] | None = None) -> Recording:
+def read_recording(path: str | os.PathLike[str], columns: str | Sequence[str] | None = None) -> Recording:
     """Opens a recording, or a CSV log of nvidia-smi; `columns` names those of a log that has no header.
 
     Raises ValueError, with the place and the fix, if it is neither.
     """
-    recording = Recording(os.fspath(path), columns)
+    recording = Recording(os.fspath(path), columns.split(",") if isinstance(columns, str) else columns)
     next(iter(recording))
     return recording

@@ -19,7 +19,7 @@ TEXTS = ("type", "format", "host", "scope", "command", "name", "uuid", "process"
 NUMBERS = (
     *("elapsed_seconds", "version", "timestamp", "hz"),
     *("cpu_seconds", "cpu_limit_cores", "cpu_periods", "cpu_throttled_periods", "memory_bytes", "memory_limit_bytes"),
-    *("read_bytes", "write_bytes", "major_faults", "processes", "blocked", "pid", "process_memory_bytes"),
+    *("read_bytes", "write_bytes", "major_faults", "processes", "running", "blocked", "pid", "process_memory_bytes"),
     *("gpu", "own_processes", "other_processes", *gpu_rows.COLUMNS),
     *("thread", *EVENTS, "exit_status", "oom_kills", "peak_process_memory_bytes"),
 )
@@ -43,7 +43,9 @@ class Writer:
             flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (os.O_TRUNC if overwrite else os.O_EXCL)
             self._descriptor = os.open(path, flags, 0o666)
         except FileExistsError:
-            raise InputError(f"{path} exists; choose another name, or ask to overwrite it") from None
+            raise InputError(
+                f"{path} exists; choose another name, or pass --force (in Python, overwrite=True)"
+            ) from None
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}; choose a place that can be written") from None
 

@@ -30,6 +30,7 @@ _THROTTLED = re.compile(r"clocks_(event|throttle)_reasons\.(hw_\w*slowdown|sw_th
 _UNIT = re.compile(r"\s*(%|W|MiB|°?C)$")
 _PLAIN = re.compile(r"\d{1,9}(\.\d{1,2})?", re.ASCII)
 _LOOK_AHEAD_ROWS = 400
+_UNSAVED = "a spreadsheet does that, so use the log as nvidia-smi wrote it"
 
 
 class _Layout(NamedTuple):
@@ -58,8 +59,7 @@ def parse_log(lines: Lines, columns: Sequence[str] | None, warn: Warn) -> Iterat
         repeats += time_s == last.get(gpu)
         if repeats > 10 + position / 5:
             raise LineError(
-                number,
-                "many rows share a time, as when a spreadsheet has cut off the seconds or their fractions; use the log as nvidia-smi wrote it",
+                number, f"many rows share a time, as when seconds or their fractions are cut off; {_UNSAVED}"
             )
         if time_s < last.get(gpu, time_s) - 0.5:
             raise LineError(
@@ -96,21 +96,19 @@ def _find_layout(lines: Lines, columns: Sequence[str] | None) -> tuple[_Layout, 
                 raise LineError(number, f"none of the columns is one of {', '.join(NUMBERS)}")
             return _Layout(delimiter, names), lines if is_header else chain([(number, line)], lines)
         if is_row and len(cells) > 2:
-            raise LineError(
-                number,
-                f"the log has no header; name its {len(cells)} columns, as in --columns timestamp,utilization.gpu,power.draw",
-            )
+            example = "--columns timestamp,utilization.gpu,power.draw"
+            raise LineError(number, f"the log has no header; name its {len(cells)} columns, as in {example}")
     raise LineError(1, "this is neither a rigvitals recording nor a CSV log of nvidia-smi --query-gpu with a header")
 
 
 def _records(lines: Lines, layout: _Layout, warn: Warn) -> Iterator[tuple[int, float, dict[str, str]]]:
-    times, width = TimeReader(), len(layout.names)
+    times, width, above = TimeReader(), len(layout.names), ""
     for number, line in lines:
         cells = split(line, layout.delimiter)
         cells = split(cells[0], ",") if len(cells) == 1 else cells
         if not any(cells) or "timestamp" in _names(cells):
             continue
-        if not line.endswith("\n") and len(cells) < width:
+        if not line.endswith("\n") and (len(cells) < width or (", " in line and _is_cut(cells[-1], above))):
             warn(number, "the last line is cut off, and is left out")
             continue
         if len(cells) == 1:  # such as "Unable to determine the device handle"
@@ -121,11 +119,19 @@ def _records(lines: Lines, layout: _Layout, warn: Warn) -> Iterator[tuple[int, f
         record = dict(zip(layout.names, cells, strict=False))
         stamp = record["timestamp"]
         if (time_s := times.seconds(stamp)) is None or (":" not in stamp and not 1e8 < time_s < 1e10):
-            raise LineError(
-                number,
-                f"{quote(stamp)} is not a full, unambiguous date and time; a spreadsheet may have changed it: write it like 2026/04/25 16:06:06.780",
-            )
+            like = "like 2026/04/25 16:06:06.780"
+            raise LineError(number, f"{quote(stamp)} is not a full, unambiguous date and time {like}; {_UNSAVED}")
+        above = cells[-1]
         yield number, time_s, record
+
+
+def _is_cut(cell: str, above: str) -> bool:
+    """nvidia-smi gives every number of a column the same decimals and unit."""
+    return (not cell or cell[0].isdigit()) and above[:1].isdigit() and _ending(cell) != _ending(above)
+
+
+def _ending(number: str) -> str:
+    return re.sub(r"\d", "0", number.lstrip("0123456789"))
 
 
 def _gpus_by_rhythm(records: Sequence[tuple[int, float, dict[str, str]]], warn: Warn) -> int:
@@ -160,10 +166,7 @@ def _values(number: int, cells: dict[str, str], warn: Warn) -> dict[str, float]:
             else float(*found.values())
         )
         if name.startswith("utilization") and value % 1 and value < 1 and "%" not in cells[name]:
-            raise LineError(
-                number,
-                f"{name}: {quote(cell)} is a fraction, as a spreadsheet makes of a percentage; write it from 0 to 100",
-            )
+            raise LineError(number, f"{name}: {quote(cell)} is a fraction, not a percentage; {_UNSAVED}")
         if 0 <= value <= highest:
             values[column] = value * unit
         else:

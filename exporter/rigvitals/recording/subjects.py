@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from rigvitals.analysis.evidence import Frame, host_row
-from rigvitals.collectors import run_once
+from rigvitals.collectors import Collector, run_once
 from rigvitals.collectors.files import read_line
 from rigvitals.collectors.host import cpu, disks, memory
 from rigvitals.collectors.workloads.cgroups import Tree
@@ -81,7 +81,7 @@ class Machine:
     def __init__(self) -> None:
         from rigvitals.daemon.config import Config
 
-        self._collectors = [cpu.CpuCollector(PROC), lambda: memory.collect_meminfo(PROC)]
+        self._collectors: list[Collector] = [cpu.CpuCollector(PROC), lambda: memory.collect_meminfo(PROC)]
         self._collectors += [lambda: disks.collect_disks(PROC, Config.disk_exclude), lambda: cpu.collect_stat(PROC)]
         self._before = Frame()
         self._totals = dict.fromkeys(("cpu_seconds", "read_bytes", "write_bytes"), 0.0)

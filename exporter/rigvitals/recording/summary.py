@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rigvitals.analysis.bottlenecks import ADVICE
 from rigvitals.recording.curves import Curve
@@ -27,8 +27,8 @@ class Summary:
         self._phase: Row | None = None
         self._phases: dict[str, Row] = {}
         self._threads: list[Row] = []
-        self._handlers = {"header": self.header.update, "end": self._end.update, "sample": self._sample}
-        self._handlers |= {"gpu": self._gpu, "mark": self._mark, "thread": self._thread}
+        self._handlers: dict[str, Callable[[Row], None]] = {"header": self.header.update, "end": self._end.update}
+        self._handlers |= {"sample": self._sample, "gpu": self._gpu, "mark": self._mark, "thread": self._thread}
 
     def add(self, row: Row) -> None:
         now = row["elapsed_seconds"]
@@ -44,7 +44,8 @@ class Summary:
 
     def gpus(self) -> dict[object, GpuSummary]:
         """Once the job has been seen on some GPUs, those that it was only allowed to use do not count."""
-        return {identity: gpu for identity, gpu in self._gpus.items() if gpu.used_by_job} or self._gpus
+        gpus = dict(sorted(self._gpus.items(), key=lambda item: item[1].index))
+        return {identity: gpu for identity, gpu in gpus.items() if gpu.used_by_job} or gpus
 
     def _sample(self, row: Row) -> None:
         now, before = row["elapsed_seconds"], self._last
@@ -152,6 +153,6 @@ def merge(parts: Sequence[Row]) -> Row:
         "complete": all(part["complete"] for part in parts),
         "exit_status": max((part["exit_status"] for part in parts if part["exit_status"] is not None), default=None),
         "bottleneck_shares": shares,
-        "gpus": sorted(gpus.values(), key=lambda gpu: (gpu["host"] or "", gpu["index"] or 0)),
+        "gpus": sorted(gpus.values(), key=lambda gpu: (gpu["host"] or "", gpu["index"])),
         "parts": list(parts),
     }

@@ -82,6 +82,7 @@ class ProcessTree:
         shared_growth = max(member.shared - member.base[2] for member in living.values())
         return {
             "processes": len(living),
+            "running": int(any(member.stat.state == "R" for member in living.values())),
             "blocked": int(any(member.stat.state == "D" for member in living.values())),
             "memory_bytes": max(0, sum(member.memory_bytes for member in living.values()) + shared_growth),
             "pid": pid,

@@ -9,6 +9,7 @@ from rigvitals.analysis.gpu_rows import gpu_evidence
 from rigvitals.recording.rows import EVENTS, Row
 
 STRETCH_S = 2.0
+_STATES = {"running": "runnable", "blocked": "io_waiting"}  # the mean of each flag is evidence
 
 
 class _Means:
@@ -32,13 +33,12 @@ class Verdicts:
         self._words: dict[str, tuple[bool, str]] = {}
         self._first: Row | None = None
         self._last: Row | None = None
-        self._blocked = _Means()
+        self._states = _Means()
         self._gpus: dict[object, _Means] = defaultdict(_Means)
 
     def see_sample(self, row: Row) -> None:
         self._first, self._last = self._first or row, row
-        if "blocked" in row:
-            self._blocked.add({"io_waiting": row["blocked"]})
+        self._states.add({name: row[column] for column, name in _STATES.items() if column in row})
 
     def see_gpu(self, identity: object, row: Row) -> None:
         self._gpus[identity].add(gpu_evidence(row))
@@ -53,7 +53,7 @@ class Verdicts:
             self._evidence[bound, bool(gpus)].add(evidence, length_s)
             self._words[bound] = (bool(gpus), words)
         self.began_s, self._first = now, self._last
-        self._blocked, self._gpus = _Means(), defaultdict(_Means)
+        self._states, self._gpus = _Means(), defaultdict(_Means)
 
     def result(self) -> Row:
         total_s = sum(self._seconds.values())
@@ -85,4 +85,4 @@ class Verdicts:
             "memory_limit_share": share(last.get("memory_bytes"), last.get("memory_limit_bytes")),
         }
         known = {name: value for name, value in evidence.items() if value is not None}
-        return known | self._blocked.result() | counter_evidence(*map(rate, EVENTS))
+        return known | self._states.result() | counter_evidence(*map(rate, EVENTS))

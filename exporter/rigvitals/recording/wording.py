@@ -36,7 +36,7 @@ def verdict(result: Row, summary: Summary | None) -> list[tuple[str, str]]:
                 f"{result['cpu_cores']:.2f} cores{available} on average, {units.span(result['cpu_seconds'])} in all",
             )
         )
-    lines += [(f"gpu {gpu['index'] or 0:.0f}", _gpu(gpu, "parts" in result)) for gpu in result["gpus"]]
+    lines += [(f"gpu {gpu['index']}", _gpu(gpu, "parts" in result)) for gpu in result["gpus"]]
     lines += [
         ("phase", f"{p['name']}: {units.span(p['duration_seconds'])}, peak {units.size(p['peak_memory_bytes'])}")
         for p in result["phases"][:12]
@@ -87,7 +87,8 @@ def _gpu(gpu: Row, with_host: bool) -> str:
         words.append(f"peak {units.size(gpu['peak_memory_bytes'])}{whole}")
     if gpu["energy_joules"] is not None:
         words.append(f"{units.energy(gpu['energy_joules'])} at {units.amount(gpu['mean_power_watts'], 'W')}")
-    about = [gpu["name"], with_host and gpu["host"], gpu["shared"] and "shared: the figures are the whole card's"]
+    about = [gpu["name"], gpu["host"] if with_host else ""]
+    about.append("shared: the figures are the whole card's" if gpu["shared"] else "")
     return (", ".join(words) or "no readings") + (f" ({'; '.join(filter(None, about))})" if any(about) else "")
 
 
@@ -122,11 +123,7 @@ def as_page(result: Row, summaries: Sequence[Summary]) -> str:
 
     names = [f"{n}: {s.header.get('host', '')} " if len(summaries) > 1 else "" for n, s in enumerate(summaries)]
     own = {name or "job": summary for name, summary in zip(names, summaries, strict=True)}
-    gpus = {
-        f"{n}GPU {g.result()['index'] or 0:.0f}": g
-        for n, s in zip(names, summaries, strict=True)
-        for g in s.gpus().values()
-    }
+    gpus = {f"{n}GPU {g.index}": g for n, s in zip(names, summaries, strict=True) for g in s.gpus().values()}
     limit = f", of a limit of {units.size(result['memory_limit_bytes'])}" if result["memory_limit_bytes"] else ""
     parts: list[Text | Table | Plot] = [
         Text(f"{topic.capitalize()}: {words}") for topic, words in verdict(result, None)

@@ -1,0 +1,212 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+
+import rigvitals as package
+from tests.support.cgroups import container_cgroup
+from tests.support.cluster import container_id
+from tests.support.driver import MIB, hopper, uuid
+from tests.support.programs import RIGVITALS, rigvitals
+from tests.support.scrapes import eventually
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "run.jsonl"
+
+
+def python(code):
+    return [sys.executable, "-c", code]
+
+
+def start(out, code, **options):
+    """The job's first line of output says that it is ready."""
+    command = [*RIGVITALS, "run", "--out", out, "--", *python(code)]
+    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    process = subprocess.Popen(command, text=True, **pipes | options)
+    process.ready = process.stdout.readline().strip()
+    return process
+
+
+def rows(out, kind):
+    return [row for row in map(json.loads, out.read_text().split("\n")[:-1]) if row["type"] == kind]
+
+
+def summary(out):
+    return package.read_recording(out).summary()
+
+
+def test_input_output_arguments_and_status_pass_through():
+    code = "import sys; print(input(), sys.argv[1:]); print('oops', file=sys.stderr); sys.exit(7)"
+    result = rigvitals("run", "--", *python(code), "--out", "a b", input="hello\n")
+    assert (result.returncode, result.stdout) == (7, "hello ['--out', 'a b']\n")
+    assert result.stderr.startswith("oops\nrigvitals: ")
+    assert "exit status 7" in result.stderr
+
+
+def test_the_command_gets_the_callers_environment_signal_settings_and_descriptors(tmp_path):
+    probe = ["sh", "-c", "env; grep -E 'SigIgn|SigBlk' /proc/self/status; ls /proc/self/fd"]
+    with (tmp_path / "open").open("w") as file:
+        options = dict(capture_output=True, pass_fds=[file.fileno()], env={"PATH": os.environ["PATH"]})
+        plain, wrapped = (subprocess.run([*words, *probe], **options) for words in ([], [*RIGVITALS, "run", "--"]))
+    libc_own = (b"SigIgn:\t000000018", b"SigIgn:\t000000000")  # two signals that glibc keeps for itself
+    assert wrapped.stdout.replace(*libc_own) == plain.stdout.replace(*libc_own)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGHUP])
+def test_a_signal_reaches_the_command(out, number):
+    code = f"import signal, sys, time; signal.signal({number}, lambda *_: sys.exit(42)); print(flush=True)"
+    with start(out, f"{code}; time.sleep(60)") as process:
+        process.send_signal(number)
+        assert process.wait(30) == 42
+
+
+def test_ctrl_c_at_a_terminal_arrives_once(out):
+    code = "import os, signal; signal.pthread_sigmask(0, [2]); print(flush=True); signal.sigwait([2])\n"
+    code += "raise SystemExit(9 if signal.sigtimedwait([2], 1) else 3)"
+    ours, theirs = pty.openpty()
+    take_terminal = lambda: os.close(os.open(os.ttyname(theirs), os.O_RDWR))  # noqa: E731
+    with start(out, code, start_new_session=True, preexec_fn=take_terminal) as process:
+        os.write(ours, b"\x03")
+        assert process.wait(30) == 3
+
+
+@pytest.mark.parametrize(("name", "status"), [("no-such-program", 127), ("/etc/passwd", 126)])
+def test_a_command_that_cannot_start_leaves_no_file(out, name, status):
+    result = rigvitals("run", "--out", out, "--", name)
+    assert (result.returncode, out.exists()) == (status, False)
+    assert result.stderr.startswith(f"rigvitals: cannot run {name}")
+
+
+def test_an_existing_file_is_kept_unless_forced(out):
+    out.write_text("precious")
+    result = rigvitals("run", "--out", out, "--", "echo", "ran")
+    assert (result.returncode, result.stdout, out.read_text()) == (2, "", "precious")
+    assert "--force" in result.stderr
+    assert rigvitals("run", "--out", out, "--force", "--", "true").returncode == 0
+    assert summary(out)["exit_status"] == 0
+
+
+FORKS = """
+import os, sys, time
+data = b'x' * (300 << 20)
+for _ in range(4):
+    if not os.fork():
+        own = b'y' * (20 << 20)
+        time.sleep(3)
+        os._exit(0)
+for _ in range(4): os.wait()
+"""
+
+
+def test_memory_that_forked_workers_share_counts_once(out):
+    rigvitals("run", "--out", out, "--", *python(FORKS))
+    assert max(row["processes"] for row in rows(out, "sample")) == 5
+    assert 370 * MIB < summary(out)["peak_memory_bytes"] < 420 * MIB
+
+
+def test_cpu_time_of_short_lived_and_orphaned_children_counts(out):
+    spin = f"{sys.executable} -c 'import time\nwhile time.process_time() < 0.5: pass'"
+    script = f"{spin}; ( ({spin}; touch {out}.done) & ); until [ -e {out}.done ]; do sleep 0.2; done; sleep 0.3"
+    rigvitals("run", "--out", out, "--", "sh", "-c", script)
+    assert summary(out)["cpu_seconds"] == pytest.approx(1.05, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("code", "bound"), [("time.sleep(4)", "idle"), ("\nwhile time.process_time() < 3: pass", "cpu")]
+)
+def test_the_bottleneck_of_a_real_program(code, bound):
+    assert f"bottleneck {bound}" in rigvitals("run", "--", *python(f"import time; {code}")).stderr
+
+
+def test_only_the_jobs_own_gpu_is_reported(out, driver):
+    driver.install(hopper(0, **{"compute.0": f"1 {MIB}"}), hopper(1, power_mw=200_000, utilization=97))
+    with start(out, "import os; print(os.getpid(), flush=True); input()") as process:
+        driver.set({"compute.0": f"{process.ready} {MIB}"}, gpu=1)
+        eventually(lambda: len(rows(out, "gpu")) > 40, timeout_s=60)
+        verdict = process.communicate("\n")[1]
+    (gpu,) = summary(out)["gpus"]
+    times = [row["elapsed_seconds"] for row in rows(out, "gpu")]
+    assert (gpu["uuid"], gpu["peak_memory_bytes"]) == (uuid(1), 20000 * MIB)
+    assert gpu["energy_joules"] == pytest.approx(200 * (times[-1] - times[0]), rel=0.05)
+    assert "gpu 1      97 % busy" in verdict
+    assert "bottleneck compute" in verdict
+
+
+@pytest.mark.parametrize("fault", ["hang", "segv", 18])
+def test_a_sick_driver_harms_neither_the_command_nor_the_rest(out, driver, fault):
+    driver.install(hopper()).set({"fault": fault})
+    result = rigvitals("run", "--out", out, "--", "sh", "-c", "sleep 1; echo done; exit 3")
+    assert (result.returncode, result.stdout) == (3, "done\n")
+    assert "no GPU readings" in result.stderr
+    assert summary(out)["peak_memory_bytes"] > 0
+
+
+def test_a_full_disk_is_reported_and_the_command_goes_on():
+    result = rigvitals("run", "--out", "/dev/full", "--force", "--", "echo", "done")
+    assert (result.returncode, result.stdout) == (0, "done\n")
+    assert result.stderr.count("No space left") == 1
+
+
+LEAK = "import time\nheld = []\nwhile True: held.append(b'x' * (8 << 20)); time.sleep(0.1)"
+
+
+@pytest.mark.parametrize("recorder_inside", [False, True])
+def test_a_kill_for_memory_is_named_with_the_limit_and_the_climb(out, recorder_inside):
+    with container_cgroup(container_id(str(out)), memory_limit=256 * MIB) as enter:
+        run = [*RIGVITALS, "run", "--out", out, "--"]
+        command = [*enter, *run] if recorder_inside else [*run, *enter]
+        result = subprocess.run([*command, *python(LEAK)], capture_output=True, text=True, timeout=60)
+    assert result.returncode == 137
+    assert "killed for memory (OOM)" in result.stderr
+    assert result.stderr.count("climb") == 6
+    found = summary(out)
+    assert (found["bottleneck"], found["memory_limit_bytes"]) == ("memory_capacity", 256 * MIB)
+    assert 200 * MIB < found["peak_memory_bytes"] < 275 * MIB
+
+
+def test_any_other_sigkill_is_not_blamed_on_memory():
+    with container_cgroup(container_id("sigkill"), memory_limit=256 * MIB) as enter:
+        command = [*enter, *RIGVITALS, "run", "--", "sh", "-c", "kill -9 $$"]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 137
+    assert "for memory" not in result.stderr
+
+
+def test_the_recording_outlasts_a_killed_recorder_and_so_does_the_command(out, driver):
+    driver.install(hopper())
+    with start(out, "import os; print(os.getpid(), flush=True); print(input())") as process:
+        written = eventually(lambda: len(found := rows(out, "sample")) > 5 and found)
+        (worker,) = (c for c in psutil.Process(process.pid).children() if c.pid != int(process.ready))
+        process.kill()
+        assert process.communicate("alive\n")[0] == "alive\n"
+    found = summary(out)
+    assert not found["complete"]
+    assert found["duration_seconds"] >= written[-1]["elapsed_seconds"]
+    with suppress(psutil.NoSuchProcess):
+        eventually(lambda: worker.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_the_ranks_of_a_job_write_their_own_files_which_report_merges(tmp_path, driver):
+    driver.install(hopper(0), hopper(1), hopper(2))
+    for rank, visible in enumerate(["0,1", "1"]):
+        environment = os.environ | {"SLURM_JOB_ID": "77", "SLURM_PROCID": str(rank), "CUDA_VISIBLE_DEVICES": visible}
+        job = python(f"import time; data = b'x' * ({100 * rank} << 20); time.sleep(1)")
+        rigvitals("run", "--out", tmp_path / "{host}-{job}-{rank}.jsonl", "--", *job, env=environment)
+    files = [tmp_path / f"{os.uname().nodename}-77-{rank}.jsonl" for rank in (0, 1)]
+    merged = json.loads(rigvitals("report", "--json", *files).stdout)
+    assert [gpu["uuid"] for gpu in merged["gpus"]] == [uuid(0), uuid(1)]
+    assert merged["peak_memory_bytes"] == merged["parts"][1]["peak_memory_bytes"] > 100 * MIB
+
+
+def test_perf_counts_or_says_why_not(out):
+    result = rigvitals("run", "--perf", "--out", out, "--", *python("import time; sum(range(10**7)); time.sleep(.5)"))
+    assert result.returncode == 0
+    assert bool(rows(out, "thread")) != ("perf counters" in result.stderr)

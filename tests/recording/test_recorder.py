@@ -1,0 +1,65 @@
+import gc
+import os
+import time
+
+import pytest
+
+import rigvitals
+from tests.support.driver import MIB, hopper
+from tests.support.scrapes import eventually
+
+
+def wait_for_samples(recorder, count):
+    wanted = len(recorder.to_dataframe()) + count
+    eventually(lambda: len(recorder.to_dataframe()) >= wanted)
+
+
+def test_phases_memory_and_the_own_gpu_reach_the_dataframe(driver, tmp_path):
+    driver.install(hopper(0), hopper(1, power_mw=150_000, **{"compute.0": f"{os.getpid()} 1"}))
+    with rigvitals.Recorder(tmp_path / "run.jsonl", hz=20) as recorder:
+        recorder.mark("small")
+        wait_for_samples(recorder, 30)
+        recorder.mark("large")
+        data = b"x" * (200 * MIB)
+        wait_for_samples(recorder, 3)
+        del data
+    frame = recorder.to_dataframe()
+    peaks = frame.groupby("phase").memory_bytes.max()
+    assert peaks["large"] - peaks["small"] == pytest.approx(200 * MIB, rel=0.1)
+    assert set(frame.gpu1_power_watts.dropna()) == {150}
+    assert "gpu0_power_watts" not in frame
+    assert rigvitals.read_recording(tmp_path / "run.jsonl").summary()["peak_memory_phase"] == "large"
+
+
+def test_an_error_in_the_block_passes_and_the_recording_is_whole():
+    with pytest.raises(KeyError), rigvitals.Recorder() as recorder:
+        raise KeyError
+    assert recorder.summary()["complete"]
+    path = recorder.path
+    del recorder
+    gc.collect()
+    assert not os.path.exists(path)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_that_leaves_the_block_does_not_end_it():
+    with rigvitals.Recorder() as recorder:
+        if not (child := os.fork()):
+            recorder.mark("child")
+            recorder.__exit__()
+            os._exit(0)
+        os.waitpid(child, 0)
+        time.sleep(0.2)
+        assert not recorder.summary()["complete"]
+    assert recorder.summary()["phases"] == []
+
+
+def test_misuse_is_named(tmp_path):
+    (tmp_path / "old").write_text("precious")
+    with pytest.raises(ValueError, match=r"old exists.*overwrite=True"), rigvitals.Recorder(tmp_path / "old"):
+        pass
+    assert (tmp_path / "old").read_text() == "precious"
+    with pytest.raises(ValueError, match="hz must be"):
+        rigvitals.Recorder(hz=0)
+    with pytest.raises(RuntimeError, match="inside the with block"):
+        rigvitals.Recorder().mark("early")
