@@ -7,7 +7,6 @@ from tests.support.needs import ROOT
 
 DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in sorted((ROOT / "grafana/dashboards").glob("*.json"))}
 ALL = "$__all"
-_BUILT_IN = {"__range": "1m", "__rate_interval": "15s", "__interval": "1s", "__interval_ms": "1000"}
 
 
 def panels(dashboard):
@@ -18,9 +17,10 @@ def variables(dashboard):
     return [variable for variable in dashboard["templating"]["list"] if variable["type"] == "query"]
 
 
-def interpolated(query, dashboard, chosen):
+def interpolated(query, dashboard, chosen, range_s=60, step_s=1, scrape_s=1):
     """`chosen` gives each variable a list of values, or ALL."""
-    texts = dict(_BUILT_IN)
+    texts = {"__range": f"{range_s}s", "__interval": f"{step_s}s", "__interval_ms": f"{step_s * 1000}"}
+    texts["__rate_interval"] = f"{max(step_s + scrape_s, 4 * scrape_s, 15)}s"
     for variable in variables(dashboard):
         if (values := chosen.get(variable["name"])) == ALL:
             texts[variable["name"]] = variable["allValue"]

@@ -1,6 +1,8 @@
 """A real Prometheus that runs on the configuration in deploy/prometheus, only faster."""
 
 import json
+from contextlib import closing
+from http.client import HTTPConnection
 from urllib.parse import urlencode
 
 import yaml
@@ -11,13 +13,14 @@ from tests.support.programs import Prometheus, Server, free_port
 
 class ShippedPrometheus(Prometheus):
     def __init__(self, folder, targets, rules="", job=None, alertmanager=None):
-        """`targets` gives the labels of each loopback port. `job` changes the scrape job."""
+        """`targets` gives the labels of each loopback port, as a dict or as pairs. `job` changes the scrape job."""
         config = yaml.safe_load((ROOT / "deploy/prometheus/prometheus.yaml").read_text())
         config["global"]["scrape_interval"] = "1s"
         config["scrape_configs"][0] |= job or {}
         if alertmanager:
             config["alerting"] = {"alertmanagers": [{"static_configs": [{"targets": [f"127.0.0.1:{alertmanager}"]}]}]}
-        groups = [{"targets": [f"127.0.0.1:{port}"], "labels": labels} for port, labels in targets.items()]
+        pairs = targets.items() if isinstance(targets, dict) else targets
+        groups = [{"targets": [f"127.0.0.1:{port}"], "labels": labels} for port, labels in pairs]
         (folder / "prometheus.yaml").write_text(yaml.safe_dump(config))
         (folder / "targets.yaml").write_text(yaml.safe_dump(groups))
         (folder / "rules.yaml").write_text(rules)
@@ -27,7 +30,9 @@ class ShippedPrometheus(Prometheus):
         Server.__init__(self, command, folder / "prometheus.log", port)
 
     def api(self, path, **parameters):
-        reply = json.loads(self.request(f"/api/v1/{path}?{urlencode(parameters)}").body)
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=130)) as connection:  # past the server's own limit
+            connection.request("GET", f"/api/v1/{path}?{urlencode(parameters)}")
+            reply = json.load(connection.getresponse())
         assert reply["status"] == "success", (parameters, reply)
         return reply["data"]
 

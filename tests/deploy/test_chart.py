@@ -112,7 +112,6 @@ def test_probes_and_monitor_follow_the_web_config(kind, key):
     assert (endpoint["scheme"], endpoint["tlsConfig"]) == ("https", {"serverName": "rig"})
     probes = [probe for name, probe in container(values).items() if name.endswith("Probe")]
     assert [probe["httpGet"]["scheme"] for probe in probes] == ["HTTPS"] * 3
-    assert "tcpSocket" in container(values, "--set=webConfig.tcpProbes=true")["livenessProbe"]
 
 
 def test_thresholds_labels_and_runbooks_are_values():

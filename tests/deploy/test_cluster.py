@@ -50,7 +50,7 @@ def test_an_api_server_accepts_every_variant_strictly(tmp_path):
         plain = "--validate=strict", "--kustomize", ROOT / "deploy/kubernetes"
         cluster.kubectl("apply", *plain)
         cluster.kubectl("delete", "daemonset,servicemonitor", "--all", "--namespace=rigvitals", "--wait=false")
-        for values in (*VARIANTS.values(), WITH_TLS, (*WITH_TLS, "--set=webConfig.tcpProbes=true")):
+        for values in (*VARIANTS.values(), WITH_TLS):
             done = cluster.apply(list(rendered(*values).values()), "--dry-run=server")
             assert done.stdout.count("(server dry run)") == len(rendered(*values))
             assert "Warning" not in done.stderr

@@ -98,4 +98,4 @@ def test_the_fleet_reads_only_recorded_series_and_draws_no_line_a_node():
 def test_the_timeline_has_a_word_for_every_bottleneck():
     (panel,) = [panel for panel in panels(DASHBOARDS["workloads"]) if panel["title"] == "Bottleneck"]
     words = [result["text"] for result in panel["fieldConfig"]["defaults"]["mappings"][0]["options"].values()]
-    assert sorted(words) == sorted(bottlenecks.BOUNDS)
+    assert sorted(words) == sorted(bottlenecks.ADVICE)

@@ -70,8 +70,7 @@ podLabels: {}
 webConfig:
   secretName: ""
   key: web-config.yml
-  tls: false        # the file turns TLS on: probes and the monitor use HTTPS
-  tcpProbes: false  # the file demands client certificates, which the kubelet cannot show
+  tls: false  # the file turns TLS on: probes and the monitor use HTTPS
 
 # `auto` means: if the cluster has the Prometheus Operator's resource.
 monitor:

@@ -130,10 +130,6 @@ capabilities:
 
 {{/* Takes the values' webConfig and a path. */}}
 {{- define "rigvitals.probe" -}}
-{{- if (first .).tcpProbes -}}
-tcpSocket: {port: metrics}
-{{- else -}}
 httpGet: {path: {{ last . }}, port: metrics, scheme: {{ ternary "HTTPS" "HTTP" (first .).tls }}}
-{{- end }}
 timeoutSeconds: 5
 {{- end -}}
