@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test test-slow lint docs generate bench tools
+.PHONY: run demo test test-slow lint docs generate bench tools frameworks
 
 run: .venv/.run  ## serve this machine's metrics; pass flags as ARGS="--interval 1s"
 	$(BIN)/rigvitals serve $(ARGS)
@@ -33,6 +33,8 @@ bench: .venv/.dev .venv/.bench tools
 tools:  ## unpack the real programs that the tests use into .tools/ (Debian and Ubuntu)
 	scripts/fetch-tools
 
+frameworks: .venv/.frameworks  ## install torch, Lightning, XGBoost and Dask, whose tests are else skipped
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -42,4 +44,11 @@ $(BIN)/python:
 
 .venv/.dev .venv/.bench .venv/.fuzz: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@ .venv/.run
+
+# On Linux, PyPI's torch is a CUDA build of several GB. For the CPU build, pass
+# TORCH_FROM="--index-url https://download.pytorch.org/whl/cpu", unless pip is set up to find one.
+.venv/.frameworks: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet $(TORCH_FROM) torch==2.13.0
+	$(BIN)/python -m pip install --quiet --editable '.[frameworks]'
 	touch $@ .venv/.run

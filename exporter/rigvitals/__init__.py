@@ -4,18 +4,22 @@ The names in `__all__` are the public API, with those that `rigvitals.training` 
 """
 
 __version__ = "0.1.0"
-__all__ = ["PrometheusCollector", "Recorder", "__version__", "read_recording"]
+__all__ = ["PrometheusCollector", "Recorder", "StepMeter", "__version__", "read_recording", "snapshot"]
 
 TYPE_CHECKING = False  # importing `typing` for this would slow the start of every command
 if TYPE_CHECKING:
     from rigvitals.daemon.embedded import PrometheusCollector
     from rigvitals.recording.reading import read_recording
     from rigvitals.recording.recorder import Recorder
+    from rigvitals.training.meter import StepMeter
+    from rigvitals.training.probe import snapshot
 
 _HOMES = {
     "PrometheusCollector": "daemon.embedded",
     "Recorder": "recording.recorder",
+    "StepMeter": "training.meter",
     "read_recording": "recording.reading",
+    "snapshot": "training.probe",
 }
 
 

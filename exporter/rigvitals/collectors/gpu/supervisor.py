@@ -56,15 +56,15 @@ class Supervisor:
         self._reports: list[Report] = []
         self._xids: list[Xid] = []
 
-    def poll(self, only: Collection[int] | None = None) -> Round:
-        """Asks every GPU, or those in the given slots, and waits briefly for those that are not still busy."""
+    def poll(self, only: Collection[int] | None = None, patience_s: float | None = None) -> Round:
+        """Asks every GPU, or those in the given slots, and waits, by default briefly, for those not still busy."""
         with self._changed:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._supervise, name="gpu-supervisor", daemon=True)
                 self._thread.start()
                 self._changed.wait_for(self._first_round_is_over, _FIRST_ROUND_WAIT_S)
             elif self._channel:
-                self._ask(self._channel, range(self._count) if only is None else only)
+                self._ask(self._channel, range(self._count) if only is None else only, patience_s)
             elif self._released:
                 self._changed.wait_for(lambda: self._process is None, _EXIT_WITHIN_S + 0.3)
             self._ending = [process for process in self._ending if process.poll() is None]
@@ -101,7 +101,7 @@ class Supervisor:
     def _first_round_is_over(self) -> bool:
         return self._released or bool(self._failure) or 0 < self._count == len(self._latest)
 
-    def _ask(self, channel: socket.socket, slots: Collection[int]) -> None:
+    def _ask(self, channel: socket.socket, slots: Collection[int], patience_s: float | None) -> None:
         now = time.monotonic()
         if self._silent_since is None:
             self._silent_since = now
@@ -116,7 +116,7 @@ class Supervisor:
             channel.send(protocol.frame((tuple(slots), self.traced)), socket.MSG_DONTWAIT)
         durations = sorted(report.duration_s for report in self._latest.values()) or [0]
         usual_s = durations[(len(durations) - 1) // 2]
-        patience_s = min(self._interval_s / 2, max(0.2, 3 * usual_s))
+        patience_s = patience_s or min(self._interval_s / 2, max(0.2, 3 * usual_s))
         self._changed.wait_for(lambda: not asked & self._pending, patience_s)
 
     def _dismiss(self, cause: str) -> None:

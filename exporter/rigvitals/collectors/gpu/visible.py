@@ -11,7 +11,9 @@ def cuda_order(environ: Mapping[str, str], reports: Iterable[Report]) -> list[Re
     cards = sorted((report for report in reports if report.uuid), key=lambda report: report.slot)
     if environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
         return cards
-    return sorted(cards, key=lambda report: -float(report.info.get("compute_capability") or 0))
+    ranks = {card.slot: float(card.info.get("compute_capability") or 0) for card in cards}
+    newest = max(ranks.values(), default=0)  # a card that fails to say must not lose its place among its like
+    return sorted(cards, key=lambda card: -(ranks[card.slot] or newest))
 
 
 def visible_uuids(environ: Mapping[str, str], reports: Iterable[Report]) -> list[str] | None:

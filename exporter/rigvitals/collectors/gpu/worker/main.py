@@ -44,6 +44,8 @@ class Worker:
                 slot.trace_every_s = traced.get(index)
             self._wake(slots)
         stopping.set()
+        # Whoever reads our parent's errors through a pipe would else have to wait for us too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         self._wake(range(len(self._slots)))
         deadline = time.monotonic() + _CALLS_END_WITHIN_S
         for thread in self._threads:
@@ -88,7 +90,8 @@ class Worker:
         driver = as_text(Gate().call("nvmlSystemGetDriverVersion"))
         events = self._events = Events()
         self._send("count", count)
-        self._start(self._forward_xids, events)
+        if not self._options.brief:  # waiting for an event would hold up the end
+            self._start(self._forward_xids, events)
         for index in range(count):
             self._slots.append(Slot(index, driver, events, self._options))
             self._start(self._slots[-1].serve, lambda report: self._send("report", *report))

@@ -1,0 +1,142 @@
+"""A run's steps, their time and their energy, from its first step to its end."""
+
+import os
+import threading
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rigvitals.collectors.gpu import metrics as gpu
+from rigvitals.collectors.gpu.protocol import Report, key
+from rigvitals.metrics.model import Sample
+from rigvitals.training import cuda
+from rigvitals.training import metrics as m
+from rigvitals.training.feed import feed
+from rigvitals.training.notices import guarded
+from rigvitals.training.publisher import Destination, Publisher
+from rigvitals.training.readings import AllocatorReading
+
+_EVERY_S = 1.0
+_LONGEST_GAP_S = 5.0  # between power readings, beyond which we do not guess
+_WITHDRAW_WITHIN_S = 1.0
+
+
+class Totals(NamedTuple):
+    steps: int = 0
+    seconds: float = 0.0  # in those steps
+    open_since: float | None = None
+
+    def busy_s(self, now: float) -> float:
+        return self.seconds + (0 if self.open_since is None else now - self.open_since)
+
+
+class _Mark(NamedTuple):
+    at: float
+    busy_s: float
+    cards: dict[str, Report]
+
+
+class Progress:
+    """The training thread only counts. The GPUs and the disk, which can be slow, have a thread of their own."""
+
+    def __init__(self, devices: Sequence[int], destination: Destination | None) -> None:
+        self.totals = Totals()  # replaced whole, so that other threads see it consistent
+        self.joules: float | None = None  # None while it cannot be measured
+        self._devices = devices
+        self._pid = os.getpid()
+        self._closed = threading.Event()
+        self._counting, self._writing = threading.Lock(), threading.Lock()
+        self._publisher = Publisher(destination) if destination else None
+        self._publishing = f"publishing to {destination.folder}" if destination else ""
+        self._allocators: dict[int, tuple[AllocatorReading, ...]] = {}
+        self._allocators_due = 0.0 if destination else float("inf")
+        self._mark: _Mark | None = None
+        self._joules = 0.0
+        with guarded("following the run"):
+            self.count_energy()
+            threading.Thread(target=self._follow, name="rigvitals-progress", daemon=True).start()
+
+    @property
+    def ended(self) -> bool:
+        """In a forked child too, which has none of our threads."""
+        return self._pid != os.getpid() or self._closed.is_set()
+
+    def start_step(self) -> None:
+        steps, seconds, _ = self.totals
+        self.totals = Totals(steps, seconds, time.monotonic())
+
+    def finish_step(self) -> None:
+        now, totals = time.monotonic(), self.totals
+        self.totals = Totals(totals.steps + 1, totals.busy_s(now))
+        if now >= self._allocators_due:
+            self._allocators_due = now + _EVERY_S
+            self._allocators = {device: cuda.read_allocators(device) for device in self._devices}
+
+    def count_energy(self) -> None:
+        """Adds what the GPUs have used since the last call, times the share of that time that was in steps."""
+        if not self._devices:
+            return
+        with self._counting:
+            answers = feed().read(self._devices).values()
+            cards = {answer.report.uuid: answer.report for answer in answers if answer.report}
+            if not all(answer.report for answer in answers):
+                self.joules = None  # the counters will bridge the gap
+                return
+            now, totals = time.monotonic(), self.totals
+            before, self._mark = self._mark, _Mark(now, max(0, totals.busy_s(now)), cards)
+            if before is None:
+                return
+            used = [_used_joules(before.cards.get(uuid), report) for uuid, report in cards.items()]
+            if None not in used:
+                share = min(1, max(0, self._mark.busy_s - before.busy_s) / (now - before.at))
+                self._joules += share * sum(filter(None, used))
+            self.joules = self._joules if self._joules and None not in used else None
+
+    def close(self) -> None:
+        if self.ended:
+            return
+        self._closed.set()
+        if self._publisher and self._writing.acquire(timeout=_WITHDRAW_WITHIN_S):  # else its thread will
+            try:
+                self._publisher.withdraw()
+            finally:
+                self._writing.release()
+
+    def _follow(self) -> None:
+        self._publish()
+        while not self._closed.wait(_EVERY_S):
+            with guarded("counting the run's energy"):
+                self.count_energy()
+            self._publish()
+
+    def _publish(self) -> None:
+        if self._publisher:
+            with self._writing, guarded(self._publishing):
+                if not self.ended:
+                    self._publisher.write(self._samples)
+                if self.ended:
+                    self._publisher.withdraw()
+
+    def _samples(self, labels: tuple[str, ...]) -> list[Sample]:
+        steps, seconds, _ = self.totals
+        samples: list[Sample] = [(m.STEPS, labels, steps), (m.STEP_SECONDS, labels, seconds)]
+        if (joules := self.joules) is not None:
+            samples.append((m.ENERGY, labels, joules))
+        for device, allocators in self._allocators.items():
+            for allocator in allocators:
+                amounts = ((metric, getattr(allocator, field)) for field, metric in m.ALLOCATOR.items())
+                where = (*labels, str(device), allocator.name)
+                samples += [(metric, where, amount) for metric, amount in amounts if amount is not None]
+        return samples
+
+
+def _used_joules(before: Report | None, now: Report) -> float | None:
+    if before is None:
+        return None
+    old, new = (report.readings.get(key(gpu.ENERGY)) for report in (before, now))
+    if old is not None and new is not None and new >= old:
+        return new - old
+    old, new = (report.readings.get(key(gpu.POWER)) for report in (before, now))
+    if old is not None and new is not None and (elapsed_s := now.started - before.started) <= _LONGEST_GAP_S:
+        return (old + new) / 2 * elapsed_s
+    return None
