@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from urllib.parse import urlencode
 
 import psutil
@@ -88,6 +89,15 @@ class Server:
 class Daemon(Server):
     def __init__(self, log_path, *arguments, environment=None, command=RIGVITALS, cwd=None):
         super().__init__([*command, "serve", "--listen", "127.0.0.1:0", *arguments], log_path, None, environment, cwd)
+
+    @classmethod
+    def writing_to(cls, file, *arguments):
+        """With its log in an open file that the test cannot read back. The test ends the process."""
+        daemon = cls.__new__(cls)
+        daemon.port, daemon._log_path = free_port(), Path(os.devnull)
+        command = [*RIGVITALS, "serve", "--listen", f"127.0.0.1:{daemon.port}", *arguments]
+        daemon.process = subprocess.Popen(command, stdout=file, stderr=file)
+        return daemon
 
     def __enter__(self):
         try:

@@ -1,35 +1,60 @@
 """Reading the kernel's files, at a third of the cost of `Path.read_text`."""
 
+import errno
 import os
 
 StrPath = str | os.PathLike[str]
+
+MAX_FILE_BYTES = 64 << 20  # a mountinfo of 200,000 mounts
+_CHUNK_BYTES = 65536
+_HALF_PAGE_BYTES = 2048
+
+
+def raise_if_ours(error: OSError) -> None:
+    """A file that we have no descriptor for is not a missing file: no limit, no pod, no such sensor."""
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        raise OSError(error.errno, error.strerror) from None  # without the path, so that it is logged once
 
 
 def read_text(path: StrPath) -> str:
     """Bytes that are not UTF-8 are kept as surrogates, so that a path read here can be opened again."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        chunks = []
-        while chunk := os.read(descriptor, 65536):  # /proc gives a page or so at a time
-            chunks.append(chunk)
+        return _read_rest(descriptor, path).decode("utf-8", "surrogateescape")
     finally:
         os.close(descriptor)
-    return b"".join(chunks).decode(errors="surrogateescape")
+
+
+def _read_rest(descriptor: int, path: StrPath) -> bytes:
+    chunks, size = [], 0
+    while chunk := os.read(descriptor, _CHUNK_BYTES):  # /proc gives a page or so at a time
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > MAX_FILE_BYTES:
+            raise OSError(errno.EFBIG, "larger than 64 MiB", os.fspath(path))
+    return b"".join(chunks)
 
 
 def read_line(path: StrPath) -> str | None:
-    """A one-line file, or None: sysfs fails the read of whatever a device does not have right now."""
+    """A file of one line or of short ones, or None: sysfs fails the read of what a device does not have now."""
     try:
-        return read_text(path).strip()
-    except OSError:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            # The kernel stops short only where the next line would overrun its page, so less than this is all.
+            if len(data := os.read(descriptor, _HALF_PAGE_BYTES)) == _HALF_PAGE_BYTES:
+                data += _read_rest(descriptor, path)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise_if_ours(error)
         return None
+    return data.decode("utf-8", "surrogateescape").strip()
 
 
 def read_int(path: StrPath) -> int | None:
     """A file of one number, or None if it is missing or holds something else, such as `N/A`."""
     try:
-        return int(read_text(path))
-    except (OSError, ValueError):
+        return int(read_line(path) or "")
+    except ValueError:
         return None
 
 

@@ -1,23 +1,92 @@
-"""Bounds on each connection, and TLS with whatever certificate is current when it opens."""
+"""Accepting connections, bounds on each, and TLS with whatever certificate is current when it opens."""
 
 import asyncio
+import errno
 import resource
+import socket
 import ssl
+from collections import deque
 from collections.abc import Callable
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from rigvitals.daemon.scheduler import log
+
 MAX_REQUEST_BYTES = 32 * 1024
-REQUEST_WITHIN_S = 10.0  # from the connection, or from a later request's first byte, until it has been answered
+MOST_HEADERS = 100
+MOST_PIPELINED = 16
+REQUEST_WITHIN_S = 10.0  # from the connection, a later request's first byte, or the last time that a reply moved
 IDLE_S = 75.0  # so that a scrape every minute keeps its connection
 MOST_CONNECTIONS = 512
 _TOO_LARGE = b"HTTP/1.1 431 Request Too Large\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+_BACKLOG = 2048
+_ACCEPT_AGAIN_S = 0.1
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+
+
+def most_connections() -> int:
+    """Half of the descriptors are kept for the collectors. The limit may change while the daemon runs."""
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return MOST_CONNECTIONS if files < 0 else max(4, min(MOST_CONNECTIONS, (files - 32) // 2))
+
+
+class Listener:
+    """Accepts a few connections at a time, so that each is read before later ones can push it out.
+
+    asyncio's own server takes the kernel's whole queue at once, past any limit, and when the descriptors run
+    out it logs a traceback for each place in that queue.
+    """
+
+    def __init__(self, listening: socket.socket, make_protocol: Callable[[], asyncio.Protocol]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._socket = listening
+        self._make_protocol = make_protocol
+        self._opening: set[asyncio.Task[None]] = set()
+        self._retry: asyncio.TimerHandle | None = None
+        self._quiet_until = 0.0
+        listening.setblocking(False)
+        listening.listen(_BACKLOG)
+        self._watch()
+
+    def close(self) -> None:
+        if self._retry:
+            self._retry.cancel()
+        self._loop.remove_reader(self._socket)
+        self._socket.close()
+
+    def _watch(self) -> None:
+        self._loop.add_reader(self._socket, self._accept)
+
+    def _accept(self) -> None:
+        for _ in range(max(1, most_connections() // 32)):
+            try:
+                client = self._socket.accept()[0]
+            except OSError as error:  # nobody is waiting, or the one who was has gone
+                if error.errno in _SHORTAGES:
+                    self._pause(error)
+                return
+            self._opening.add(task := self._loop.create_task(self._open(client)))
+            task.add_done_callback(self._opening.discard)
+
+    async def _open(self, client: socket.socket) -> None:
+        try:
+            # asyncio does this only for a socket that was made with the protocol's number, as ours is not.
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            await self._loop.connect_accepted_socket(self._make_protocol, client)
+        except OSError:
+            client.close()
+
+    def _pause(self, error: OSError) -> None:
+        """Clients wait in the kernel's queue meanwhile."""
+        if self._loop.time() >= self._quiet_until:
+            log.warning("cannot accept connections: %s", error.strerror)
+        self._quiet_until = self._loop.time() + 300
+        self._loop.remove_reader(self._socket)
+        self._retry = self._loop.call_later(_ACCEPT_AGAIN_S, self._watch)
 
 
 def bounded_protocol(tls: Callable[[], ssl.SSLContext | None]) -> type[asyncio.Protocol]:
-    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    most = MOST_CONNECTIONS if files < 0 else max(4, min(MOST_CONNECTIONS, (files - 32) // 2))
     # By the time of their last answer, or of their opening. Those that never finished a request go first.
     fresh: dict[Any, None] = {}
     proven: dict[Any, None] = {}
@@ -26,9 +95,11 @@ def bounded_protocol(tls: Callable[[], ssl.SSLContext | None]) -> type[asyncio.P
         def connection_made(self, transport: Any) -> None:
             self._raw = cast(asyncio.Transport, transport)
             self._received = 0
+            self._unanswered: deque[Any] = deque()
             self._early: bytes | None = None
             self._timer = self.loop.call_later(REQUEST_WITHIN_S, self._drop)
-            if len(fresh) + len(proven) >= most:  # a newcomer may be the scrape, so it is never the one turned away
+            most = most_connections()
+            while len(fresh) + len(proven) >= most:  # a newcomer may be the scrape, so it is never turned away
                 next(iter(fresh if len(fresh) > most // 2 else proven))._drop()
             fresh[self] = None
             if context := tls():
@@ -72,7 +143,26 @@ def bounded_protocol(tls: Callable[[], ssl.SSLContext | None]) -> type[asyncio.P
             super().on_message_begin()
             cast(dict[str, object], self.scope)["client_certificate"] = self.transport.get_extra_info("peercert")
 
+        def on_header(self, name: bytes, value: bytes) -> None:
+            if len(self.headers) >= MOST_HEADERS:
+                raise ValueError("too many headers")  # which the parser turns into a 400
+            super().on_header(name, value)
+
+        def on_headers_complete(self) -> None:
+            if len(self.pipeline) >= MOST_PIPELINED:  # each costs a hundred times the bytes that asked for it
+                self._drop()
+                raise ValueError("too many requests")
+            super().on_headers_complete()
+            self._unanswered.append(self.cycle)
+
+        def resume_writing(self) -> None:
+            if not self._raw.is_closing() and self._received:  # a slow reader is no stalled one
+                self._expire_in(REQUEST_WITHIN_S)
+            super().resume_writing()
+
         def on_response_complete(self) -> None:
+            if self._unanswered:
+                self._unanswered.popleft()
             if not self.pipeline and not self._raw.is_closing():
                 self._received = 0
                 self._expire_in(IDLE_S)
@@ -83,7 +173,10 @@ def bounded_protocol(tls: Callable[[], ssl.SSLContext | None]) -> type[asyncio.P
         def connection_lost(self, exc: Exception | None) -> None:
             self._timer.cancel()
             self._forget()
+            while self._unanswered:  # uvicorn tells only the last, and the first would write on into the void
+                self._unanswered.pop().disconnected = True
             if self._early is None:
+                self._unset_keepalive_if_required()  # after a reset, uvicorn's timer would keep all this in memory
                 super().connection_lost(exc)
 
         def _expire_in(self, seconds: float) -> None:

@@ -5,14 +5,15 @@ import errno
 import signal
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 
 import uvicorn
 
 from rigvitals import __version__
 from rigvitals.daemon.access import AccessFile
 from rigvitals.daemon.config import Config
-from rigvitals.daemon.connections import IDLE_S, bounded_protocol
+from rigvitals.daemon.connections import IDLE_S, Listener, bounded_protocol
 from rigvitals.daemon.guard import Guard
 from rigvitals.daemon.logs import configure_logs
 from rigvitals.daemon.registry import Registry
@@ -28,14 +29,18 @@ class _QuietServer(uvicorn.Server):
     """uvicorn's own loop wakes ten times a second, which costs more CPU than all the host collectors."""
 
     async def main_loop(self) -> None:
-        await self.stopped.wait()
+        make: Callable[..., asyncio.Protocol] = self.config.http_protocol_class
+        protocol = partial(make, config=self.config, server_state=self.server_state, app_state={})
+        with closing(Listener(self.listening, protocol)):
+            await self.stopped.wait()
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # the daemon has handlers of its own
 
-    def __init__(self, config: uvicorn.Config, stopped: asyncio.Event) -> None:
+    def __init__(self, config: uvicorn.Config, listening: socket.socket, stopped: asyncio.Event) -> None:
         super().__init__(config)
+        self.listening = listening
         self.stopped = stopped
 
 
@@ -87,7 +92,7 @@ class Daemon:
             timeout_keep_alive=int(IDLE_S),
             timeout_graceful_shutdown=1,
         )
-        serving = asyncio.create_task(_QuietServer(settings, stopped).serve([self._socket]))
+        serving = asyncio.create_task(_QuietServer(settings, self._socket, stopped).serve(sockets=[]))
         serving.add_done_callback(lambda _: stopped.set())
         await stopped.wait()
         log.info("stopping")
@@ -107,14 +112,15 @@ class Daemon:
     def _reload(self) -> None:
         try:
             config = self._load()
-            self._access = AccessFile(config.web_config_file)
-        except InputError as error:
+            access = AccessFile(config.web_config_file)
+            self._registry.apply(config)
+        except (InputError, OSError) as error:  # making a collector may need a descriptor
             log.error("reload failed, keeping the old configuration: %s", error)
             return
+        self._access = access
         configure_logs(config.log_format, config.log_level)
         if config.listen != self._config.listen:
             log.warning("listen: %s takes effect only at a restart", config.listen)
-        self._registry.apply(config)
         log.info("configuration reloaded")
 
     def _release(self, released: bool) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rigvitals.collectors import Incomplete
-from rigvitals.collectors.files import read_text
+from rigvitals.collectors.files import raise_if_ours, read_text
 from rigvitals.collectors.host.statfs import Prober
 from rigvitals.metrics.model import Gauge, Sample
 
@@ -89,7 +89,8 @@ class FilesystemCollector:
     def _mounts(self) -> list[Mount]:
         try:
             text, prefix = read_text(self._proc / "1/mountinfo"), ""
-        except OSError:  # hidepid hides process 1; in our own list, the host's mounts lie under the root
+        except OSError as error:  # hidepid hides process 1; in our own list, the host's mounts lie under the root
+            raise_if_ours(error)
             text, prefix = read_text(self._proc / "self/mountinfo"), self._root
         if text != self._listed[0]:
             mounts = (

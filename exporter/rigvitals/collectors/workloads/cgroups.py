@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigvitals.collectors.files import read_int, read_line
+from rigvitals.collectors.files import raise_if_ours, read_int, read_line
 from rigvitals.collectors.workloads.places import CONTAINER, POD, Place, parse_place
 
 _DEEPEST = 12
 _NO_LIMIT = 2**62  # v1 writes "none" as a number just under 2**63
-_PAIR = re.compile(r"^(\w+) (\d+)$", re.MULTILINE)
+_PAIR = re.compile(r"^(\w+) (\d{1,20})$", re.MULTILINE | re.ASCII)
+_CPU_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _V1_FOLDERS = {
     "memory": ("memory",),
     "cpu": ("cpu", "cpu,cpuacct", "cpuacct,cpu"),
@@ -21,6 +22,8 @@ _V1_FOLDERS = {
     "unified": ("unified",),
 }
 _KERNEL_MEMORY = ("slab_unreclaimable", "kernel_stack", "pagetables")
+_MEMORY_KEYS = ("anon", "rss", "shmem", "swap", "inactive_file", "pgfault", "pgmajfault", *_KERNEL_MEMORY)
+_MEMORY_PAIR = re.compile(rf"\n((?:total_)?(?:{'|'.join(_MEMORY_KEYS)})) ([0-9]{{1,20}})$", re.MULTILINE)
 
 
 def subfolders(folder: str) -> list[str]:
@@ -29,7 +32,8 @@ def subfolders(folder: str) -> list[str]:
             return []
         with os.scandir(folder) as entries:
             return sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
-    except OSError:
+    except OSError as error:
+        raise_if_ours(error)
         return []
 
 
@@ -47,6 +51,7 @@ class Tree:
             for controller, names in _V1_FOLDERS.items()
         }
         self._main = self._folders["memory" if os.path.isdir(self._folders["memory"]) else "cpuacct"]
+        self._children: dict[str, list[str]] = {}
         self._stats: dict[str, dict[str, int]] = {}
         self._memory_bounds: dict[str, tuple[float, float]] = {}
         self._quotas: dict[str, float] = {}
@@ -65,7 +70,7 @@ class Tree:
 
     def workloads(self, path: str = "", depth: int = 0) -> Iterator[tuple[Place, str]]:
         """Each workload and each container of a pod, with its path."""
-        for name in subfolders(self._main + path) if depth < _DEEPEST else ():
+        for name in self._subfolders(path) if depth < _DEEPEST else ():
             child = f"{path}/{name}"
             place = parse_place(child)
             if place is None or (place.kind == CONTAINER and place.root != child):
@@ -80,7 +85,7 @@ class Tree:
     def below(self, path: str, depth: int = 0) -> Iterator[str]:
         """This cgroup and all under it."""
         yield path
-        for name in subfolders(self._main + path) if depth < _DEEPEST else ():
+        for name in self._subfolders(path) if depth < _DEEPEST else ():
             yield from self.below(f"{path}/{name}", depth + 1)
 
     def pids(self, path: str) -> list[int]:
@@ -91,9 +96,10 @@ class Tree:
         return self.v2 and self.pairs("memory", path, "cgroup.events").get("populated") == 0
 
     def memory_stat(self, path: str) -> dict[str, int]:
-        """`memory.stat` under its v2 names."""
+        """The few lines of `memory.stat` that are of use here, under their v2 names."""
         if path not in self._stats:
-            stat = self.pairs("memory", path, "memory.stat")
+            found = _MEMORY_PAIR.findall("\n" + self.line("memory", path, "memory.stat"))
+            stat = {name: int(value) for name, value in found}
             if not self.v2:
                 stat |= {name[6:]: value for name, value in stat.items() if name.startswith("total_")}
                 stat |= {"anon": stat["rss"]} if "rss" in stat else {}
@@ -117,11 +123,16 @@ class Tree:
     def cpu_limit(self, path: str) -> float:
         """In cores: the lowest quota from here up, or the CPU set. Infinite for none."""
         cpus = self.line("cpuset", path, "cpuset.cpus.effective" if self.v2 else "cpuset.effective_cpus")
-        ranges = re.findall(r"(\d+)(?:-(\d+))?", cpus)
+        ranges = _CPU_RANGE.findall(cpus)
         return min(self._quota(path), sum(int(b or a) - int(a) + 1 for a, b in ranges) or float("inf"))
 
     def oom_kills(self, path: str) -> int | None:
         return self.pairs("memory", path, "memory.events" if self.v2 else "memory.oom_control").get("oom_kill")
+
+    def _subfolders(self, path: str) -> list[str]:
+        if path not in self._children:
+            self._children[path] = subfolders(self._main + path)
+        return self._children[path]
 
     def _quota(self, path: str) -> float:
         if path not in self._quotas:

@@ -2,11 +2,10 @@
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rigvitals.collectors.files import read_line
+from rigvitals.collectors.files import raise_if_ours, read_line
 from rigvitals.collectors.workloads.cgroups import Tree
 
 # No Kubernetes name holds an underscore.
@@ -33,9 +32,11 @@ class PodNames:
 
 
 def _matches(folder: Path, pattern: re.Pattern[str]) -> list[re.Match[str]]:
-    with suppress(OSError):
+    try:
         return list(filter(None, map(pattern.fullmatch, os.listdir(folder))))
-    return []
+    except OSError as error:
+        raise_if_ours(error)
+        return []
 
 
 def slurm_job_id(tree: Tree, proc: Path, path: str) -> str | None:
