@@ -176,8 +176,12 @@ class Analyzer:
                 hosts.get(workload, {}) | combined(views), bool(views)
             )
             yield m.WORKLOAD_BOTTLENECK, (*workload, bound), 1
+        users_by_gpu: dict[Labels, dict[Labels, float]] = {}
+        for workload, shares in uses.items():
+            for gpu, used in shares.items():
+                users_by_gpu.setdefault(gpu, {})[workload] = used or 0
         for gpu, evidence in gpus.items():
-            users = {workload: shares[gpu] or 0 for workload, shares in uses.items() if gpu in shares}
+            users = users_by_gpu.get(gpu, {})
             host = hosts.get(max(users, key=users.__getitem__), {}) if users else {}
             yield m.GPU_BOTTLENECK, (*gpu, self._verdicts.get(gpu, Bottleneck).update(host | evidence, True)), 1
 

@@ -79,7 +79,8 @@ def workload_evidence(frame: Frame, before: Frame, elapsed_s: float) -> dict[Lab
 
     def note(labels: Labels, name: str, value: float, add: bool = False) -> None:
         evidence = result[labels[:4]]
-        evidence[name] = evidence.get(name, 0) + value if add else max(evidence.get(name, 0), value)
+        so_far = evidence.get(name, 0)
+        evidence[name] = so_far + value if add else value if value > so_far else so_far
 
     def rates(name: str) -> dict[Labels, float]:
         return frame.rates(name, before, elapsed_s)
@@ -108,7 +109,7 @@ def workload_evidence(frame: Frame, before: Frame, elapsed_s: float) -> dict[Lab
         if limit := frame["workload_memory_limit_bytes"].get(part):
             note(part, "memory_limit_share", used / limit)
     events = rates("workload_perf_events_total")
-    for workload, evidence in result.items():
+    for workload, evidence in result.items() if events else ():
         evidence |= counter_evidence(*(events.get((*workload, e)) for e in ("cycles", "instructions", "cache_misses")))
     return result
 

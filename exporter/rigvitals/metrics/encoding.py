@@ -6,6 +6,7 @@ prepared once, as a format string. `benchmarks/encoding.py` compares this with p
 
 import math
 import operator
+import re
 from collections.abc import Sequence
 from enum import Enum
 
@@ -18,6 +19,7 @@ class Format(Enum):
 
 
 ENDING = {Format.TEXT: b"", Format.OPENMETRICS: b"# EOF\n"}
+_SPECIAL = re.compile(r'[\\"\n%\ud800-\udfff]')  # to the formats, or to the format string
 
 
 def as_utf8(text: str) -> str:
@@ -31,7 +33,7 @@ def by_family(samples: Sequence[Sample]) -> dict[str, list[int]]:
     """The positions of each family's samples. Of two with the same name and labels, the first stands."""
     families: dict[str, dict[object, int]] = {}
     for position, (metric, labels, _) in enumerate(samples):
-        series = (metric.name, metric.labels, tuple(map(as_utf8, labels)))
+        series = (metric.name, metric.labels, labels if "".join(labels).isascii() else tuple(map(as_utf8, labels)))
         families.setdefault(metric.family, {}).setdefault(series, position)
     return {name: list(positions.values()) for name, positions in families.items()}
 
@@ -58,10 +60,15 @@ class Encoder:
     def _prepare(self, samples: Sequence[Sample]) -> None:
         order: list[int] = []
         lines = []
+        forms: dict[Metric, str] = {}
         for positions in by_family(samples).values():
             order += positions
             lines.append(_header(samples[positions[0]][0], self._format).replace("%", "%%"))
-            lines += [_series(*samples[i][:2]).replace("%", "%%") + " %s\n" for i in positions]
+            for position in positions:
+                metric, values, _ = samples[position]
+                if _SPECIAL.search("".join(values)):
+                    values = tuple(_quote(value).replace("%", "%%") for value in values)
+                lines.append((forms.get(metric) or forms.setdefault(metric, _form(metric))) % values)
         self._order, self._template = order, "".join(lines)
 
 
@@ -85,6 +92,7 @@ def _header(metric: Metric, format: Format) -> str:
     return f"# HELP {name} {_quote(metric.help)}\n# TYPE {name} {kind}\n"
 
 
-def _series(metric: Metric, values: tuple[str, ...]) -> str:
-    pairs = ",".join(f'{name}="{_quote(v)}"' for name, v in zip(metric.labels, values, strict=True))
-    return f"{metric.name}{{{pairs}}}" if pairs else metric.name
+def _form(metric: Metric) -> str:
+    """Filled with the labels' values, this is a line of the template."""
+    pairs = ",".join(f'{name}="%s"' for name in metric.labels)
+    return f"{metric.name}{{{pairs}}} %%s\n" if pairs else f"{metric.name} %%s\n"

@@ -20,6 +20,7 @@ TOTALS = {
 
 MODES = ("user", "nice", "system", "idle", "iowait", "irq", "softirq", "steal")
 _COLUMNS = [*((CPU, mode) for mode in MODES), (GUEST, "user"), (GUEST, "nice")]
+_METRICS = [metric for metric, _ in _COLUMNS]
 _IDLE = MODES.index("idle")
 _RESTART_TICKS = 3 * TICKS_PER_S  # idle time falls this far only when a CPU is plugged in afresh
 
@@ -36,6 +37,7 @@ class CpuCollector:
     def __init__(self, proc: Path) -> None:
         self._path = proc / "stat"
         self._highest: dict[str, list[int]] = {}  # an offline CPU stays, for when it returns
+        self._labels: dict[str, list[tuple[str, str]]] = {}  # the same tuples each round compare at once
 
     def __call__(self) -> Iterator[Sample]:
         for cpu, ticks in parse_cpu_ticks(read_text(self._path)).items():
@@ -43,8 +45,9 @@ class CpuCollector:
             if before and before[_IDLE] - ticks[_IDLE] < _RESTART_TICKS:
                 ticks = list(map(max, ticks, before))
             self._highest[cpu] = ticks
-            for (metric, mode), count in zip(_COLUMNS, ticks, strict=False):
-                yield metric, (cpu, mode), count / TICKS_PER_S
+            if cpu not in self._labels:
+                self._labels[cpu] = [(cpu, mode) for _, mode in _COLUMNS]
+            yield from zip(_METRICS, self._labels[cpu], [count / TICKS_PER_S for count in ticks], strict=False)
 
 
 def collect_stat(proc: Path) -> Iterator[Sample]:

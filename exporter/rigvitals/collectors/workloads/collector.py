@@ -43,6 +43,7 @@ class WorkloadCollector:
         self._kills = Kills()
         self._dropped = 0
         self._gpu_users: set[tuple[str, ...]] = set()  # one stays a GPU workload between its GPU processes
+        self._nameless: set[tuple[str, ...]] = set()
         self.shown: list[Workload] = []
 
     def __call__(self) -> Iterator[Sample]:
@@ -63,7 +64,7 @@ class WorkloadCollector:
         yield from self._kills.samples(tree, self.shown, time.monotonic())
         alive = {workload.labels for workload in self.shown}
         parts = {pid: w.part(container_id) for pid, (w, container_id) in owners.items() if w.labels in alive}
-        yield from self._shares.samples(views, parts, alive)
+        yield from self._shares.samples(views, parts, alive, self._ended_parts())
         yield from _allocated(held, alive)
         yield m.DROPPED, (), self._dropped
         troubles = {
@@ -92,19 +93,30 @@ class WorkloadCollector:
             0, len(wanted) - self._settings.most
         )
 
+    def _ended_parts(self) -> set[tuple[str, ...]]:
+        """Containers that went by their id and no longer do. Unlike a name, an id never comes back."""
+        before = self._nameless
+        self._nameless = {w.part(id) for w in self.shown for id in w.containers if id not in w.container_names}
+        return before - self._nameless
+
     def _usage(self, usage: Usage, workload: Workload) -> Iterator[Sample]:
         whole = workload.part("")
         if workload.process:
             yield from usage.of_process(self._settings.proc, *workload.process, whole)
             yield from usage.limits(workload.root or "", whole)
             return
-        parts = {id: usage.of_cgroup(path, workload.part(id)) for id, path in workload.containers.items() if path}
-        for container_id, samples in parts.items():
+        has_parts = False
+        for container_id, path in workload.containers.items():
+            if not path:
+                continue
             # The sandbox, which only holds the pod's namespaces, is the small one that has no log.
             nameless = workload.container_names and container_id not in workload.container_names
-            if not nameless or any(s[0] is m.MEMORY and s[2] > _SANDBOX_BYTES for s in samples):
+            if nameless and (used := usage.working_set_bytes(path) or 0) <= _SANDBOX_BYTES:
+                has_parts |= used > 0
+            elif samples := usage.of_cgroup(path, workload.part(container_id)):
+                has_parts = True
                 yield from samples
-        if workload.root and not any(parts.values()):
+        if workload.root and not has_parts:
             yield from usage.of_cgroup(workload.root, whole)
 
 

@@ -8,6 +8,7 @@ from rigvitals.collectors.workloads.cgroups import Tree
 from rigvitals.metrics.model import Sample
 
 _LINGER_S = 120  # a workload that a kill has ended stays this long, so that a scrape and an alert see why
+_MOST_ENDED = 16  # of one workload's cgroups that are gone, this many are remembered one by one
 
 
 class Kills:
@@ -35,13 +36,19 @@ class Kills:
 
     @staticmethod
     def _count(tree: Tree, root: str, counts: dict[str, int]) -> int | None:
-        for path in tree.below(root):
+        paths = dict.fromkeys(tree.below(root))
+        for path in paths:
             if (kills := tree.oom_kills(path)) or (kills == 0 and path == root):
                 counts[path] = max(kills, counts.get(path, 0))
             elif kills == 0:
                 counts.setdefault(root, 0)
         if not counts:
             return None
+        pooled = f"{root}/"  # no cgroup has this path, and it counts as a child of the root
+        for path in [path for path in counts if path not in paths and path != pooled][:-_MOST_ENDED]:
+            count = counts.pop(path)
+            if not tree.v2 or path.rpartition("/")[0] == root:
+                counts[pooled] = counts.get(pooled, 0) + count
         if not tree.v2:  # only the victim's own cgroup counts it
             return sum(counts.values())
         # Each cgroup counts its descendants too, unless the tree is mounted with `memory_localevents`.

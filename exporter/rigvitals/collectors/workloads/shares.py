@@ -1,6 +1,6 @@
 """Each workload's share of each GPU. The shares of its energy and the unowned rest add up to the device's."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from rigvitals.collectors.gpu import metrics as gpu
 from rigvitals.collectors.gpu.card import View
@@ -15,15 +15,17 @@ Groups = dict[Part | None, list[Process]]  # None holds the processes of unknown
 class Shares:
     def __init__(self) -> None:
         self._last: dict[str, Report] = {}
-        self._joules: dict[tuple[str, Part | None], float] = {}
+        self._joules: dict[str, dict[Part | None, float]] = {}  # by the GPU's UUID
 
-    def samples(self, views: Sequence[View], owners: Mapping[int, Part], alive: Iterable[Part]) -> Iterator[Sample]:
-        """`alive` has the labels of every workload there still is: one keeps its energy until it ends."""
+    def samples(
+        self, views: Sequence[View], owners: Mapping[int, Part], alive: Iterable[Part], ended: Collection[Part] = ()
+    ) -> Iterator[Sample]:
+        """`alive` has the labels of every workload there still is. Its parts keep their energy, but for `ended`."""
         workloads, uuids = set(alive), {view.labels[1] for view in views}
         self._joules = {
-            (uuid, part): joules
-            for (uuid, part), joules in self._joules.items()
-            if uuid in uuids and (part is None or part[:4] in workloads)
+            uuid: {p: joules for p, joules in shares.items() if p is None or (p[:4] in workloads and p not in ended)}
+            for uuid, shares in self._joules.items()
+            if uuid in uuids
         }
         for labels, _, report in views:
             if report is None:
@@ -38,9 +40,8 @@ class Shares:
                 if part and part in busy:
                     yield m.GPU_UTILIZATION, (*part, *labels), busy[part]
             if self._divide(report, _weights(groups, busy, report.readings)):
-                for (uuid, part), joules in self._joules.items():
-                    if uuid == report.uuid:
-                        yield (m.GPU_ENERGY, (*part, *labels), joules) if part else (m.UNOWNED_ENERGY, labels, joules)
+                for part, joules in self._joules[report.uuid].items():
+                    yield (m.GPU_ENERGY, (*part, *labels), joules) if part else (m.UNOWNED_ENERGY, labels, joules)
 
     def _divide(self, report: Report, weights: dict[Part | None, float]) -> bool:
         """Shares out the energy since the last report. False if the card tells neither energy nor power."""
@@ -55,10 +56,10 @@ class Shares:
         elif watts is not None and last:
             joules = watts * (report.started - last.started)
         self._last[report.uuid] = report
-        self._joules.setdefault((report.uuid, None), counter or 0)
+        shares = self._joules.setdefault(report.uuid, {None: counter or 0})
         total = sum(weights.values())
         for part, weight in weights.items():
-            self._joules[report.uuid, part] = self._joules.get((report.uuid, part), 0) + joules * weight / total
+            shares[part] = shares.get(part, 0) + joules * weight / total
         return True
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rigvitals.collectors.files import list_folder, read_line
-from rigvitals.collectors.host.cpu import parse_cpu_ticks
 from rigvitals.collectors.host.memory import available_bytes, parse_meminfo
 from rigvitals.collectors.host.pressure import parse_pressure
 from rigvitals.collectors.pids import TICKS_PER_S, Stat, read_amounts
@@ -16,6 +15,7 @@ from rigvitals.metrics.model import Sample
 
 Labels = tuple[str, ...]
 _INFINITE = float("inf")
+_CPU_LINE = re.compile(r"\ncpu[0-9]")
 _IO_V2 = re.compile(r"^(\d+:\d+) .*?rbytes=(\d+) wbytes=(\d+)", re.MULTILINE)
 _IO_V1 = re.compile(r"^(\d+:\d+) Read (\d+)\n\1 Write (\d+)", re.MULTILINE)
 
@@ -30,7 +30,7 @@ class Host(NamedTuple):
 
 def read_host(proc: Path) -> Host:
     memory = parse_meminfo(read_line(proc / "meminfo") or "")
-    cpus = len(parse_cpu_ticks(read_line(proc / "stat") or ""))
+    cpus = len(_CPU_LINE.findall("\n" + (read_line(proc / "stat") or "")))
     return Host(memory.get("MemTotal_bytes", _INFINITE), available_bytes(memory) or _INFINITE, cpus or _INFINITE)
 
 
@@ -46,6 +46,12 @@ class Usage:
     def of_cgroup(self, path: str, labels: Labels) -> list[Sample]:
         used = [*self._cpu(path, labels), *self._memory(path, labels), *self._io(path, labels)]
         return [*used, *self.limits(path, labels)] if used else []
+
+    def working_set_bytes(self, path: str) -> int | None:
+        tree = self._tree
+        current = tree.number("memory", path, "memory.current" if tree.v2 else "memory.usage_in_bytes")
+        inactive = tree.memory_stat(path).get("inactive_file")
+        return None if current is None or inactive is None else max(0, current - inactive)
 
     def of_process(self, proc: Path, pid: int, stat: Stat, labels: Labels) -> Iterator[Sample]:
         yield m.CPU, (*labels, "user"), stat.user_s
@@ -94,9 +100,8 @@ class Usage:
     def _memory(self, path: str, labels: Labels) -> Iterator[Sample]:
         tree = self._tree
         stat = tree.memory_stat(path)
-        current = tree.number("memory", path, "memory.current" if tree.v2 else "memory.usage_in_bytes")
-        if current is not None and "inactive_file" in stat:
-            yield m.MEMORY, labels, max(0, current - stat["inactive_file"])
+        if (used := self.working_set_bytes(path)) is not None:
+            yield m.MEMORY, labels, used
         swap = tree.number("memory", path, "memory.swap.current") if tree.v2 else stat.get("swap")
         for metric, value in ((m.ANONYMOUS, stat.get("anon")), (m.SHARED, stat.get("shmem")), (m.SWAP, swap)):
             if value is not None:
