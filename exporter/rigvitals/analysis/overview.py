@@ -1,4 +1,4 @@
-"""One machine at one moment, as the API gives it and as the live page and `top` show it. See docs/api.md."""
+"""One machine at one moment, as the API gives it and as the live page and `top` show it. See docs/live.md."""
 
 from collections.abc import Iterator
 from typing import Any

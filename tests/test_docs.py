@@ -1,0 +1,65 @@
+"""Whatever the docs repeat of the source is held to it."""
+
+import argparse
+import re
+import shlex
+from importlib import import_module
+
+import pytest
+
+from rigvitals.analysis.bottlenecks import ADVICE
+from rigvitals.cli import COMMANDS
+from rigvitals.collectors.gpu.health import XID_ACTIONS
+from rigvitals.recording import rows
+from rigvitals.recording.summary import Summary
+from scripts.reference import DOCS, rewritten
+
+ROOT = DOCS.parent
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@each_page
+def test_generated_parts_are_current(page):
+    assert page.read_text() == rewritten(page.read_text()), "run `make docs`"
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@each_page
+def test_commands_exist_with_those_flags(page):
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)).replace("\\\n", "")
+    for target in re.findall(r"^make ([\w-]+)", blocks, re.MULTILINE):
+        assert re.search(rf"^{target}:", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    for name, rest in re.findall(r"^(?:srun )?rigvitals ([\w-]+)([^|>\n]*)", blocks, re.MULTILINE):
+        assert name in COMMANDS
+        parser = argparse.ArgumentParser(allow_abbrev=False)
+        import_module(f"rigvitals.cli.{name.replace('-', '_')}").add_arguments(parser)
+        parser.parse_args(shlex.split(rest, comments=True))
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [("recording.md", [*rows.TEXTS, *rows.NUMBERS, *Summary().result()]), ("bottlenecks.md", ADVICE)],
+)
+def test_every_name_is_described(page, names):
+    assert [name for name in names if f"`{name}`" not in (DOCS / page).read_text()] == []
+
+
+def test_the_table_of_xids_is_the_one_in_use():
+    documented = {}
+    for codes, action in re.findall(r"\| `xid_(\d+`[\d, to]*)[^|]*\| `(\w+)`", (DOCS / "gpu-health.md").read_text()):
+        for first, last in re.findall(r"(\d+)(?: to (\d+))?", codes):
+            documented |= dict.fromkeys(range(int(first), int(last or first) + 1), action)
+    assert documented == XID_ACTIONS
