@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -11,7 +13,7 @@ from rigvitals.autoscale.peers import Hpa
 from rigvitals.autoscale.policy import Policy
 from rigvitals.autoscale.simulation import simulate
 from tests.autoscale.support import make_scenario, make_trace
-from tests.support.needs import shared_data
+from tests.support.needs import ROOT, shared_data
 
 SMALL, LARGE = (Policy({"memory": 0.45}, most, 0.9, 0.8) for most in (2, 40))
 NO_BASELINE = Policy({"cpu": 0}, 100, 0.9, 0.8)
@@ -110,3 +112,12 @@ def test_on_the_real_traces_a_tenth_of_the_hpas_flaps_and_no_more_overload_at_eq
     assert sums["rigvitals"].flaps <= sums["hpa"].flaps / 10
     assert sums["rigvitals"].overloaded_minutes <= sums["hpa"].overloaded_minutes
     assert sums["hpa"].replica_hours == pytest.approx(sums["rigvitals"].replica_hours, rel=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_manual_has_the_tables_that_the_benchmark_prints():
+    command = [sys.executable, "-m", "benchmarks.autoscale", "--data", shared_data("traces")]
+    tables = subprocess.check_output(command, cwd=ROOT, text=True).strip().split("\n\n")
+    manual = (ROOT / "docs/autoscaling.md").read_text()
+    assert [table in manual for table in tables] == [True, True], tables

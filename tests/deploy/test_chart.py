@@ -117,7 +117,7 @@ def test_probes_and_monitor_follow_the_web_config(kind, key):
 def test_thresholds_labels_and_runbooks_are_values():
     values = "--set=alerts.GpuHot.enabled=false,rules.alertLabels.team=ml,rules.runbookUrl=/r"
     text = generate.rule_file(program("helm"), "--set-json=alerts.HostMemoryHigh.fire=0.97", values)
-    alerts = {rule.get("alert"): rule for rule in yaml.safe_load(text)["groups"][0]["rules"]}
+    alerts = {rule.get("alert"): rule for group in yaml.safe_load(text)["groups"] for rule in group["rules"]}
     assert "GpuHot" not in alerts
     assert "> 0.97\n" in alerts["HostMemoryHigh"]["expr"]
     assert alerts["HostMemoryHigh"]["labels"] == {"severity": "warning", "team": "ml"}

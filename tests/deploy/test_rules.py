@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from tests.deploy.alert_cases import CASES, NODE, Counter, G, gpu, pod
-from tests.deploy.chart import ALERTS, RULES, VALUES
+from tests.deploy.chart import ALERTS, GROUPS, RULES, VALUES
 from tests.support.needs import ROOT, program
 
 TARGET = {"job": "rigvitals", "instance": "10.0.0.1:9484", "node": "n1"}
@@ -21,10 +21,18 @@ RUNBOOKS = (ROOT / "docs/alerts.md").read_text()
 def needed_by(alert):
     """The alert and the recording rules that lead to it. The rest would only take time."""
     rules = [ALERTS[alert]]
-    for rule in reversed(RULES):
-        if "record" in rule and rule["record"] in str(rules):
+    for rule in reversed([rule for rule in RULES if "record" in rule]):
+        if rule["record"] in str(rules):
             rules.insert(0, rule)
     return rules
+
+
+@pytest.mark.parametrize("group", GROUPS, ids=lambda group: group["name"])
+def test_a_rule_reads_only_what_its_own_group_has_just_recorded(group):
+    recorded = set()
+    for rule in group["rules"]:
+        recorded.add(rule.get("record"))
+        assert set(re.findall(r"\w+:rigvitals_[\w:]+", rule["expr"])) <= recorded, rule
 
 
 @pytest.fixture

@@ -40,6 +40,11 @@ def test_every_dependency_is_pinned_to_a_version_that_the_project_allows():
         assert pins[canonicalize_name(need.name)] in need.specifier
 
 
+@pytest.mark.parametrize("pins", PINS, ids=lambda path: path.name)
+def test_the_pins_name_no_index(pins):
+    assert not re.search(r"://|--(extra-)?index|--find-links", pins.read_text())
+
+
 @pytest.fixture
 def buildah(tmp_path):
     """The command, with a store of its own that holds the image `rigvitals`."""

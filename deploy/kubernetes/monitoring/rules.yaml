@@ -12,7 +12,252 @@ metadata:
 spec:
   groups:
   - interval: 30s
-    name: rigvitals
+    name: rigvitals-gpu-limits
+    rules:
+    - expr: |-
+        min by (node, gpu, uuid) (label_replace(label_join(
+          gpu_temperature_margin_celsius
+          or gpu_temperature_threshold_celsius{threshold=~"gpu_max|slowdown"} - ignoring (threshold) group_left () gpu_temperature_celsius
+          or gpu_temperature_threshold_celsius{threshold="memory_max"} - ignoring (threshold) group_left () gpu_memory_temperature_celsius
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: gpu:rigvitals_temperature_headroom_celsius:min
+    - expr: |-
+        max by (node, gpu, uuid) (label_replace(label_join(
+          max without (reason) (
+            rate(gpu_throttled_seconds_total{reason=~"sw_thermal|hw_thermal|hw_power_brake|hw_slowdown"}[5m])
+            or avg_over_time(gpu_throttled{reason=~"sw_thermal|hw_thermal|hw_power_brake|hw_slowdown"}[5m])
+          )
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: gpu:rigvitals_throttled:ratio_5m
+    - expr: |-
+        min by (node, gpu, uuid) (label_replace(label_join(
+          gpu_memory_exhaustion_seconds
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: gpu:rigvitals_memory_exhaustion_seconds:min
+    - expr: |-
+        max by (node, gpu, uuid) (label_replace(label_join(
+          rate(gpu_energy_joules_total[5m]) or avg_over_time(gpu_power_watts[5m])
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: gpu:rigvitals_power_watts:mean_5m
+    - expr: |-
+        min by (node) (
+          gpu:rigvitals_temperature_headroom_celsius:min
+        )
+      record: node:rigvitals_temperature_headroom_celsius:min
+    - expr: |-
+        sum (
+          gpu:rigvitals_power_watts:mean_5m
+        )
+      record: fleet:rigvitals_gpu_power_watts:sum
+    - alert: GpuThrottled
+      annotations:
+        runbook: docs/alerts.md#gputhrottled
+        summary: GPU {{ $labels.gpu }} on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
+          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
+          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
+          }}{{ end }}{{ else }}no known owner{{ end }}) is slowed by heat or its power
+          supply {{ printf "%.2f" $value | humanizePercentage }} of the time
+      expr: |-
+        last_over_time(gpu:rigvitals_throttled:ratio_5m[2m]) > 0.2
+        or (
+          max_over_time(gpu:rigvitals_throttled:ratio_5m[15m]) >= 0.05
+          and on (node, gpu, uuid) ALERTS{alertname="GpuThrottled", alertstate="firing"}
+        )
+      for: 10m
+      labels:
+        severity: warning
+    - alert: GpuHot
+      annotations:
+        runbook: docs/alerts.md#gpuhot
+        summary: GPU {{ $labels.gpu }} on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
+          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
+          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
+          }}{{ end }}{{ else }}no known owner{{ end }}) has {{ $value }} °C left to
+          its own temperature limit
+      expr: |-
+        last_over_time(gpu:rigvitals_temperature_headroom_celsius:min[2m]) < 3
+        or (
+          min_over_time(gpu:rigvitals_temperature_headroom_celsius:min[15m]) <= 8
+          and on (node, gpu, uuid) ALERTS{alertname="GpuHot", alertstate="firing"}
+        )
+      for: 15m
+      labels:
+        severity: warning
+    - alert: GpuMemoryRunningOut
+      annotations:
+        runbook: docs/alerts.md#gpumemoryrunningout
+        summary: GPU {{ $labels.gpu }} on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
+          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
+          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
+          }}{{ end }}{{ else }}no known owner{{ end }}) runs out of memory in {{ printf
+          "%.0f" $value | humanizeDuration }}
+      expr: |-
+        last_over_time(gpu:rigvitals_memory_exhaustion_seconds:min[2m]) < 1800
+        or (
+          min_over_time(gpu:rigvitals_memory_exhaustion_seconds:min[15m]) <= 7200
+          and on (node, gpu, uuid) ALERTS{alertname="GpuMemoryRunningOut", alertstate="firing"}
+        )
+      for: 5m
+      labels:
+        severity: warning
+  - interval: 30s
+    name: rigvitals-gpu-use
+    rules:
+    - expr: |-
+        group by (node, gpu, uuid, kind, workload, namespace, pod) (label_replace(label_join(
+          workload_gpu_allocated == 1 or workload_gpu_memory_bytes > 256 * 2^20
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: gpu_workload:rigvitals_owner:info
+    - expr: |-
+        max by (node, gpu, uuid) (label_replace(label_join(
+          clamp_max(rate(gpu_busy_seconds_total[5m]) or avg_over_time(gpu_graphics_active_ratio[5m]), 1)
+          and gpu_up == 1
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: gpu:rigvitals_busy:ratio_5m
+    - expr: |-
+        max by (node, gpu, uuid) (label_replace(label_join(
+          gpu_workload:rigvitals_owner:info or gpu_memory_used_bytes > bool 2^30
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: gpu:rigvitals_allocated:bool
+    - expr: |-
+        max by (node, gpu, uuid) (
+          gpu:rigvitals_busy:ratio_5m and gpu:rigvitals_allocated:bool == 1
+        )
+      record: gpu:rigvitals_allocated_busy:ratio_5m
+    - expr: |-
+        max by (node, kind, workload) (label_replace(label_join(
+          (workload_bottleneck{bound=~"cpu|io|transfer"} or 0 * workload_bottleneck)
+          and on (node, instance, kind, workload) (workload_gpu_allocated or workload_gpu_memory_bytes)
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: workload:rigvitals_starved:bool
+    - expr: |-
+        max by (node, gpu, uuid) (
+          gpu_workload:rigvitals_owner:info * on (node, kind, workload) group_left () avg_over_time(workload:rigvitals_starved:bool[10m])
+        )
+      record: gpu:rigvitals_starved:ratio_10m
+    - expr: |-
+        max by (node, gpu, uuid) (label_replace(label_join(
+          avg_over_time(gpu_clock_hertz{clock="sm"}[5m]) / gpu_clock_max_hertz{clock="sm"}
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: gpu:rigvitals_clock:ratio_5m
+    - expr: |-
+        max by (node, gpu, uuid, kind, workload, namespace, pod) (
+          gpu_workload:rigvitals_owner:info * on (node, gpu, uuid) group_left () (gpu:rigvitals_busy:ratio_5m * gpu:rigvitals_clock:ratio_5m)
+        )
+      record: gpu_workload:rigvitals_pace:ratio_5m
+    - expr: |-
+        max by (node, gpu, uuid) (
+          1 - gpu_workload:rigvitals_pace:ratio_5m{kind="slurm"} / on (workload) group_left ()
+            (quantile by (workload) (0.75, gpu_workload:rigvitals_pace:ratio_5m{kind="slurm"}) > 0.4)
+          or 1 - gpu_workload:rigvitals_pace:ratio_5m{kind!="slurm"} / on (node, kind, workload) group_left ()
+            (quantile by (node, kind, workload) (0.75, gpu_workload:rigvitals_pace:ratio_5m) > 0.4)
+        )
+      record: gpu:rigvitals_lag:ratio_5m
+    - expr: |-
+        min by (node, namespace, pod, owner_kind, owner_name) (
+          gpu_workload:rigvitals_pace:ratio_5m{kind="pod"} * on (namespace, pod) group_left (owner_kind, owner_name)
+            topk by (namespace, pod) (1, kube_pod_owner{owner_is_controller="true", owner_kind!~"DaemonSet|Node"})
+        )
+      record: pod:rigvitals_pace:ratio_5m
+    - expr: |-
+        max by (node, namespace, pod, owner_kind, owner_name) (
+          1 - pod:rigvitals_pace:ratio_5m / on (namespace, owner_kind, owner_name) group_left ()
+            (quantile by (namespace, owner_kind, owner_name) (0.75, pod:rigvitals_pace:ratio_5m) > 0.4)
+        )
+      record: pod:rigvitals_lag:ratio_5m
+    - expr: |-
+        sum by (node) (
+          1 - gpu:rigvitals_allocated_busy:ratio_5m or 0 * gpu:rigvitals_allocated:bool
+        )
+      record: node:rigvitals_gpus_wasted:sum
+    - expr: |-
+        sum by (kind, namespace) (
+          gpu_workload:rigvitals_owner:info * on (node, gpu, uuid) group_left ()
+            ((1 - gpu:rigvitals_busy:ratio_5m) / count by (node, gpu, uuid) (gpu_workload:rigvitals_owner:info))
+        )
+      record: namespace:rigvitals_gpus_wasted:sum
+    - expr: |-
+        sum (
+          gpu:rigvitals_allocated:bool
+        )
+      record: fleet:rigvitals_gpus_allocated:count
+    - expr: |-
+        sum (
+          gpu:rigvitals_busy:ratio_5m
+        )
+      record: fleet:rigvitals_gpus_busy:sum
+    - expr: |-
+        sum (
+          node:rigvitals_gpus_wasted:sum
+        )
+      record: fleet:rigvitals_gpus_wasted:sum
+    - alert: GpuAllocatedIdle
+      annotations:
+        runbook: docs/alerts.md#gpuallocatedidle
+        summary: GPU {{ $labels.gpu }} on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
+          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
+          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
+          }}{{ end }}{{ else }}no known owner{{ end }}) is allocated but idle
+      expr: |-
+        last_over_time(gpu:rigvitals_allocated_busy:ratio_5m[2m]) < 0.02
+        or (
+          min_over_time(gpu:rigvitals_allocated_busy:ratio_5m[5m]) <= 0.1
+          and on (node, gpu, uuid) ALERTS{alertname="GpuAllocatedIdle", alertstate="firing"}
+        )
+      for: 1h
+      labels:
+        severity: warning
+    - alert: GpuStarved
+      annotations:
+        runbook: docs/alerts.md#gpustarved
+        summary: GPU {{ $labels.gpu }} on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
+          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
+          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
+          }}{{ end }}{{ else }}no known owner{{ end }}) waits for the CPU, storage or
+          transfers {{ printf "%.2f" $value | humanizePercentage }} of the time
+      expr: |-
+        last_over_time(gpu:rigvitals_starved:ratio_10m[2m]) > 0.7
+        or (
+          max_over_time(gpu:rigvitals_starved:ratio_10m[15m]) >= 0.3
+          and on (node, gpu, uuid) ALERTS{alertname="GpuStarved", alertstate="firing"}
+        )
+      for: 30m
+      labels:
+        severity: warning
+    - alert: GpuStraggler
+      annotations:
+        runbook: docs/alerts.md#gpustraggler
+        summary: GPU {{ $labels.gpu }} on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
+          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
+          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
+          }}{{ end }}{{ else }}no known owner{{ end }}) is {{ printf "%.2f" $value |
+          humanizePercentage }} behind the workload's other GPUs
+      expr: |-
+        last_over_time(gpu:rigvitals_lag:ratio_5m[2m]) > 0.15
+        or (
+          max_over_time(gpu:rigvitals_lag:ratio_5m[15m]) >= 0.08
+          and on (node, gpu, uuid) ALERTS{alertname="GpuStraggler", alertstate="firing"}
+        )
+      for: 20m
+      labels:
+        severity: warning
+    - alert: PodStraggler
+      annotations:
+        runbook: docs/alerts.md#podstraggler
+        summary: A GPU of pod {{ $labels.namespace }}/{{ $labels.pod }} on {{ $labels.node
+          }} is {{ printf "%.2f" $value | humanizePercentage }} behind the other pods
+          of {{ $labels.owner_kind }} {{ $labels.owner_name }}
+      expr: |-
+        last_over_time(pod:rigvitals_lag:ratio_5m[2m]) > 0.15
+        or (
+          max_over_time(pod:rigvitals_lag:ratio_5m[15m]) >= 0.08
+          and on (node, namespace, pod, owner_kind, owner_name) ALERTS{alertname="PodStraggler", alertstate="firing"}
+        )
+      for: 25m
+      labels:
+        severity: warning
+  - interval: 30s
+    name: rigvitals-health
     rules:
     - expr: |-
         min by (node) (label_replace(label_join(
@@ -26,7 +271,7 @@ spec:
       record: fleet:rigvitals_absent:bool
     - expr: |-
         max by (node, collector) (label_replace(label_join(
-          rigvitals_collector_up == bool 0
+          1 + (rigvitals_collector_up == 0)
         , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
       record: collector:rigvitals_down:bool
     - expr: |-
@@ -45,11 +290,6 @@ spec:
           max_over_time(node:rigvitals_gpus:count[1d]) - node:rigvitals_gpus:count
         )
       record: node:rigvitals_gpus_missing:count
-    - expr: |-
-        group by (node, gpu, uuid, kind, workload, namespace, pod) (label_replace(label_join(
-          workload_gpu_allocated == 1 or workload_gpu_memory_bytes > 256 * 2^20
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: gpu_workload:rigvitals_owner:info
     - expr: |-
         max by (node, gpu, uuid) (label_replace(label_join(
           1 - gpu_up
@@ -91,156 +331,10 @@ spec:
         )
       record: gpu_reason:rigvitals_link_degraded:bool
     - expr: |-
-        min by (node, gpu, uuid) (label_replace(label_join(
-          gpu_temperature_margin_celsius
-          or gpu_temperature_threshold_celsius{threshold=~"gpu_max|slowdown"} - ignoring (threshold) group_left () gpu_temperature_celsius
-          or gpu_temperature_threshold_celsius{threshold="memory_max"} - ignoring (threshold) group_left () gpu_memory_temperature_celsius
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: gpu:rigvitals_temperature_headroom_celsius:min
-    - expr: |-
-        max by (node, gpu, uuid) (label_replace(label_join(
-          rate(gpu_throttled_seconds_total{reason=~"sw_thermal|hw_thermal|hw_power_brake|hw_slowdown"}[5m])
-          or avg_over_time(gpu_throttled{reason=~"sw_thermal|hw_thermal|hw_power_brake|hw_slowdown"}[5m])
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: gpu:rigvitals_throttled:ratio_5m
-    - expr: |-
-        min by (node, gpu, uuid) (label_replace(label_join(
-          gpu_memory_exhaustion_seconds
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: gpu:rigvitals_memory_exhaustion_seconds:min
-    - expr: |-
-        max by (node, gpu, uuid) (label_replace(label_join(
-          clamp_max(rate(gpu_busy_seconds_total[5m]) or avg_over_time(gpu_graphics_active_ratio[5m]), 1)
-          and gpu_up == 1
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: gpu:rigvitals_busy:ratio_5m
-    - expr: |-
-        max by (node, gpu, uuid) (label_replace(label_join(
-          gpu_workload:rigvitals_owner:info or gpu_memory_used_bytes > bool 2^30
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: gpu:rigvitals_allocated:bool
-    - expr: |-
-        max by (node, gpu, uuid) (
-          gpu:rigvitals_busy:ratio_5m and gpu:rigvitals_allocated:bool == 1
-        )
-      record: gpu:rigvitals_allocated_busy:ratio_5m
-    - expr: |-
-        max by (node, gpu, uuid) (label_replace(label_join(
-          rate(gpu_energy_joules_total[5m]) or avg_over_time(gpu_power_watts[5m])
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: gpu:rigvitals_power_watts:mean_5m
-    - expr: |-
-        max by (node, kind, workload) (label_replace(label_join(
-          workload_bottleneck{bound=~"cpu|io|transfer"} or 0 * workload_bottleneck
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: workload:rigvitals_starved:bool
-    - expr: |-
-        max by (node, gpu, uuid) (
-          gpu_workload:rigvitals_owner:info * on (node, kind, workload) group_left () avg_over_time(workload:rigvitals_starved:bool[10m])
-        )
-      record: gpu:rigvitals_starved:ratio_10m
-    - expr: |-
-        max by (node, gpu, uuid) (label_replace(label_join(
-          avg_over_time(gpu_clock_hertz{clock="sm"}[5m]) / gpu_clock_max_hertz{clock="sm"}
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: gpu:rigvitals_clock:ratio_5m
-    - expr: |-
-        max by (node, gpu, uuid, kind, workload, namespace, pod) (
-          gpu_workload:rigvitals_owner:info * on (node, gpu, uuid) group_left () (gpu:rigvitals_busy:ratio_5m * gpu:rigvitals_clock:ratio_5m)
-        )
-      record: gpu_workload:rigvitals_pace:ratio_5m
-    - expr: |-
-        max by (node, gpu, uuid) (
-          1 - gpu_workload:rigvitals_pace:ratio_5m{kind="slurm"} / on (workload) group_left ()
-            (quantile by (workload) (0.75, gpu_workload:rigvitals_pace:ratio_5m{kind="slurm"}) > 0.4)
-          or 1 - gpu_workload:rigvitals_pace:ratio_5m{kind!="slurm"} / on (node, kind, workload) group_left ()
-            (quantile by (node, kind, workload) (0.75, gpu_workload:rigvitals_pace:ratio_5m) > 0.4)
-        )
-      record: gpu:rigvitals_lag:ratio_5m
-    - expr: |-
-        min by (node, namespace, pod, owner_kind, owner_name) (
-          gpu_workload:rigvitals_pace:ratio_5m{kind="pod"} * on (namespace, pod) group_left (owner_kind, owner_name)
-            topk by (namespace, pod) (1, kube_pod_owner{owner_is_controller="true", owner_kind!~"DaemonSet|Node"})
-        )
-      record: pod:rigvitals_pace:ratio_5m
-    - expr: |-
-        max by (node, namespace, pod, owner_kind, owner_name) (
-          1 - pod:rigvitals_pace:ratio_5m / on (namespace, owner_kind, owner_name) group_left ()
-            (quantile by (namespace, owner_kind, owner_name) (0.75, pod:rigvitals_pace:ratio_5m) > 0.4)
-        )
-      record: pod:rigvitals_lag:ratio_5m
-    - expr: |-
-        max by (node) (label_replace(label_join(
-          1 - node_memory_MemAvailable_bytes{job="rigvitals"} / node_memory_MemTotal_bytes{job="rigvitals"}
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: node:rigvitals_memory_used:ratio
-    - expr: |-
-        min by (node) (label_replace(label_join(
-          rigvitals_memory_exhaustion_seconds
-          unless on (node, instance) node_memory_MemAvailable_bytes{job="rigvitals"} > 0.4 * node_memory_MemTotal_bytes{job="rigvitals"}
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: node:rigvitals_memory_exhaustion_seconds:min
-    - expr: |-
-        max by (node) (label_replace(label_join(
-          increase(node_vmstat_oom_kill{job="rigvitals"}[10m])
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: node:rigvitals_oom_kills:increase_10m
-    - expr: |-
-        max by (node, mountpoint) (label_replace(label_join(
-          (
-            1 - node_filesystem_avail_bytes{job="rigvitals"} / (node_filesystem_size_bytes{job="rigvitals"} > 0)
-            or label_replace(1 - node_filesystem_files_free{job="rigvitals"} / (node_filesystem_files{job="rigvitals"} > 0), "of", "inodes", "", "")
-          )
-          and ignoring (of) node_filesystem_readonly{job="rigvitals"} == 0
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: filesystem:rigvitals_used:ratio
-    - expr: |-
-        min by (node, mountpoint) (label_replace(label_join(
-          node_filesystem_avail_bytes{job="rigvitals"} / (-deriv(node_filesystem_avail_bytes{job="rigvitals"}[1h]) > 0)
-          and node_filesystem_avail_bytes{job="rigvitals"} < 0.4 * node_filesystem_size_bytes{job="rigvitals"}
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: filesystem:rigvitals_exhaustion_seconds:min
-    - expr: |-
-        max by (node, kind, workload, namespace, pod, container) (label_replace(label_join(
-          (workload_memory_anonymous_bytes + workload_memory_shared_bytes or workload_memory_anonymous_bytes) / workload_memory_limit_bytes
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: container:rigvitals_memory_used:ratio
-    - expr: |-
-        min by (node, kind, workload, namespace, pod, container) (label_replace(label_join(
-          workload_memory_exhaustion_seconds
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: container:rigvitals_memory_exhaustion_seconds:min
-    - expr: |-
-        max by (node, kind, workload, namespace, pod) (label_replace(label_join(
-          increase(workload_oom_kills_total[10m]) > 0
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: workload:rigvitals_oom_kills:increase_10m
-    - expr: |-
-        max by (node, signal, gpu, uuid) (label_replace(label_join(
-          increase(rigvitals_anomalies_total[10m]) > 0
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
-      record: signal:rigvitals_anomalies:increase_10m
-    - expr: |-
         sum by (node) (
           gpu:rigvitals_needs_reset:bool or gpu:rigvitals_needs_replacement:bool or gpu:rigvitals_lost:bool
         )
       record: node:rigvitals_gpus_unhealthy:count
-    - expr: |-
-        sum by (node) (
-          1 - gpu:rigvitals_allocated_busy:ratio_5m or 0 * gpu:rigvitals_allocated:bool
-        )
-      record: node:rigvitals_gpus_wasted:sum
-    - expr: |-
-        min by (node) (
-          gpu:rigvitals_temperature_headroom_celsius:min
-        )
-      record: node:rigvitals_temperature_headroom_celsius:min
-    - expr: |-
-        sum by (kind, namespace) (
-          gpu_workload:rigvitals_owner:info * on (node, gpu, uuid) group_left ()
-            ((1 - gpu:rigvitals_busy:ratio_5m) / count by (node, gpu, uuid) (gpu_workload:rigvitals_owner:info))
-        )
-      record: namespace:rigvitals_gpus_wasted:sum
     - expr: |-
         sum (
           node:rigvitals_gpus:count
@@ -248,29 +342,9 @@ spec:
       record: fleet:rigvitals_gpus:count
     - expr: |-
         sum (
-          gpu:rigvitals_allocated:bool
-        )
-      record: fleet:rigvitals_gpus_allocated:count
-    - expr: |-
-        sum (
-          gpu:rigvitals_busy:ratio_5m
-        )
-      record: fleet:rigvitals_gpus_busy:sum
-    - expr: |-
-        sum (
-          node:rigvitals_gpus_wasted:sum
-        )
-      record: fleet:rigvitals_gpus_wasted:sum
-    - expr: |-
-        sum (
           node:rigvitals_gpus_unhealthy:count
         )
       record: fleet:rigvitals_gpus_unhealthy:count
-    - expr: |-
-        sum (
-          gpu:rigvitals_power_watts:mean_5m
-        )
-      record: fleet:rigvitals_gpu_power_watts:sum
     - alert: RigvitalsAbsent
       annotations:
         runbook: docs/alerts.md#rigvitalsabsent
@@ -428,40 +502,6 @@ spec:
       for: 0s
       labels:
         severity: info
-    - alert: GpuThrottled
-      annotations:
-        runbook: docs/alerts.md#gputhrottled
-        summary: GPU {{ $labels.gpu }} on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
-          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
-          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
-          }}{{ end }}{{ else }}no known owner{{ end }}) is slowed by heat or its power
-          supply {{ printf "%.2f" $value | humanizePercentage }} of the time
-      expr: |-
-        last_over_time(gpu:rigvitals_throttled:ratio_5m[2m]) > 0.2
-        or (
-          max_over_time(gpu:rigvitals_throttled:ratio_5m[15m]) >= 0.05
-          and on (node, gpu, uuid) ALERTS{alertname="GpuThrottled", alertstate="firing"}
-        )
-      for: 10m
-      labels:
-        severity: warning
-    - alert: GpuHot
-      annotations:
-        runbook: docs/alerts.md#gpuhot
-        summary: GPU {{ $labels.gpu }} on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
-          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
-          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
-          }}{{ end }}{{ else }}no known owner{{ end }}) has {{ $value }} °C left to
-          its own temperature limit
-      expr: |-
-        last_over_time(gpu:rigvitals_temperature_headroom_celsius:min[2m]) < 3
-        or (
-          min_over_time(gpu:rigvitals_temperature_headroom_celsius:min[15m]) <= 8
-          and on (node, gpu, uuid) ALERTS{alertname="GpuHot", alertstate="firing"}
-        )
-      for: 15m
-      labels:
-        severity: warning
     - alert: GpuLinkDegraded
       annotations:
         runbook: docs/alerts.md#gpulinkdegraded
@@ -479,23 +519,45 @@ spec:
       for: 10m
       labels:
         severity: warning
-    - alert: GpuMemoryRunningOut
-      annotations:
-        runbook: docs/alerts.md#gpumemoryrunningout
-        summary: GPU {{ $labels.gpu }} on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
-          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
-          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
-          }}{{ end }}{{ else }}no known owner{{ end }}) runs out of memory in {{ printf
-          "%.0f" $value | humanizeDuration }}
-      expr: |-
-        last_over_time(gpu:rigvitals_memory_exhaustion_seconds:min[2m]) < 1800
-        or (
-          min_over_time(gpu:rigvitals_memory_exhaustion_seconds:min[15m]) <= 7200
-          and on (node, gpu, uuid) ALERTS{alertname="GpuMemoryRunningOut", alertstate="firing"}
-        )
-      for: 5m
-      labels:
-        severity: warning
+  - interval: 30s
+    name: rigvitals-hosts
+    rules:
+    - expr: |-
+        max by (node) (label_replace(label_join(
+          1 - node_memory_MemAvailable_bytes{job="rigvitals"} / node_memory_MemTotal_bytes{job="rigvitals"}
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: node:rigvitals_memory_used:ratio
+    - expr: |-
+        min by (node) (label_replace(label_join(
+          rigvitals_memory_exhaustion_seconds
+          unless on (node, instance) node_memory_MemAvailable_bytes{job="rigvitals"} > 0.4 * node_memory_MemTotal_bytes{job="rigvitals"}
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: node:rigvitals_memory_exhaustion_seconds:min
+    - expr: |-
+        max by (node) (label_replace(label_join(
+          increase(node_vmstat_oom_kill{job="rigvitals"}[10m])
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: node:rigvitals_oom_kills:increase_10m
+    - expr: |-
+        max by (node, mountpoint) (label_replace(label_join(
+          (
+            1 - node_filesystem_avail_bytes{job="rigvitals"} / (node_filesystem_size_bytes{job="rigvitals"} > 0)
+            or label_replace(1 - node_filesystem_files_free{job="rigvitals"} / (node_filesystem_files{job="rigvitals"} > 0), "of", "inodes", "", "")
+          )
+          and ignoring (of) node_filesystem_readonly{job="rigvitals"} == 0
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: filesystem:rigvitals_used:ratio
+    - expr: |-
+        min by (node, mountpoint) (label_replace(label_join(
+          node_filesystem_avail_bytes{job="rigvitals"} / (-deriv(node_filesystem_avail_bytes{job="rigvitals"}[1h]) > 0)
+          and node_filesystem_avail_bytes{job="rigvitals"} < 0.4 * node_filesystem_size_bytes{job="rigvitals"}
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: filesystem:rigvitals_exhaustion_seconds:min
+    - expr: |-
+        max by (node, signal, gpu, uuid) (label_replace(label_join(
+          increase(rigvitals_anomalies_total[10m]) > 0
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: signal:rigvitals_anomalies:increase_10m
     - alert: HostMemoryHigh
       annotations:
         runbook: docs/alerts.md#hostmemoryhigh
@@ -565,6 +627,42 @@ spec:
       for: 30m
       labels:
         severity: warning
+    - alert: RigvitalsAnomaly
+      annotations:
+        runbook: docs/alerts.md#rigvitalsanomaly
+        summary: '{{ $labels.signal }} of {{ if $labels.gpu }}GPU {{ $labels.gpu }}
+          on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
+          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
+          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
+          }}{{ end }}{{ else }}no known owner{{ end }}){{ else }}{{ $labels.node }}{{
+          end }} is in a state not seen before'
+      expr: |-
+        last_over_time(signal:rigvitals_anomalies:increase_10m[2m]) > 0
+        or (
+          max_over_time(signal:rigvitals_anomalies:increase_10m[5m]) > 0
+          and on (node, signal, gpu, uuid) ALERTS{alertname="RigvitalsAnomaly", alertstate="firing"}
+        )
+      for: 0s
+      labels:
+        severity: info
+  - interval: 30s
+    name: rigvitals-workloads
+    rules:
+    - expr: |-
+        max by (node, kind, workload, namespace, pod, container) (label_replace(label_join(
+          (workload_memory_anonymous_bytes + workload_memory_shared_bytes or workload_memory_anonymous_bytes) / workload_memory_limit_bytes
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: container:rigvitals_memory_used:ratio
+    - expr: |-
+        min by (node, kind, workload, namespace, pod, container) (label_replace(label_join(
+          workload_memory_exhaustion_seconds
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: container:rigvitals_memory_exhaustion_seconds:min
+    - expr: |-
+        max by (node, kind, workload, namespace, pod) (label_replace(label_join(
+          increase(workload_oom_kills_total[10m]) > 0
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: workload:rigvitals_oom_kills:increase_10m
     - alert: WorkloadMemoryHigh
       annotations:
         runbook: docs/alerts.md#workloadmemoryhigh
@@ -610,86 +708,3 @@ spec:
       for: 0s
       labels:
         severity: warning
-    - alert: GpuAllocatedIdle
-      annotations:
-        runbook: docs/alerts.md#gpuallocatedidle
-        summary: GPU {{ $labels.gpu }} on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
-          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
-          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
-          }}{{ end }}{{ else }}no known owner{{ end }}) is allocated but idle
-      expr: |-
-        last_over_time(gpu:rigvitals_allocated_busy:ratio_5m[2m]) < 0.02
-        or (
-          min_over_time(gpu:rigvitals_allocated_busy:ratio_5m[5m]) <= 0.1
-          and on (node, gpu, uuid) ALERTS{alertname="GpuAllocatedIdle", alertstate="firing"}
-        )
-      for: 1h
-      labels:
-        severity: warning
-    - alert: GpuStarved
-      annotations:
-        runbook: docs/alerts.md#gpustarved
-        summary: GPU {{ $labels.gpu }} on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
-          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
-          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
-          }}{{ end }}{{ else }}no known owner{{ end }}) waits for the CPU, storage or
-          transfers {{ printf "%.2f" $value | humanizePercentage }} of the time
-      expr: |-
-        last_over_time(gpu:rigvitals_starved:ratio_10m[2m]) > 0.7
-        or (
-          max_over_time(gpu:rigvitals_starved:ratio_10m[15m]) >= 0.3
-          and on (node, gpu, uuid) ALERTS{alertname="GpuStarved", alertstate="firing"}
-        )
-      for: 30m
-      labels:
-        severity: warning
-    - alert: GpuStraggler
-      annotations:
-        runbook: docs/alerts.md#gpustraggler
-        summary: GPU {{ $labels.gpu }} on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
-          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
-          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
-          }}{{ end }}{{ else }}no known owner{{ end }}) is {{ printf "%.2f" $value |
-          humanizePercentage }} behind the workload's other GPUs
-      expr: |-
-        last_over_time(gpu:rigvitals_lag:ratio_5m[2m]) > 0.15
-        or (
-          max_over_time(gpu:rigvitals_lag:ratio_5m[15m]) >= 0.08
-          and on (node, gpu, uuid) ALERTS{alertname="GpuStraggler", alertstate="firing"}
-        )
-      for: 20m
-      labels:
-        severity: warning
-    - alert: PodStraggler
-      annotations:
-        runbook: docs/alerts.md#podstraggler
-        summary: A GPU of pod {{ $labels.namespace }}/{{ $labels.pod }} on {{ $labels.node
-          }} is {{ printf "%.2f" $value | humanizePercentage }} behind the other pods
-          of {{ $labels.owner_kind }} {{ $labels.owner_name }}
-      expr: |-
-        last_over_time(pod:rigvitals_lag:ratio_5m[2m]) > 0.15
-        or (
-          max_over_time(pod:rigvitals_lag:ratio_5m[15m]) >= 0.08
-          and on (node, namespace, pod, owner_kind, owner_name) ALERTS{alertname="PodStraggler", alertstate="firing"}
-        )
-      for: 25m
-      labels:
-        severity: warning
-    - alert: RigvitalsAnomaly
-      annotations:
-        runbook: docs/alerts.md#rigvitalsanomaly
-        summary: '{{ $labels.signal }} of {{ if $labels.gpu }}GPU {{ $labels.gpu }}
-          on {{ $labels.node }} ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])"
-          $labels.node $labels.gpu | query }}{{ range $i, $owner := sortByLabel "workload"
-          . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload
-          }}{{ end }}{{ else }}no known owner{{ end }}){{ else }}{{ $labels.node }}{{
-          end }} is in a state not seen before'
-      expr: |-
-        last_over_time(signal:rigvitals_anomalies:increase_10m[2m]) > 0
-        or (
-          max_over_time(signal:rigvitals_anomalies:increase_10m[5m]) > 0
-          and on (node, signal, gpu, uuid) ALERTS{alertname="RigvitalsAnomaly", alertstate="firing"}
-        )
-      for: 0s
-      labels:
-        severity: info

@@ -1,8 +1,12 @@
-# The recording rules, in the order of evaluation. templates/_rules.tpl makes each row
+# The recording rules, by group, in the order of evaluation. templates/_rules.tpl makes each row
 #   <take, max if left out> by (<by>) (<expr>)
 # A `scraped` row reads the exporter's own series; where they have no `node` label, `instance` stands in for it.
 # <job> and <hostJob> are job matchers.
-records:
+#
+# Prometheus runs a group on one core, and groups side by side. A rule reads only rules above it in its own group,
+# and an alert joins the group of its signal. The rows for the Fleet dashboard come last in each.
+
+health:
   # The exporter
   - record: node:rigvitals_down:bool
     by: node
@@ -15,13 +19,13 @@ records:
   - record: collector:rigvitals_down:bool
     by: node, collector
     scraped: true
-    expr: rigvitals_collector_up == bool 0
+    expr: 1 + (rigvitals_collector_up == 0)  # only those that fail: a node has over twenty
   - record: node:rigvitals_gpu_released:bool
     by: node
     scraped: true
     expr: rigvitals_gpu_released
 
-  # Which GPUs there are, and who has them
+  # Which GPUs there are, and what is wrong with them
   - record: node:rigvitals_gpus:count
     by: node
     scraped: true
@@ -31,14 +35,6 @@ records:
   - record: node:rigvitals_gpus_missing:count
     by: node
     expr: max_over_time(node:rigvitals_gpus:count[1d]) - node:rigvitals_gpus:count
-  - record: gpu_workload:rigvitals_owner:info
-    by: node, gpu, uuid, kind, workload, namespace, pod
-    take: group
-    scraped: true
-    # A CUDA context takes more than 256 MiB; a display server takes less.
-    expr: workload_gpu_allocated == 1 or workload_gpu_memory_bytes > 256 * 2^20
-
-  # GPU health
   - record: gpu:rigvitals_lost:bool
     by: node, gpu, uuid
     scraped: true
@@ -69,6 +65,14 @@ records:
   - record: gpu_reason:rigvitals_link_degraded:bool
     by: node, gpu, uuid, reason
     expr: gpu_reason:rigvitals_problem:info{reason=~"pcie_width_degraded|pcie_generation_degraded|nvlink_down|fabric_failed"}
+  - record: node:rigvitals_gpus_unhealthy:count
+    by: node
+    take: sum
+    expr: gpu:rigvitals_needs_reset:bool or gpu:rigvitals_needs_replacement:bool or gpu:rigvitals_lost:bool
+  - {record: "fleet:rigvitals_gpus:count", by: "", take: sum, expr: "node:rigvitals_gpus:count"}
+  - {record: "fleet:rigvitals_gpus_unhealthy:count", by: "", take: sum, expr: "node:rigvitals_gpus_unhealthy:count"}
+
+gpu-limits:
   - record: gpu:rigvitals_temperature_headroom_celsius:min
     by: node, gpu, uuid
     take: min
@@ -82,15 +86,32 @@ records:
     scraped: true
     # Not sw_power_cap: a busy GPU is meant to sit at its power cap.
     expr: |-
-      rate(gpu_throttled_seconds_total{reason=~"sw_thermal|hw_thermal|hw_power_brake|hw_slowdown"}[5m])
-      or avg_over_time(gpu_throttled{reason=~"sw_thermal|hw_thermal|hw_power_brake|hw_slowdown"}[5m])
+      max without (reason) (
+        rate(gpu_throttled_seconds_total{reason=~"sw_thermal|hw_thermal|hw_power_brake|hw_slowdown"}[5m])
+        or avg_over_time(gpu_throttled{reason=~"sw_thermal|hw_thermal|hw_power_brake|hw_slowdown"}[5m])
+      )
   - record: gpu:rigvitals_memory_exhaustion_seconds:min
     by: node, gpu, uuid
     take: min
     scraped: true
     expr: gpu_memory_exhaustion_seconds
+  - record: gpu:rigvitals_power_watts:mean_5m
+    by: node, gpu, uuid
+    scraped: true
+    expr: rate(gpu_energy_joules_total[5m]) or avg_over_time(gpu_power_watts[5m])
+  - record: node:rigvitals_temperature_headroom_celsius:min
+    by: node
+    take: min
+    expr: gpu:rigvitals_temperature_headroom_celsius:min
+  - {record: "fleet:rigvitals_gpu_power_watts:sum", by: "", take: sum, expr: "gpu:rigvitals_power_watts:mean_5m"}
 
-  # GPU use
+gpu-use:
+  - record: gpu_workload:rigvitals_owner:info
+    by: node, gpu, uuid, kind, workload, namespace, pod
+    take: group
+    scraped: true
+    # A CUDA context takes more than 256 MiB; a display server takes less.
+    expr: workload_gpu_allocated == 1 or workload_gpu_memory_bytes > 256 * 2^20
   - record: gpu:rigvitals_busy:ratio_5m
     by: node, gpu, uuid
     scraped: true
@@ -106,14 +127,13 @@ records:
   - record: gpu:rigvitals_allocated_busy:ratio_5m
     by: node, gpu, uuid
     expr: gpu:rigvitals_busy:ratio_5m and gpu:rigvitals_allocated:bool == 1
-  - record: gpu:rigvitals_power_watts:mean_5m
-    by: node, gpu, uuid
-    scraped: true
-    expr: rate(gpu_energy_joules_total[5m]) or avg_over_time(gpu_power_watts[5m])
   - record: workload:rigvitals_starved:bool
     by: node, kind, workload
     scraped: true
-    expr: workload_bottleneck{bound=~"cpu|io|transfer"} or 0 * workload_bottleneck
+    # Only for those with a GPU, who are few among a node's pods.
+    expr: |-
+      (workload_bottleneck{bound=~"cpu|io|transfer"} or 0 * workload_bottleneck)
+      and on (node, instance, kind, workload) (workload_gpu_allocated or workload_gpu_memory_bytes)
   - record: gpu:rigvitals_starved:ratio_10m
     by: node, gpu, uuid
     expr: gpu_workload:rigvitals_owner:info * on (node, kind, workload) group_left () avg_over_time(workload:rigvitals_starved:bool[10m])
@@ -146,7 +166,23 @@ records:
       1 - pod:rigvitals_pace:ratio_5m / on (namespace, owner_kind, owner_name) group_left ()
         (quantile by (namespace, owner_kind, owner_name) (0.75, pod:rigvitals_pace:ratio_5m) > 0.4)
 
-  # Hosts
+  # Waste
+  - record: node:rigvitals_gpus_wasted:sum
+    by: node
+    take: sum
+    expr: 1 - gpu:rigvitals_allocated_busy:ratio_5m or 0 * gpu:rigvitals_allocated:bool
+  - record: namespace:rigvitals_gpus_wasted:sum
+    by: kind, namespace
+    take: sum
+    # The owners of a shared GPU split its waste evenly.
+    expr: |-
+      gpu_workload:rigvitals_owner:info * on (node, gpu, uuid) group_left ()
+        ((1 - gpu:rigvitals_busy:ratio_5m) / count by (node, gpu, uuid) (gpu_workload:rigvitals_owner:info))
+  - {record: "fleet:rigvitals_gpus_allocated:count", by: "", take: sum, expr: "gpu:rigvitals_allocated:bool"}
+  - {record: "fleet:rigvitals_gpus_busy:sum", by: "", take: sum, expr: "gpu:rigvitals_busy:ratio_5m"}
+  - {record: "fleet:rigvitals_gpus_wasted:sum", by: "", take: sum, expr: "node:rigvitals_gpus_wasted:sum"}
+
+hosts:
   - record: node:rigvitals_memory_used:ratio
     by: node
     scraped: true
@@ -181,8 +217,12 @@ records:
     expr: |-
       node_filesystem_avail_bytes{<hostJob>} / (-deriv(node_filesystem_avail_bytes{<hostJob>}[1h]) > 0)
       and node_filesystem_avail_bytes{<hostJob>} < 0.4 * node_filesystem_size_bytes{<hostJob>}
+  - record: signal:rigvitals_anomalies:increase_10m
+    by: node, signal, gpu, uuid
+    scraped: true
+    expr: increase(rigvitals_anomalies_total[10m]) > 0
 
-  # Workloads
+workloads:
   - record: container:rigvitals_memory_used:ratio
     by: node, kind, workload, namespace, pod, container
     scraped: true
@@ -197,34 +237,3 @@ records:
     by: node, kind, workload, namespace, pod
     scraped: true
     expr: increase(workload_oom_kills_total[10m]) > 0
-  - record: signal:rigvitals_anomalies:increase_10m
-    by: node, signal, gpu, uuid
-    scraped: true
-    expr: increase(rigvitals_anomalies_total[10m]) > 0
-
-  # For the Fleet dashboard, which reads no series of a single GPU
-  - record: node:rigvitals_gpus_unhealthy:count
-    by: node
-    take: sum
-    expr: gpu:rigvitals_needs_reset:bool or gpu:rigvitals_needs_replacement:bool or gpu:rigvitals_lost:bool
-  - record: node:rigvitals_gpus_wasted:sum
-    by: node
-    take: sum
-    expr: 1 - gpu:rigvitals_allocated_busy:ratio_5m or 0 * gpu:rigvitals_allocated:bool
-  - record: node:rigvitals_temperature_headroom_celsius:min
-    by: node
-    take: min
-    expr: gpu:rigvitals_temperature_headroom_celsius:min
-  - record: namespace:rigvitals_gpus_wasted:sum
-    by: kind, namespace
-    take: sum
-    # The owners of a shared GPU split its waste evenly.
-    expr: |-
-      gpu_workload:rigvitals_owner:info * on (node, gpu, uuid) group_left ()
-        ((1 - gpu:rigvitals_busy:ratio_5m) / count by (node, gpu, uuid) (gpu_workload:rigvitals_owner:info))
-  - {record: "fleet:rigvitals_gpus:count", by: "", take: sum, expr: "node:rigvitals_gpus:count"}
-  - {record: "fleet:rigvitals_gpus_allocated:count", by: "", take: sum, expr: "gpu:rigvitals_allocated:bool"}
-  - {record: "fleet:rigvitals_gpus_busy:sum", by: "", take: sum, expr: "gpu:rigvitals_busy:ratio_5m"}
-  - {record: "fleet:rigvitals_gpus_wasted:sum", by: "", take: sum, expr: "node:rigvitals_gpus_wasted:sum"}
-  - {record: "fleet:rigvitals_gpus_unhealthy:count", by: "", take: sum, expr: "node:rigvitals_gpus_unhealthy:count"}
-  - {record: "fleet:rigvitals_gpu_power_watts:sum", by: "", take: sum, expr: "gpu:rigvitals_power_watts:mean_5m"}

@@ -1,11 +1,18 @@
-{{/* The rule file, from rules/*.yaml and the values. One group: each rule reads what those before it just wrote. */}}
+{{/* The rule file, from rules/*.yaml and the values. */}}
 {{- define "rigvitals.rules" -}}
 {{- $table := .Files.Get "rules/alerts.yaml" | fromYaml -}}
-{{- $rules := list -}}
+{{- $groups := list -}}
+{{- $groupOf := dict -}}
 {{- $labelsOf := dict -}}
-{{- range (.Files.Get "rules/records.yaml" | fromYaml).records -}}
-  {{- $_ := set $labelsOf .record .by -}}
-  {{- $rules = append $rules (dict "record" .record "expr" (include "rigvitals.recordExpr" (list $ .))) -}}
+{{- range $name, $rows := .Files.Get "rules/records.yaml" | fromYaml -}}
+  {{- $group := dict "name" (printf "rigvitals-%s" $name) "interval" $.Values.rules.interval "rules" list -}}
+  {{- $groups = append $groups $group -}}
+  {{- range $rows -}}
+    {{- $_ := set $groupOf .record $group -}}
+    {{- $_ := set $labelsOf .record .by -}}
+    {{- $rule := dict "record" .record "expr" (include "rigvitals.recordExpr" (list $ .)) -}}
+    {{- $_ := set $group "rules" (append $group.rules $rule) -}}
+  {{- end -}}
 {{- end -}}
 {{- $unknown := deepCopy .Values.alerts -}}
 {{- range $table.alerts -}}
@@ -20,13 +27,15 @@
     {{- end -}}
     {{- $expr := include "rigvitals.alertExpr" (list $ . $own (get $labelsOf .signal)) -}}
     {{- $labels := merge (dict "severity" $own.severity) $.Values.rules.alertLabels -}}
-    {{- $rules = append $rules (dict "alert" .alert "expr" $expr "for" $own.for "labels" $labels "annotations" $annotations) -}}
+    {{- $rule := dict "alert" .alert "expr" $expr "for" $own.for "labels" $labels "annotations" $annotations -}}
+    {{- $group := get $groupOf .signal -}}
+    {{- $_ := set $group "rules" (append $group.rules $rule) -}}
   {{- end -}}
 {{- end -}}
 {{- range $name, $_ := $unknown -}}
   {{- fail (printf "alerts.%s: there is no such alert; values.yaml lists them" $name) -}}
 {{- end -}}
-{{- toYaml (dict "groups" (list (dict "name" "rigvitals" "interval" .Values.rules.interval "rules" $rules))) -}}
+{{- toYaml (dict "groups" $groups) -}}
 {{- end -}}
 
 {{- define "rigvitals.recordExpr" -}}

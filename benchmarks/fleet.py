@@ -1,0 +1,274 @@
+"""Loads a real Prometheus with a fleet's series, and times the rules and the dashboards: docs/sizing.md.
+
+Run `python -m benchmarks.fleet`. It takes seven minutes, since the five-minute windows must fill.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import pytest
+import yaml
+
+from rigvitals.autoscale.manifests import rule_file
+from rigvitals.autoscale.policy import Policy
+from rigvitals.daemon.values import duration
+from tests.deploy.dashboards import ALL, DASHBOARDS, interpolated, panels, variables
+from tests.deploy.stack import ShippedPrometheus
+from tests.support.needs import ROOT, program
+from tests.support.programs import Daemon
+from tests.support.scrapes import eventually
+
+SCRAPE_S, RULES_S = 15, 30
+FILL_S, WATCH_S = 300, 90
+DEMO_PODS = 6
+OPENED = ("n0", "n1", "n2")  # the nodes that the dashboards are opened on
+_POINTS = 1000  # about the width of a panel in pixels, from which Grafana works out its step
+_BLOCK_S = 7200
+_OPENMETRICS = "application/openmetrics-text; version=1.0.0"
+# All that a rule or a dashboard reads from more than ten minutes ago: a selector, how far back, and at what step.
+_HISTORY = (
+    ('{__name__=~"fleet:.+|namespace:.+|node:rigvitals_gpus:count"}', 86_400, RULES_S),
+    ('{__name__=~"rigvitals:autoscale_.+", instance=""}', 43_200, SCRAPE_S),
+    (f'{{node=~"{"|".join(OPENED)}", __name__!~"ALERTS.*|node:rigvitals_gpus:count"}}', 10_800, SCRAPE_S),
+    (f'node_filesystem_avail_bytes{{node!~"{"|".join(OPENED)}"}}', 3600, SCRAPE_S),
+)
+
+
+class Shape(NamedTuple):
+    nodes: int = 1000
+    cpus: int = 16
+    pods: int = DEMO_PODS
+
+
+class Rule(NamedTuple):
+    group: str
+    name: str
+    is_alert: bool
+    seconds: float
+
+
+class Query(NamedTuple):
+    dashboard: str
+    panel: str
+    seconds: float
+    samples: int  # that it read
+    series: int  # that it returned
+
+
+class Result(NamedTuple):
+    of_a_node: Counter[str]  # scraped series, by the first word of their names
+    series: int
+    gpus: float
+    alerts: int
+    cores: float
+    resident_bytes: int
+    rules: list[Rule]
+    rule_errors: dict[str, str]
+    missed_evaluations: float
+    queries: list[Query]
+
+
+def widened(scrape: str, shape: Shape) -> bytes:
+    """The demo's scrape with more CPUs and pods. <node> and <team> mark the names that differ between nodes."""
+    lines = []
+    for line in scrape.splitlines(keepends=True):
+        if 'cpu="0"' in line:
+            lines += [line.replace('cpu="0"', f'cpu="{cpu}"') for cpu in range(shape.cpus)]
+        elif 'pod="web"' in line:
+            lines += [line.replace('web"', f'web{pod}"') for pod in range(shape.pods - DEMO_PODS + 1)]
+        elif not re.search(r'[{,]cpu="', line):
+            lines.append(line)
+    text = re.sub(r'\b((?:pod|workload|uid|uuid)="[^"]+)', r"\1-<node>", "".join(lines))
+    return re.sub(r'\b(namespace|workload)="simulated', r'\1="<team>', text).encode()
+
+
+@contextmanager
+def copies(daemon: Daemon, shape: Shape) -> Iterator[int]:
+    """A port on which /N is node N: the daemon's latest scrape under that node's names."""
+    latest, lock = {}, threading.Lock()
+
+    def template() -> bytes:
+        with lock:
+            if (second := int(time.monotonic())) not in latest:
+                latest.clear()
+                latest[second] = widened(daemon.request("/metrics", {"Accept": _OPENMETRICS}).body.decode(), shape)
+            return latest[second]
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            node = int(self.path[1:])
+            body = template().replace(b"<node>", b"n%d" % node).replace(b"<team>", b"team%d" % (node % 50))
+            with suppress(ConnectionError):  # a Prometheus that is short of CPU gives up on a scrape
+                self.send_response(200)
+                self.send_header("Content-Type", _OPENMETRICS)
+                self.end_headers()
+                self.wfile.write(body)
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 1024
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
+
+
+def backfill(prometheus: ShippedPrometheus, folder: Path, end_s: int) -> None:
+    """Gives the long windows a past, in which each series held its present value. Prometheus finds it in a minute."""
+    wanted = []
+    for selector, span_s, step_s in _HISTORY:
+        for labels, value in prometheus.query(selector):
+            name = labels.pop("__name__")
+            series = name + "{" + ",".join(f"{key}={json.dumps(text)}" for key, text in labels.items()) + "}"
+            wanted.append((f"{series} {value} ", end_s - span_s, step_s))
+    first_s = min(start_s for _, start_s, _ in wanted)
+    for block_s in range(first_s - first_s % _BLOCK_S, end_s, _BLOCK_S):  # promtool rereads its file for each block
+        with (folder / "past.txt").open("w") as file:
+            for sample, start_s, step_s in wanted:
+                times = range(max(block_s, start_s), min(block_s + _BLOCK_S, end_s), step_s)
+                file.write("".join(f"{sample}{time_s}\n" for time_s in times))
+            file.write("# EOF\n")
+        command = [program("promtool"), "tsdb", "create-blocks-from", "openmetrics", "past.txt", "tsdb"]
+        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+
+def time_dashboard(prometheus: ShippedPrometheus, name: str) -> Iterator[Query]:
+    """Over its default time range, with All where that is offered and else three values. The best of two tries."""
+    dashboard, chosen, now = DASHBOARDS[name], {}, time.time()
+    range_s = int(duration(dashboard["time"]["from"].removeprefix("now-")))
+
+    def timed(path: str, **parameters: object) -> tuple[float, object]:
+        seconds = []
+        for _ in range(2):
+            started = time.perf_counter()
+            data = prometheus.api(path, **parameters)
+            seconds.append(time.perf_counter() - started)
+        return min(seconds), data
+
+    for variable in variables(dashboard):
+        selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+        match = {"match[]": interpolated(selector, dashboard, chosen), "start": now - range_s, "end": now}
+        seconds, options = timed(f"label/{label}/values", **match)
+        opened = [option for option in options if option.rpartition("-")[2] in OPENED] or options
+        chosen[variable["name"]] = ALL if variable["includeAll"] else opened[:3]
+        yield Query(name, f"${label}", seconds, 0, len(options))
+    for panel in panels(dashboard):
+        step_s = max(range_s // _POINTS, SCRAPE_S, int(duration(panel.get("interval", "1s"))))
+        for target in panel["targets"]:
+            query = interpolated(target["expr"], dashboard, chosen, range_s, step_s, SCRAPE_S)
+            span = {"start": now - range_s, "end": now, "step": step_s} if target["range"] else {}
+            seconds, data = timed("query_range" if span else "query", query=query, stats="all", **span)
+            samples = data["stats"]["samples"]["totalQueryableSamples"]
+            yield Query(name, panel["title"], seconds, samples, len(data["result"]))
+
+
+def watch(prometheus: ShippedPrometheus, watch_s: int) -> dict[str, object]:
+    """Prometheus' own cost while nobody queries it. Each rule counts with its best time: other work only adds."""
+
+    def missed() -> float:
+        return sum(prometheus.scrape().by("rule_group", "prometheus_rule_group_iterations_missed_total").values())
+
+    process, started, missed_before = psutil.Process(prometheus.process.pid), time.monotonic(), missed()
+    cpu_s, best, resident = sum(process.cpu_times()[:2]), {}, 0
+    while time.monotonic() < started + watch_s:
+        time.sleep(RULES_S)
+        resident = max(resident, process.memory_info().rss)
+        for group in prometheus.api("rules")["groups"]:
+            for place, rule in enumerate(group["rules"]):
+                new = Rule(group["name"], rule["name"], rule["type"] == "alerting", rule["evaluationTime"])
+                best[new.group, place] = min(new, best.get((new.group, place), new))
+    return {
+        "cores": (sum(process.cpu_times()[:2]) - cpu_s) / (time.monotonic() - started),
+        "resident_bytes": resident,
+        "rules": list(best.values()),
+        "missed_evaluations": missed() - missed_before,
+    }
+
+
+def measure(folder: Path, shape: Shape, watch_s: int = WATCH_S) -> Result:
+    rules = (ROOT / "deploy/prometheus/rules.yaml").read_text()
+    rules += yaml.safe_dump(rule_file(Policy({"memory": 0.2}, 2 * shape.nodes, 0.9, 0.8, window_s=30))["groups"])
+    with Daemon(folder / "daemon.log", "--demo", "--interval=1s") as daemon, copies(daemon, shape) as port:
+        labels = ({"node": f"n{n}", "instance": f"n{n}", "__metrics_path__": f"/{n}"} for n in range(shape.nodes))
+        job, started = {"scrape_interval": f"{SCRAPE_S}s"}, time.time()
+        with ShippedPrometheus(folder, [(port, each) for each in labels], rules, job) as prometheus:
+            ready = f"count(node:rigvitals_gpus:count) == {shape.nodes} and on () namespace:rigvitals_gpus_wasted:sum"
+            eventually(lambda: prometheus.query(f"{ready} and on () rigvitals:autoscale_desired_replicas"), 400, 5)
+            backfill(prometheus, folder, int(started))
+            eventually(lambda: prometheus.query("fleet:rigvitals_gpus:count offset 23h"), 180, 5)
+            time.sleep(max(0, started + FILL_S - time.time()))
+            watched = watch(prometheus, watch_s)
+            scraped = prometheus.query('{instance="n0", job="rigvitals"}')
+            return Result(
+                of_a_node=Counter(labels["__name__"].partition("_")[0] for labels, _ in scraped),
+                series=int(prometheus.scrape().get("prometheus_tsdb_head_series")),
+                gpus=prometheus.query("fleet:rigvitals_gpus:count")[0][1],
+                alerts=int(prometheus.query("count(ALERTS)")[0][1]),
+                rule_errors=prometheus.rule_errors(),
+                queries=[query for name in DASHBOARDS for query in time_dashboard(prometheus, name)],
+                **watched,
+            )
+
+
+def show(shape: Shape, result: Result, slowest: int) -> None:
+    print(f"{shape.nodes:,} nodes, each with 8 GPUs, {shape.cpus} CPUs and {shape.pods} pods")
+    print(f"scraped from a node: {result.of_a_node.total():,} series, {dict(result.of_a_node.most_common(4))}")
+    print(f"in Prometheus: {result.series:,} series, {result.alerts:,} alerts pending or firing")
+    print(f"Prometheus: {result.cores:.2f} cores, {result.resident_bytes / 2**30:.1f} GiB resident")
+    print(f"evaluations missed: {result.missed_evaluations:.0f}; rules that failed: {result.rule_errors or 'none'}")
+    print("\n| rule group | seconds | of that, alerts |\n|---|--:|--:|")
+    for name in sorted({rule.group for rule in result.rules}):
+        rules = [rule for rule in result.rules if rule.group == name]
+        print(f"| {name} | {sum(r.seconds for r in rules):.2f} | {sum(r.seconds for r in rules if r.is_alert):.2f} |")
+    print("\n| dashboard | queries | all, ms | slowest, ms | that is |\n|---|--:|--:|--:|---|")
+    for name in DASHBOARDS:
+        own = [query for query in result.queries if query.dashboard == name]
+        worst, total_s = max(own, key=lambda query: query.seconds), sum(query.seconds for query in own)
+        print(f"| {name} | {len(own)} | {total_s * 1000:,.0f} | {worst.seconds * 1000:,.0f} | {worst.panel} |")
+    print("\nThe slowest rules:")
+    for rule in sorted(result.rules, key=lambda rule: -rule.seconds)[:slowest]:
+        print(f"{rule.seconds * 1000:8,.0f} ms  {rule.name}")
+    print("\nThe slowest queries:")
+    for query in sorted(result.queries, key=lambda query: -query.seconds)[:slowest]:
+        work = f"{query.samples:,} samples read, {query.series:,} series returned"
+        print(f"{query.seconds * 1000:8,.0f} ms  {query.dashboard}, {query.panel}: {work}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in Shape._field_defaults.items():
+        parser.add_argument(f"--{name}", type=int, default=default, help="(default: %(default)s)")
+    parser.add_argument("--watch", type=int, default=WATCH_S, metavar="SECONDS", help="how long to time the rules")
+    parser.add_argument("--slowest", type=int, default=10, help="how many rules and queries to list")
+    arguments = parser.parse_args()
+    shape = Shape(arguments.nodes, arguments.cpus, arguments.pods)
+    if shape.nodes < len(OPENED) or shape.cpus < 1 or shape.pods < DEMO_PODS:
+        parser.error(f"use at least {len(OPENED)} nodes, 1 CPU and {DEMO_PODS} pods")
+    try:
+        program("prometheus")
+    except (pytest.skip.Exception, pytest.fail.Exception) as absent:
+        parser.error(str(absent))
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):  # the servers print their logs when they stop
+        result = measure(Path(folder), shape, max(arguments.watch, RULES_S))
+    show(shape, result, arguments.slowest)
+
+
+if __name__ == "__main__":
+    main()
