@@ -2,10 +2,16 @@
 
 import errno
 import os
+from collections.abc import Sequence
+
+from rigvitals.collectors import Failed
 
 StrPath = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 64 << 20  # a mountinfo of 200,000 mounts
+# The kernel's numbers have 64 bits. A much longer one would be no float, and could not be served.
+WHOLE = "([0-9]{1,20})(?![0-9])"
+_MOST_DIGITS = 20
 _CHUNK_BYTES = 65536
 _HALF_PAGE_BYTES = 2048
 
@@ -50,12 +56,26 @@ def read_line(path: StrPath) -> str | None:
     return data.decode("utf-8", "surrogateescape").strip()
 
 
-def read_int(path: StrPath) -> int | None:
+def read_int(path: StrPath, signed: bool = False) -> int | None:
     """A file of one number, or None if it is missing or holds something else, such as `N/A`."""
-    try:
-        return int(read_line(path) or "")
-    except ValueError:
-        return None
+    text = read_line(path) or ""
+    return int(text) if is_whole(text.removeprefix("-") if signed else text) else None
+
+
+def is_whole(word: str) -> bool:
+    return word.isascii() and word.isdigit() and len(word) <= _MOST_DIGITS
+
+
+def whole_numbers(words: Sequence[str], file: str, at_least: int = 1) -> list[int]:
+    """The counts on a line of one of the kernel's tables, which is of no use unless they all are such."""
+    digits = "".join(words)
+    if len(words) < at_least or not (digits.isascii() and digits.isdigit()) or max(map(len, words)) > _MOST_DIGITS:
+        raise malformed(file)
+    return list(map(int, words))
+
+
+def malformed(file: str) -> Failed:
+    return Failed(f"{file} in procfs is not in the kernel's format")
 
 
 def list_folder(path: StrPath) -> list[str]:

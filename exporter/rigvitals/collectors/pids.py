@@ -3,14 +3,16 @@
 import os
 import re
 import resource
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from rigvitals.collectors.files import read_line
+from rigvitals.collectors.files import WHOLE, read_line
 
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 _PAGE_BYTES = resource.getpagesize()
-_AMOUNT = re.compile(r"^(\w+):\s*(\d+)( kB)?$", re.MULTILINE)
+_AMOUNT = re.compile(rf"^(\w+):[ \t]*{WHOLE}( kB)?$", re.MULTILINE)
+_NUMBERS = itemgetter(1, 7, 9, 11, 12, 13, 14, 19, 21)  # counted from the field after the name
 
 
 class Stat(NamedTuple):
@@ -29,23 +31,26 @@ class Stat(NamedTuple):
 def parse_stat(line: str) -> Stat | None:
     """The name is any 15 bytes, brackets and spaces included."""
     head, _, tail = line.rpartition(")")
-    fields = tail.split()
+    fields = tail.split(None, 22)
     try:
-        user, system, child_user, child_system = (int(field) / TICKS_PER_S for field in fields[11:15])
-        return Stat(
-            name=head.partition("(")[2],
-            state=fields[0],
-            parent=int(fields[1]),
-            started_s=int(fields[19]) / TICKS_PER_S,
-            user_s=user,
-            system_s=system,
-            children_s=child_user + child_system,
-            minor_faults=int(fields[7]),
-            major_faults=int(fields[9]),
-            resident_bytes=int(fields[21]) * _PAGE_BYTES,
-        )
-    except (ValueError, IndexError, OverflowError):
+        numbers = tuple(map(int, _NUMBERS(fields)))
+    except (ValueError, IndexError):
         return None
+    if min(numbers) < 0 or max(numbers) >> 64:
+        return None
+    parent, minor_faults, major_faults, user, system, child_user, child_system, started, pages = numbers
+    return Stat(
+        name=head.partition("(")[2],
+        state=fields[0],
+        parent=parent,
+        started_s=started / TICKS_PER_S,
+        user_s=user / TICKS_PER_S,
+        system_s=system / TICKS_PER_S,
+        children_s=(child_user + child_system) / TICKS_PER_S,
+        minor_faults=minor_faults,
+        major_faults=major_faults,
+        resident_bytes=pages * _PAGE_BYTES,
+    )
 
 
 def read_stat(proc: Path | str, pid: int | str) -> Stat | None:

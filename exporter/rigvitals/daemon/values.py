@@ -39,6 +39,10 @@ def text(value: object) -> str:
         raise ValueError("expected a single value, not a list or a mapping")
     if "\0" in value:
         raise ValueError("the value holds a NUL character")
+    try:
+        value.encode(errors="surrogateescape")  # which is how a flag's bytes that are not UTF-8 arrive
+    except UnicodeEncodeError:
+        raise ValueError("the value holds half of a UTF-16 pair; write the character itself") from None
     return value
 
 

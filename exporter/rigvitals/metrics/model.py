@@ -7,6 +7,7 @@ Kind = Literal["gauge", "counter", "untyped", "histogram", "summary"]
 
 _METRIC_NAME = re.compile(r"[a-zA-Z_:][a-zA-Z0-9_:]*")
 _LABEL_NAME = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*")
+_MOST_FIELDS = 4096  # remembered by a template; /proc/vmstat, the longest, has about 200
 
 
 class Metric:
@@ -68,6 +69,8 @@ class Template:
 
     def __getitem__(self, field: str) -> Metric:
         if field not in self._made:
+            if len(self._made) == _MOST_FIELDS:
+                self._made.clear()
             name = self.name.replace("<field>", re.sub(r"[^a-zA-Z0-9_]", "_", field))
             self._made[field] = Metric(self.kind, name, self.help.replace("<field>", field), self.labels)
         return self._made[field]

@@ -134,3 +134,13 @@ def test_a_finished_pod_that_the_kubelet_still_lists_holds_no_gpu(node2):
     assert node2.read().by("pod", "workload_gpu_allocated") == {"a": 1}
     node2.remove(node2.pod_path("a"))
     assert not node2.read().select("workload_info")
+
+
+def test_a_container_with_no_name_leaves_no_energy_series_behind(node):
+    node.cgroup(node.pod_path("service"))
+    for life in range(3):
+        path = node.pod("service", f"life-{life}", logs=False, pids=[100 + life])
+        node.gpu(0, (100 + life, GIB), joules=1000 * (life + 1))
+        energies = node.read().by("container", "workload_gpu_energy_joules_total")
+        assert energies.keys() == {container_id(f"service/life-{life}")[:12]}
+        node.remove(path)

@@ -165,3 +165,10 @@ def test_top_processes_are_summed_by_name_and_never_go_back(node2):
         1,
     )
     assert "SECRET" not in scrape.text
+
+
+def test_kills_are_all_counted_though_their_containers_are_forgotten(node):
+    for life in range(40):
+        path = node.pod("service", f"life-{life}", kills=1)
+        assert node.read().get("workload_oom_kills_total") == life + 1
+        node.remove(path)

@@ -45,7 +45,8 @@ def parse_counters(text: str, place: str) -> Counters:
         if line.lstrip(' \t"').startswith("#") or not line.strip(" \t,;"):
             continue
         delimiter = next((c for c in line if c in ",;"), "\t")
-        cells = [cell.strip() for cell in next(csv.reader([line[:4096]], delimiter=delimiter, skipinitialspace=True))]
+        start = line[:4096].replace("\0", " ")  # before Python 3.11, csv raises on a NUL
+        cells = [cell.strip() for cell in next(csv.reader([start], delimiter=delimiter, skipinitialspace=True))]
         kind = cells[1].lower() if len(cells) > 1 else ""
         if not cells[0].startswith("DCGM_") or kind not in ("gauge", "counter", "label"):
             raise InputError(f"{place}:{number}: expected 'DCGM_FI_..., gauge or counter or label, help text'")

@@ -11,6 +11,7 @@ from rigvitals.collectors.files import read_line
 from rigvitals.collectors.gpu.card import Card
 
 _VERSION = 1
+_MOST_XIDS = 256
 
 
 class HeldXids:
@@ -48,11 +49,14 @@ class HeldXids:
             if state["version"] != _VERSION:
                 raise ValueError
             gpus = state["gpus"] if state["boot_id"] == self._boot_id else {}
-            return {
-                uuid: (set(map(int, gpu["xids"])), gpu["energy_joules"] and float(gpu["energy_joules"]))
-                for uuid, gpu in gpus.items()
-            }
+            return {uuid: _held(gpu["xids"], gpu["energy_joules"]) for uuid, gpu in gpus.items()}
         except FileNotFoundError:
             return {}
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
             raise ValueError("it is damaged or from a later release; move it away") from None
+
+
+def _held(xids: list[int], energy_joules: float | None) -> tuple[set[int], float | None]:
+    if not all(type(code) is int and 0 <= code < 2**64 for code in xids) or len(xids) > _MOST_XIDS:
+        raise ValueError
+    return set(xids), None if energy_joules is None else float(energy_joules)

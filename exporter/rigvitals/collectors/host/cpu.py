@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigvitals.collectors.files import read_text
+from rigvitals.collectors.files import read_text, whole_numbers
 from rigvitals.collectors.pids import TICKS_PER_S
 from rigvitals.metrics.model import Counter, Gauge, Sample
 
@@ -28,7 +28,7 @@ _RESTART_TICKS = 3 * TICKS_PER_S  # idle time falls this far only when a CPU is 
 def parse_cpu_ticks(text: str) -> dict[str, list[int]]:
     """Each online CPU's columns, by its number."""
     rows = (line.split() for line in text.split("\n") if line.startswith("cpu") and line[3:4].isdigit())
-    return {row[0][3:]: list(map(int, row[1:])) for row in rows if len(row) > _IDLE + 1}
+    return {row[0][3:]: whole_numbers(row[1:], "stat") for row in rows if len(row) > _IDLE + 1}
 
 
 class CpuCollector:
@@ -54,4 +54,4 @@ def collect_stat(proc: Path) -> Iterator[Sample]:
     for line in read_text(proc / "stat").split("\n"):
         key, _, rest = line.partition(" ")
         if key in TOTALS:
-            yield TOTALS[key], (), int(rest.split(None, 1)[0])
+            yield TOTALS[key], (), whole_numbers(rest.split(None, 1)[:1], "stat")[0]

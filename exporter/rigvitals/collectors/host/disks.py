@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigvitals.collectors.files import read_text
+from rigvitals.collectors.files import read_text, whole_numbers
 from rigvitals.metrics.model import Counter, Gauge, Sample
 
 _DEVICE = ("device",)
@@ -40,5 +40,5 @@ def collect_disks(proc: Path, exclude: re.Pattern[str] | None) -> Iterator[Sampl
         fields = line.split()  # 14, 18 or 20 by the kernel's age, and 17 under lxcfs
         if len(fields) >= 14 and not (exclude and exclude.search(fields[2])):
             labels = (fields[2],)
-            for (metric, scale), value in zip(COLUMNS, fields[3:], strict=False):
-                yield metric, labels, int(value) * scale
+            for (metric, scale), value in zip(COLUMNS, whole_numbers(fields[3:], "diskstats"), strict=False):
+                yield metric, labels, value * scale

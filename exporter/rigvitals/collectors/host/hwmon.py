@@ -43,7 +43,7 @@ def _sensors(folder: str, chip: str) -> Iterator[Sample]:
         if kind == "label":
             if label := read_line(path):
                 yield SENSOR_LABEL, (chip, sensor, label), 1
-        elif (millidegrees := read_int(path)) is not None:
+        elif (millidegrees := read_int(path, signed=True)) is not None:
             yield TEMPERATURES[kind], (chip, sensor), millidegrees / 1000
 
 

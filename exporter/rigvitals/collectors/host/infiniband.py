@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rigvitals.collectors import Unavailable
-from rigvitals.collectors.files import list_folder, read_int, read_line
+from rigvitals.collectors.files import WHOLE, list_folder, read_int, read_line
 from rigvitals.metrics.model import Counter, Gauge, Sample
 
 _PORT = ("device", "port")
@@ -55,7 +55,7 @@ COUNTERS = {  # data is counted in words of four bytes
     for file, name in _NAMES.items()
 }
 
-_LEADING_NUMBER = re.compile(r"\d+(\.\d+)?")  # "4: ACTIVE", "2.5 Gb/sec (1X SDR)"
+_LEADING_NUMBER = re.compile(rf"{WHOLE}(\.[0-9]+)?")  # "4: ACTIVE", "2.5 Gb/sec (1X SDR)"
 
 
 def collect_infiniband(sys: Path) -> Iterator[Sample]:

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigvitals.collectors.files import read_text
+from rigvitals.collectors.files import WHOLE, read_text
 from rigvitals.metrics.model import Sample, Template
 
 MEMINFO = Template("gauge", "node_memory_<field>", "<field> from /proc/meminfo.")
 VMSTAT = Template("untyped", "node_vmstat_<field>", "<field> from /proc/vmstat.")
 
-_MEMINFO_LINE = re.compile(r"^([^:\n]+):[ \t]*(\d+)( kB)?", re.MULTILINE)  # arm64 may print no space
-_VMSTAT_LINE = re.compile(r"\n((?:oom_kill|pgpg|pswp|pg\w*fault)\w*) (\d+)")
+_MEMINFO_LINE = re.compile(rf"^([^:\n]+):[ \t]*{WHOLE}( kB)?", re.MULTILINE)  # arm64 may print no space
+_VMSTAT_LINE = re.compile(rf"\n((?=oom_kill|pgpg|pswp|pg\w*fault)\w+) {WHOLE}")
 
 
 def parse_meminfo(text: str) -> dict[str, int]:

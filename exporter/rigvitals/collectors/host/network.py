@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigvitals.collectors.files import list_folder, read_int, read_line, read_text
+from rigvitals.collectors.files import list_folder, read_int, read_line, read_text, whole_numbers
 from rigvitals.metrics.model import Counter, Gauge, Sample
 
 _DEVICE = ("device",)
@@ -38,8 +38,8 @@ def collect_traffic(proc: Path, exclude: re.Pattern[str] | None) -> Iterator[Sam
         name, colon, values = line.rpartition(":")  # a name may hold colons too
         labels = (name.strip(" "),)
         if colon and not (exclude and exclude.search(labels[0])):
-            for metric, value in zip(TRAFFIC.values(), values.split(), strict=False):
-                yield metric, labels, int(value)
+            for metric, value in zip(TRAFFIC.values(), whole_numbers(values.split(), "net/dev"), strict=False):
+                yield metric, labels, value
 
 
 def _read_counters(proc: Path) -> str:
@@ -55,6 +55,5 @@ def collect_links(sys: Path, exclude: re.Pattern[str] | None) -> Iterator[Sample
             continue
         yield UP, (name,), state == "up"
         for metric, file, scale in LINK:
-            value = read_int(f"{folder}/{file}")
-            if value is not None and value >= 0:  # a speed of -1 means unknown
+            if (value := read_int(f"{folder}/{file}")) is not None:  # a speed of -1 means unknown
                 yield metric, (name,), value * scale

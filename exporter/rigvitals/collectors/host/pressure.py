@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rigvitals.collectors import Unavailable
-from rigvitals.collectors.files import read_line
+from rigvitals.collectors.files import WHOLE, read_line
 from rigvitals.metrics.model import Counter, Sample
 
 STALLS = {
@@ -22,7 +22,7 @@ STALLS = {
     ]
 }
 
-_LINE = re.compile(r"^(some|full) .*total=(\d+)", re.MULTILINE)
+_LINE = re.compile(rf"^(some|full) .*total={WHOLE}", re.MULTILINE)
 
 
 def parse_pressure(text: str) -> dict[str, float]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rigvitals.collectors import Unavailable
-from rigvitals.collectors.files import list_folder, read_int, read_line
+from rigvitals.collectors.files import WHOLE, list_folder, read_int, read_line
 from rigvitals.metrics.model import Sample, Template
 
 ENERGY = Template("counter", "node_rapl_<field>_joules_total", "Energy that the <field> zone used.", ("index", "path"))
@@ -18,7 +18,7 @@ def collect_rapl(sys: Path) -> Iterator[Sample]:
         folder = f"{sys}/class/powercap/{zone}"
         if not (name := read_line(f"{folder}/name")):
             continue
-        if numbered := re.fullmatch(r"(.+)-(\d+)", name):  # package-1
+        if numbered := re.fullmatch(f"(.+)-{WHOLE}", name):  # package-1
             name, index = numbered[1], int(numbered[2])
         else:  # every socket's memory zone is just "dram"
             index = seen[name] = seen.get(name, -1) + 1

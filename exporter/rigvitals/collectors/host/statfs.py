@@ -1,5 +1,6 @@
 """`statvfs` for mounts that may never answer, such as those of a dead NFS server."""
 
+import errno
 import os
 import threading
 import time
@@ -54,3 +55,5 @@ def _statvfs(path: str) -> Answer:
         return os.statvfs(path)
     except OSError as error:
         return error
+    except ValueError:  # a NUL in the path
+        return OSError(errno.EINVAL, "not a path")

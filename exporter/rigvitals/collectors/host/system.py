@@ -1,12 +1,13 @@
 """Single readings of the whole system: load, file descriptors, identity and time."""
 
 import os
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from rigvitals.collectors import Unavailable
-from rigvitals.collectors.files import read_line, read_text
+from rigvitals.collectors.files import malformed, read_line, read_text, whole_numbers
 from rigvitals.metrics.model import Gauge, Sample
 
 LOAD = tuple(Gauge(f"node_load{n}", f"Load average over {n} min.") for n in (1, 5, 15))
@@ -20,9 +21,13 @@ UNAME = Gauge(
 TIME = Gauge("node_time_seconds", "The system's Unix time at the last round, up to an interval ago.")
 ZONE = Gauge("node_time_zone_offset_seconds", "How far local time is ahead of UTC.", ("time_zone",))
 
+_LOADS = re.compile(r"([0-9]{1,20}(?:\.[0-9]+)?)(?:\s+|$)" * len(LOAD))
+
 
 def collect_load(proc: Path) -> Iterator[Sample]:
-    for metric, value in zip(LOAD, read_text(proc / "loadavg").split(), strict=False):
+    if not (loads := _LOADS.match(read_text(proc / "loadavg"))):
+        raise malformed("loadavg")
+    for metric, value in zip(LOAD, loads.groups(), strict=True):
         yield metric, (), float(value)
 
 
@@ -30,9 +35,9 @@ def collect_filefd(proc: Path) -> Iterator[Sample]:
     line = read_line(proc / "sys/fs/file-nr")
     if not line:
         raise Unavailable(f"cannot read {proc}/sys/fs/file-nr")
-    allocated, _, maximum = line.split()
-    yield FILES_ALLOCATED, (), int(allocated)
-    yield FILES_MAXIMUM, (), int(maximum)
+    allocated, _, maximum = whole_numbers(line.split(), "sys/fs/file-nr", at_least=3)[:3]
+    yield FILES_ALLOCATED, (), allocated
+    yield FILES_MAXIMUM, (), maximum
 
 
 def host_name(root: Path) -> str:

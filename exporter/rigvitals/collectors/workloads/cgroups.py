@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigvitals.collectors.files import raise_if_ours, read_int, read_line
+from rigvitals.collectors.files import WHOLE, is_whole, raise_if_ours, read_int, read_line
 from rigvitals.collectors.workloads.places import CONTAINER, POD, Place, parse_place
 
 _DEEPEST = 12
 _NO_LIMIT = 2**62  # v1 writes "none" as a number just under 2**63
-_PAIR = re.compile(r"^(\w+) (\d{1,20})$", re.MULTILINE | re.ASCII)
+_PAIR = re.compile(rf"^(\w+) {WHOLE}$", re.MULTILINE)
 _CPU_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _V1_FOLDERS = {
     "memory": ("memory",),
@@ -23,7 +23,7 @@ _V1_FOLDERS = {
 }
 _KERNEL_MEMORY = ("slab_unreclaimable", "kernel_stack", "pagetables")
 _MEMORY_KEYS = ("anon", "rss", "shmem", "swap", "inactive_file", "pgfault", "pgmajfault", *_KERNEL_MEMORY)
-_MEMORY_PAIR = re.compile(rf"\n((?:total_)?(?:{'|'.join(_MEMORY_KEYS)})) ([0-9]{{1,20}})$", re.MULTILINE)
+_MEMORY_PAIR = re.compile(rf"\n((?:total_)?(?:{'|'.join(_MEMORY_KEYS)})) {WHOLE}$", re.MULTILINE)
 
 
 def subfolders(folder: str) -> list[str]:
@@ -90,7 +90,7 @@ class Tree:
 
     def pids(self, path: str) -> list[int]:
         lines = (read_line(f"{self._main}{place}/cgroup.procs") or "" for place in self.below(path))
-        return [int(word) for line in lines for word in line.split() if word.isdecimal()]
+        return [int(word) for line in lines for word in line.split() if is_whole(word)]
 
     def is_empty(self, path: str) -> bool:
         return self.v2 and self.pairs("memory", path, "cgroup.events").get("populated") == 0
@@ -124,7 +124,7 @@ class Tree:
         """In cores: the lowest quota from here up, or the CPU set. Infinite for none."""
         cpus = self.line("cpuset", path, "cpuset.cpus.effective" if self.v2 else "cpuset.effective_cpus")
         ranges = _CPU_RANGE.findall(cpus)
-        return min(self._quota(path), sum(int(b or a) - int(a) + 1 for a, b in ranges) or float("inf"))
+        return min(self._quota(path), sum(max(0, int(b or a) - int(a) + 1) for a, b in ranges) or float("inf"))
 
     def oom_kills(self, path: str) -> int | None:
         return self.pairs("memory", path, "memory.events" if self.v2 else "memory.oom_control").get("oom_kill")
@@ -140,7 +140,7 @@ class Tree:
                 quota, _, period = self.line("cpu", path, "cpu.max").partition(" ")
             else:
                 quota, period = (self.line("cpu", path, f"cpu.cfs_{part}_us") for part in ("quota", "period"))
-            limited = quota.isdecimal() and period.isdecimal() and int(period)
+            limited = is_whole(quota) and is_whole(period) and int(period)
             above = self._quota(path.rpartition("/")[0]) if path else float("inf")
             self._quotas[path] = min(above, int(quota) / int(period)) if limited else above
         return self._quotas[path]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MAX_REPLY_BYTES = 16 << 20
+MOST_FIELDS = 100_000  # in one message, and devices in all: 16 MiB of tiny ones would take a gigabyte to hold
 _DRA_DRIVER = b"gpu.nvidia.com"
 _HEADERS = [
     (":method", "POST"),
@@ -75,11 +76,14 @@ def _message(body: bytes, headers: dict[bytes, bytes]) -> bytes:
 
 def parse_allocations(message: bytes) -> list[Allocation]:
     """Every device id of every container, GPU or not. Raises ValueError."""
-    allocations = []
+    allocations: list[Allocation] = []
     for pod in map(_fields, _fields(message).get(1, ())):
         for container in map(_fields, pod.get(3, ())):
             names = [_text(pod, 2), _text(pod, 1), _text(container, 1)]
-            allocations += [Allocation._make([*names, id.decode(errors="replace")]) for id in _device_ids(container)]
+            for id in _device_ids(container):
+                if len(allocations) == MOST_FIELDS:
+                    raise ValueError(f"its reply has more than {MOST_FIELDS:,} devices")
+                allocations.append(Allocation._make([*names, id.decode(errors="replace")]))
     return allocations
 
 
@@ -99,8 +103,10 @@ def _text(fields: dict[int, list[bytes]], number: int) -> str:
 def _fields(data: bytes) -> dict[int, list[bytes]]:
     """The strings and submessages of a protobuf message, by field number. Numbers are skipped."""
     fields: dict[int, list[bytes]] = {}
-    at = 0
+    at = count = 0
     while at < len(data):
+        if (count := count + 1) > MOST_FIELDS:
+            raise ValueError(f"its reply has a message of more than {MOST_FIELDS:,} fields")
         tag, at = _varint(data, at)
         if tag & 7 in (0, 2):
             size, at = _varint(data, at)

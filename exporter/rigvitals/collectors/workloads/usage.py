@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from rigvitals.collectors.files import list_folder, read_line
+from rigvitals.collectors.files import WHOLE, list_folder, read_line
 from rigvitals.collectors.host.memory import available_bytes, parse_meminfo
 from rigvitals.collectors.host.pressure import parse_pressure
 from rigvitals.collectors.pids import TICKS_PER_S, Stat, read_amounts
@@ -16,8 +16,8 @@ from rigvitals.metrics.model import Sample
 Labels = tuple[str, ...]
 _INFINITE = float("inf")
 _CPU_LINE = re.compile(r"\ncpu[0-9]")
-_IO_V2 = re.compile(r"^(\d+:\d+) .*?rbytes=(\d+) wbytes=(\d+)", re.MULTILINE)
-_IO_V1 = re.compile(r"^(\d+:\d+) Read (\d+)\n\1 Write (\d+)", re.MULTILINE)
+_IO_V2 = re.compile(rf"^([0-9]{{1,9}}:[0-9]{{1,9}}) .*?rbytes={WHOLE} wbytes={WHOLE}", re.MULTILINE)
+_IO_V1 = re.compile(rf"^([0-9]{{1,9}}:[0-9]{{1,9}}) Read {WHOLE}\n\1 Write {WHOLE}", re.MULTILINE)
 
 
 class Host(NamedTuple):
