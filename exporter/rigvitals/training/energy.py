@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from rigvitals.collectors.gpu.protocol import Point
 
-SLOWEST_SENSOR_S = 0.1
+_SLOWEST_SENSOR_S = 0.1
 _LONGEST_GAP_S = 1.0  # between power samples, beyond which we do not guess
 _Span = tuple[float, float]
 
@@ -70,7 +70,7 @@ class Trace:
         times, values = self.counter.times, self.counter.values
         after = bisect_left(times, end)
         moved = after < len(times) and values[after] != values[-1]
-        return moved or self.until >= end + (5 * SLOWEST_SENSOR_S if times else 0)
+        return moved or self.until >= end + (5 * _SLOWEST_SENSOR_S if times else 0)
 
 
 class _Edge(NamedTuple):
@@ -171,7 +171,7 @@ def _counter_cells(counter: Series, steps: _Steps) -> tuple[list[_Cell], float]:
         raise NoEnergy("its energy counter was reset")
     if times[0] > steps.start or not moves or times[moves[-1] - 1] < steps.end:
         raise NoEnergy("its energy counter stood still or could not be read")
-    period_s = statistics.median([times[b] - times[a] for a, b in pairwise(moves)] or [SLOWEST_SENSOR_S])
+    period_s = statistics.median([times[b] - times[a] for a, b in pairwise(moves)] or [_SLOWEST_SENSOR_S])
     # A counter that has moved at nearly every reading is as recent as the reading. Else it is half a wait old.
     lag = 0 if len(moves) >= 0.9 * (len(times) - 1) else 0.5
     edges = [_Edge(times[i] - lag * min(period_s, times[i] - times[i - 1]), times[i - 1], times[i]) for i in moves]
@@ -187,11 +187,10 @@ def _power_cells(power: Series, steps: _Steps, shape: _Shape) -> tuple[list[_Cel
     times = power.times
     if not times:
         raise NoEnergy("it gives no power reading")
-    gaps = [(a, b) for a, b in pairwise([min(times[0], steps.start), *times, max(times[-1], steps.end)])]
-    usual_s = statistics.median(b - a for a, b in gaps)
-    if any(b - a > max(_LONGEST_GAP_S, 3 * usual_s) and steps.time_in(a, b) > 0 for a, b in gaps):
+    holes = (b - a > _LONGEST_GAP_S and steps.time_in(a, b) > 0 for a, b in pairwise(times))
+    if times[0] > steps.start or times[-1] < steps.end or any(holes):
         raise NoEnergy("its power could not be read throughout")
-    period_s = max(SLOWEST_SENSOR_S, usual_s)
+    period_s = max(_SLOWEST_SENSOR_S, statistics.median([b - a for a, b in pairwise(times)] or [0]))
     count = math.ceil((steps.end - steps.start) / period_s) + 1
     marks = [steps.start + (i - 0.5) * period_s for i in range(count + 1)]
     return [_Cell(_Edge(a, a, a), _Edge(b, b, b), sum(shape.split(a, b))) for a, b in pairwise(marks)], period_s

@@ -96,7 +96,8 @@ class VitalsCallback(_Callback):
         return f"VitalsCallback{id(self)}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_stage": None}
+        """A trainer adds `log` and `log_dict` at each start, and they would bring the whole module along."""
+        return {name: value for name, value in vars(self).items() if name not in ("log", "log_dict")} | {"_stage": None}
 
     def _on(self, hook: str, trainer: Any, module: Any) -> None:
         if hook == "setup":

@@ -81,7 +81,7 @@ class StepMeter:
         if synchronize is not None and not callable(synchronize):
             raise TypeError(f"synchronize must be a function without arguments, not {synchronize!r}")
         self._synchronize = synchronize
-        self._sample_interval_s = arguments.seconds("sample_interval_s", sample_interval_s, 0.001, 1)
+        self._sample_interval_s = arguments.seconds("sample_interval_s", sample_interval_s, 0.001, 0.5)
         self._destination = destination(textfile_dir, run)
         self._log = PowerLog(log) if (log := arguments.path("power_log", power_log)) else None
         self._progress: Progress | None = None
