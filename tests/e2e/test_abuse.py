@@ -1,5 +1,6 @@
 """Bad clients and a bad machine, against daemons on loopback. docs/limits.md has the bounds that these hold to."""
 
+import asyncio
 import errno
 import fcntl
 import gzip
@@ -19,11 +20,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from types import SimpleNamespace
 
 import psutil
 import pytest
 import trustme
 
+from rigvitals.daemon.routes import Turns
 from tests.support.cluster import GIB, Node
 from tests.support.driver import hopper
 from tests.support.needs import program
@@ -183,6 +186,33 @@ def test_a_scrape_is_answered_though_a_flood_arrives_right_behind_it(serve, conn
     assert kept.getresponse().status == 200
     kept.close()
     assert "Too many open files" not in daemon.log
+
+
+def test_replies_that_take_work_are_all_given_and_hold_up_no_scrape(start, connect):
+    daemon, chance = start(), random.Random(1)
+    names = sorted(daemon.scrape().by("collector", "rigvitals_collector_up"))
+    paths = [f"/metrics?exclude[]={chance.choice(names)}&exclude[]={chance.choice(names)}" for _ in range(200)]
+    paths += ["/api/v1/history", "/api/v1/now"] * 100
+    with daemon.scraped_throughout():
+        clients = [connect(daemon, f"GET {path} HTTP/1.0\r\nAccept-Encoding: gzip\r\n\r\n".encode()) for path in paths]
+        assert {rest_of(client)[:12] for client in clients} == {b"HTTP/1.1 200"}
+
+
+def test_such_replies_take_turns_with_the_loop_and_only_so_many_wait():
+    events = []
+
+    async def costly(_):
+        events.append("work")
+        asyncio.get_running_loop().call_soon(events.append, "loop")
+        return SimpleNamespace(status_code=200)
+
+    async def flood():
+        turns = Turns()
+        requests = [SimpleNamespace(scope={"has_gone": lambda n=n: n >= 10}) for n in range(1030)]
+        return await asyncio.gather(*(turns.take(costly, request) for request in requests))
+
+    assert [reply.status_code for reply in asyncio.run(flood())] == [200] * 10 + [408] * 1015 + [429] * 5
+    assert events == ["work", "loop"] * 10
 
 
 def test_stalled_tls_handshakes_do_not_lock_a_scraper_out(connect, tmp_path):

@@ -141,7 +141,8 @@ def bounded_protocol(tls: Callable[[], ssl.SSLContext | None]) -> type[asyncio.P
 
         def on_message_begin(self) -> None:
             super().on_message_begin()
-            cast(dict[str, object], self.scope)["client_certificate"] = self.transport.get_extra_info("peercert")
+            ours = {"client_certificate": self.transport.get_extra_info("peercert"), "has_gone": self._raw.is_closing}
+            cast(dict[str, object], self.scope).update(ours)
 
         def on_header(self, name: bytes, value: bytes) -> None:
             if len(self.headers) >= MOST_HEADERS:

@@ -1,6 +1,9 @@
 """The HTTP routes. None of them reads the system or waits for a collector."""
 
 import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -14,7 +17,10 @@ from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.scheduler import Scheduler
 from rigvitals.errors import InputError, suggest
 
+MOST_WAITING = 1024
 _PIECE_BYTES = 128 * 1024
+
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 class _SharedBody(Response):
@@ -29,8 +35,40 @@ class _SharedBody(Response):
                 await asyncio.sleep(0)  # in which the loop finds out if the client has gone
 
 
+class Turns:
+    """For replies that are worked out on request: one at a time, and for at most half of the time.
+
+    The other half is for plain scrapes, and for the collectors, which need the interpreter's lock after each read.
+    """
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._waiting = 0
+
+    async def take(self, endpoint: Endpoint, request: Request) -> Response:
+        if self._waiting >= MOST_WAITING:
+            return PlainTextResponse("too many requests are waiting\n", 429, {"Retry-After": "1"})
+        self._waiting += 1
+        try:
+            await self._turn.acquire()
+        except asyncio.CancelledError:  # uvicorn would answer 500, and log a traceback for each
+            return PlainTextResponse("the daemon is stopping\n", 503)
+        finally:
+            self._waiting -= 1
+        began_s = time.thread_time()
+        try:
+            return Response(status_code=408) if request.scope.get("has_gone", bool)() else await endpoint(request)
+        finally:
+            asyncio.get_running_loop().call_later(time.thread_time() - began_s, self._turn.release)
+
+
 def make_app(scheduler: Scheduler, registry: Registry) -> Starlette:
+    turns = Turns()
+
     async def metrics(request: Request) -> Response:
+        return await (turns.take(scrape, request) if request.scope["query_string"] else scrape(request))
+
+    async def scrape(request: Request) -> Response:
         try:
             snapshot = scheduler.snapshot(_selection(request, scheduler))
         except InputError as error:
@@ -46,8 +84,10 @@ def make_app(scheduler: Scheduler, registry: Registry) -> Starlette:
     async def readyz(_: Request) -> Response:
         return _probe(scheduler.ready.is_set(), "the first round is not over")
 
-    routes = {"/metrics": metrics, "/healthz": healthz, "/readyz": readyz}
-    return Starlette(routes=[Route(path, endpoint) for path, endpoint in routes.items()] + live_routes(registry))
+    routes: dict[str, Endpoint] = {"/metrics": metrics, "/healthz": healthz, "/readyz": readyz}
+    for route in live_routes(registry):
+        routes[route.path] = partial(turns.take, route.endpoint) if route.path.startswith("/api/") else route.endpoint
+    return Starlette(routes=[Route(path, endpoint) for path, endpoint in routes.items()])
 
 
 def _probe(good: bool, otherwise: str) -> Response:
