@@ -6,12 +6,14 @@ import pytest
 
 from rigvitals.daemon import registry, scheduler
 from rigvitals.metrics.model import declared_in
+from rigvitals.training import metrics as training
 from tests.autoscale.support import every_rule
 from tests.deploy.chart import RULES
 from tests.deploy.dashboards import DASHBOARDS, panels, variables
 
 TARGET_LABELS = {"job", "instance", "node"}
-DECLARED = [row for name in registry.COLLECTORS for row in registry.declarations(name)] + declared_in(vars(scheduler))
+DECLARED = [row for name in registry.COLLECTORS for row in registry.declarations(name)]
+DECLARED += declared_in(vars(scheduler)) + declared_in(vars(training))
 LABELS = {row.name.replace("<field>", r"\w+"): set(row.labels) for row in DECLARED}
 LABELS |= {r["record"]: set(re.findall(r"\w+", r["expr"].partition(")")[0])) for r in RULES if "record" in r}
 LABELS |= {rule["record"]: {"policy", "signal", "reason"} for rule in every_rule() if "record" in rule}
@@ -20,7 +22,6 @@ LABELS |= {  # from outside the daemon
     "kube_deployment_spec_replicas": {"namespace", "deployment"},
     "ALERTS": {"alertname", "alertstate"},
     "kube_pod_owner": {"namespace", "pod", "owner_kind", "owner_is_controller"},
-    "training_(steps|step_seconds|energy_joules)_total": {"run", "rank", "namespace", "pod"},
 }
 QUERIES = {"rules": [rule["expr"] for rule in RULES + every_rule()]} | {
     name: [target["expr"] for panel in panels(dashboard) for target in panel["targets"]]
