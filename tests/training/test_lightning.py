@@ -152,6 +152,7 @@ def test_what_set_up_starts_is_ended_however_the_run_ends(no_driver, pl, tiny, v
     ("options", "words"),
     [
         ({"hooks": ["on_train_bach_end"]}, "did you mean 'on_train_batch_end'"),
+        ({"hooks": True}, "hooks must be a list"),
         ({"every_n_steps": 0}, "every_n_steps must be 1 or more"),
         ({"every_n_epochs": "1"}, "every_n_epochs must be a whole number"),
         ({"devices": "cuda:0"}, "devices must be"),

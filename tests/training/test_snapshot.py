@@ -22,7 +22,8 @@ def test_a_gpus_readings_are_typed_flat_and_readable(driver, said):
     flat = json.loads(json.dumps(taken.as_dict(), allow_nan=False))
     assert (flat["gpu1/power_watts"], flat["gpu0/temperature_celsius"]) == (120, 55)
     assert str(taken).endswith("| GPU 1: 80 % busy, 120 W, 55 C, memory 19.5 GiB of 79.6 GiB")
-    assert flat["process/processes"] == len(psutil.Process().children(recursive=True))  # with us, without the worker
+    living = [child for child in psutil.Process().children(recursive=True) if child.status() != psutil.STATUS_ZOMBIE]
+    assert flat["process/processes"] == len(living)  # with us, without the worker
     assert (taken.notes, said()) == ((), [])
 
 

@@ -3,7 +3,7 @@ import logging
 import os
 import pickle
 import signal
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -161,7 +161,7 @@ def test_records_come_through_a_client_that_is_not_the_current_one(no_driver, cl
 
     client.unsubscribe_topic("rigvitals")
     try:
-        with distributed.Client(client.scheduler.address, set_as_default=False) as other:
+        with closing(distributed.Client(client.scheduler.address, set_as_default=False)) as other:
             forward_records(other)
             other.submit(one_round, callback).result()
             assert len(eventually(lines)) == 1

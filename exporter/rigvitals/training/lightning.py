@@ -66,9 +66,7 @@ class VitalsCallback(_Callback):
     ) -> None:
         self._steps = 0 if every_n_steps is None else arguments.whole_number("every_n_steps", every_n_steps, 1)
         self._epochs = 0 if every_n_epochs is None else arguments.whole_number("every_n_epochs", every_n_epochs, 1)
-        self._hooks = {hooks} if isinstance(hooks, str) else set(hooks)
-        for hook in self._hooks - set(_HOOKS):
-            raise ValueError(f"Lightning has no hook {hook!r}: {suggest(str(hook), _HOOKS)}")
+        self._hooks = _known_hooks(hooks)
         self._devices = choose_devices(devices)
         if not isinstance(metrics := metrics or {}, Mapping) or not all(map(callable, metrics.values())):
             raise TypeError("metrics must map each name to a function of the trainer and the module")
@@ -173,6 +171,16 @@ class VitalsCallback(_Callback):
             _say(trainer, news)
         values = taken.as_dict()
         stage.log(trainer, {f"{hook}/{name}": values[name] for name in _MEMORY if name in values}, flush=True)
+
+
+def _known_hooks(hooks: Iterable[str]) -> frozenset[str]:
+    if not isinstance(hooks, Iterable):
+        raise TypeError(f"hooks must be a list of names, not {hooks!r}")
+    names = [hooks] if isinstance(hooks, str) else list(hooks)
+    for name in names:
+        if name not in _HOOKS:
+            raise ValueError(f"Lightning has no hook {name!r}: {suggest(str(name), _HOOKS)}")
+    return frozenset(names)
 
 
 def _say(trainer: Any, words: str) -> None:
