@@ -50,7 +50,8 @@ class Encoder:
     def __call__(self, samples: Sequence[Sample]) -> bytes:
         if not samples:
             return b""
-        metrics, labels, values = zip(*samples, strict=True)
+        # Not `zip(*samples)`: its iterator for each sample would set the garbage collector off again and again.
+        metrics, labels, values = [s[0] for s in samples], [s[1] for s in samples], [s[2] for s in samples]
         if (metrics, labels) != self._series:
             self._prepare(samples)
             self._series = (metrics, labels)
