@@ -77,6 +77,7 @@ class Result(NamedTuple):
     rules: list[Rule]
     rule_errors: dict[str, str]
     missed_evaluations: float
+    scrapes_made: float  # of those that were due
     queries: list[Query]
 
 
@@ -130,11 +131,16 @@ def copies(daemon: Daemon, shape: Shape) -> Iterator[int]:
             server.shutdown()
 
 
+def values(prometheus: ShippedPrometheus, query: str) -> list[float]:
+    return [float(series["value"][1]) for series in prometheus.api("query", query=query)["result"]]
+
+
 def backfill(prometheus: ShippedPrometheus, folder: Path, end_s: int) -> None:
     """Gives the long windows a past, in which each series held its present value. Prometheus finds it in a minute."""
     wanted = []
     for selector, span_s, step_s in _HISTORY:
-        for labels, value in prometheus.query(selector):
+        for found in prometheus.api("query", query=selector)["result"]:
+            labels, value = found["metric"], found["value"][1]
             name = labels.pop("__name__")
             series = name + "{" + ",".join(f"{key}={json.dumps(text)}" for key, text in labels.items()) + "}"
             wanted.append((f"{series} {value} ", end_s - span_s, step_s))
@@ -183,7 +189,8 @@ def watch(prometheus: ShippedPrometheus, watch_s: int) -> dict[str, object]:
     """Prometheus' own cost while nobody queries it. Each rule counts with its best time: other work only adds."""
 
     def missed() -> float:
-        return sum(prometheus.scrape().by("rule_group", "prometheus_rule_group_iterations_missed_total").values())
+        text = prometheus.request("/metrics").body.decode()
+        return sum(map(float, re.findall(r"(?m)^prometheus_rule_group_iterations_missed_total.* (\S+)$", text)))
 
     process, started, missed_before = psutil.Process(prometheus.process.pid), time.monotonic(), missed()
     cpu_s, best, resident = sum(process.cpu_times()[:2]), {}, 0
@@ -202,29 +209,49 @@ def watch(prometheus: ShippedPrometheus, watch_s: int) -> dict[str, object]:
     }
 
 
-def measure(folder: Path, shape: Shape, watch_s: int = WATCH_S) -> Result:
+@contextmanager
+def fleet(folder: Path, shape: Shape) -> Iterator[ShippedPrometheus]:
+    """A Prometheus with the shipped rules and one scaling policy over all nodes, whose windows are full."""
     rules = (ROOT / "deploy/prometheus/rules.yaml").read_text()
     rules += yaml.safe_dump(rule_file(Policy({"memory": 0.2}, 2 * shape.nodes, 0.9, 0.8, window_s=30))["groups"])
-    with Daemon(folder / "daemon.log", "--demo", "--interval=1s") as daemon, copies(daemon, shape) as port:
-        labels = ({"node": f"n{n}", "instance": f"n{n}", "__metrics_path__": f"/{n}"} for n in range(shape.nodes))
-        job, started = {"scrape_interval": f"{SCRAPE_S}s"}, time.time()
-        with ShippedPrometheus(folder, [(port, each) for each in labels], rules, job) as prometheus:
-            ready = f"count(node:rigvitals_gpus:count) == {shape.nodes} and on () namespace:rigvitals_gpus_wasted:sum"
-            eventually(lambda: prometheus.query(f"{ready} and on () rigvitals:autoscale_desired_replicas"), 400, 5)
+    labels = [{"node": f"n{n}", "instance": f"n{n}", "__metrics_path__": f"/{n}"} for n in range(shape.nodes)]
+    job, started = dict.fromkeys(("scrape_interval", "scrape_timeout"), f"{SCRAPE_S}s"), time.time()
+    ready = (
+        f"count(node:rigvitals_gpus:count) == {shape.nodes}",
+        "count(namespace:rigvitals_gpus_wasted:sum)",
+        "count(fleet:rigvitals_gpu_power_watts:sum)",
+        "count(rigvitals:autoscale_desired_replicas)",
+    )
+    with (
+        Daemon(folder / "daemon.log", "--demo", "--interval=1s") as daemon,
+        copies(daemon, shape) as port,
+        ShippedPrometheus(folder, [(port, each) for each in labels], rules, job) as prometheus,
+    ):
+        try:
+            prometheus.wait_for("/-/ready")
+            eventually(lambda: values(prometheus, " and ".join(ready)), 400, 5)
             backfill(prometheus, folder, int(started))
-            eventually(lambda: prometheus.query("fleet:rigvitals_gpus:count offset 23h"), 180, 5)
+            eventually(lambda: values(prometheus, "fleet:rigvitals_gpus:count offset 23h"), 180, 5)
             time.sleep(max(0, started + FILL_S - time.time()))
-            watched = watch(prometheus, watch_s)
-            scraped = prometheus.query('{instance="n0", job="rigvitals"}')
-            return Result(
-                of_a_node=Counter(labels["__name__"].partition("_")[0] for labels, _ in scraped),
-                series=int(prometheus.scrape().get("prometheus_tsdb_head_series")),
-                gpus=prometheus.query("fleet:rigvitals_gpus:count")[0][1],
-                alerts=int(prometheus.query("count(ALERTS)")[0][1]),
-                rule_errors=prometheus.rule_errors(),
-                queries=[query for name in DASHBOARDS for query in time_dashboard(prometheus, name)],
-                **watched,
-            )
+            yield prometheus
+        finally:
+            prometheus.process.kill()  # it would take long to save what nobody will read
+
+
+def measure(folder: Path, shape: Shape, watch_s: int = WATCH_S) -> Result:
+    with fleet(folder, shape) as prometheus:
+        watched = watch(prometheus, watch_s)
+        scraped = prometheus.api("series", **{"match[]": '{instance="n0", job="rigvitals"}'})
+        return Result(
+            of_a_node=Counter(labels["__name__"].partition("_")[0] for labels in scraped),
+            series=prometheus.api("status/tsdb")["headStats"]["numSeries"],
+            gpus=sum(values(prometheus, "max_over_time(fleet:rigvitals_gpus:count[1h])")),
+            alerts=int(sum(values(prometheus, "count(ALERTS)"))),
+            scrapes_made=sum(values(prometheus, f"avg(sum_over_time(up[{watch_s}s]))")) * SCRAPE_S / watch_s,
+            rule_errors=prometheus.rule_errors(),
+            queries=[query for name in DASHBOARDS for query in time_dashboard(prometheus, name)],
+            **watched,
+        )
 
 
 def show(shape: Shape, result: Result, slowest: int) -> None:
@@ -232,7 +259,10 @@ def show(shape: Shape, result: Result, slowest: int) -> None:
     print(f"scraped from a node: {result.of_a_node.total():,} series, {dict(result.of_a_node.most_common(4))}")
     print(f"in Prometheus: {result.series:,} series, {result.alerts:,} alerts pending or firing")
     print(f"Prometheus: {result.cores:.2f} cores, {result.resident_bytes / 2**30:.1f} GiB resident")
-    print(f"evaluations missed: {result.missed_evaluations:.0f}; rules that failed: {result.rule_errors or 'none'}")
+    print(f"rules that failed: {result.rule_errors or 'none'}")
+    print(f"scrapes made: {result.scrapes_made:.0%}; evaluations missed: {result.missed_evaluations:.0f}")
+    if result.missed_evaluations or result.scrapes_made < 0.98:
+        print("Prometheus was short of CPU: its cores are understated, and its times overstated.")
     print("\n| rule group | seconds | of that, alerts |\n|---|--:|--:|")
     for name in sorted({rule.group for rule in result.rules}):
         rules = [rule for rule in result.rules if rule.group == name]

@@ -150,7 +150,7 @@ def _activity():
 
 
 def _power():
-    reasons = f"max by (node, gpu, reason) (max_over_time({_now('gpu_throttled')}[$__rate_interval])) == 1"
+    reasons = f"max by (node, gpu, reason) (max_over_time({_now('gpu_throttled')}[$__rate_interval]) == 1)"
     return [
         [
             graph(
@@ -189,7 +189,9 @@ def _power():
                 "What held the clocks down. sw_power_cap is normal under full load.",
                 {f"{EACH} {{{{reason}}}}": reasons},
                 {1: ("throttled", "orange")},
-            ).no_value("none"),
+            )
+            .no_value("none")
+            .interval("1m"),
         ],
     ]
 

@@ -13,7 +13,7 @@ def _rate(metric, more=""):
     return f"rate({metric}{{{N}{more}}}[$__rate_interval])"
 
 
-_CPU_BUSY = "1 - avg by (node) (sum by (node, cpu) ({}))".format(
+_CPU_BUSY = "1 - sum by (node) (avg by (node, mode) ({}))".format(
     _rate("node_cpu_seconds_total", ', mode=~"idle|iowait"')
 )
 
@@ -126,7 +126,7 @@ def _cpu_and_memory():
                 "The share of all cores that is busy, waits for I/O, or is taken by the hypervisor.",
                 {"{{node}} busy": _CPU_BUSY, "{{node}} {{mode}}": f"avg by (node, mode) ({modes})"},
                 "percentunit",
-            ),
+            ).interval("1m"),  # each point reads four series for each of hundreds of CPUs
             graph(
                 "Memory",
                 "The share that is not available to new work. Lines: HostMemoryHigh.",

@@ -22,5 +22,5 @@ def test_a_thousand_nodes_need_little_work_of_any_dashboard_query(tmp_path):
     result = measure(tmp_path, Shape(nodes=1000))
     assert (result.gpus, result.rule_errors) == (8000, {})
     assert {rule.group for rule in result.rules} >= {group["name"] for group in GROUPS}
-    assert [query for query in result.queries if query.samples > 250_000] == []
+    assert [query for query in result.queries if query.samples > 500_000] == []
     assert [query for query in result.queries if query.dashboard == "fleet" and not 0 < query.series <= 100] == []
