@@ -2,12 +2,12 @@
 
 import asyncio
 import base64
+import copy
 import functools
 import io
 import json
 import logging
 import math
-import socket
 import time
 from collections.abc import Callable
 from contextlib import closing, redirect_stderr, redirect_stdout, suppress
@@ -111,17 +111,20 @@ def numbered(files):
 def replacing_one(root, files, collect):
     names = list(files)
     write_tree(root, files)
+    usual = {name: one_round(collect(name)) for name in names}
 
     def run(data):
         name = names[data[0] % len(names) if data else 0]
-        analyzer, collector = Analyzer(), collect(name)
-        analyzer.update(0, one_round(collector))
         (root / name).write_bytes(expanded(data[1:]))
         try:
-            samples = one_round(collector)
+            samples = one_round(collect(name))
         finally:
             (root / name).write_text(files[name])
+        if set(samples) <= set(usual[name]):  # nothing new to check, which is most of the time
+            return
         assert all(math.isfinite(value) for _, _, value in samples)
+        analyzer = Analyzer()
+        analyzer.update(0, usual[name])
         state = analyzer.update(5, samples)
         json.dumps(overview(state), allow_nan=False)
         check_scrape(samples + state.findings)
@@ -161,14 +164,18 @@ def host_files(root):
     def collect(path):
         name = path.partition("/")[0].partition(" ")[0]
         collector = collectors[name]
-        return type(collector)(*arguments[name]) if name in arguments else collector  # with no memory of other inputs
+        if name in ("cpu", "processes"):  # it remembers, so each input gets one that has seen the usual files alone
+            return copy.deepcopy(collector)
+        return collector
 
     # Each collector has a tree of its own, so that one file's name can stand for two inputs.
     files = {name.replace(" ", "/"): content for name, content in _HOST.items()}
-    collectors, arguments = {}, {"cpu": (root / "cpu/proc",), "processes": (root / "processes/proc", 5)}
+    collectors = {}
+    write_tree(root, files)
     for name in {name.partition("/")[0] for name in files}:
         trees = {"procfs": root / name / "proc", "sysfs": root / name / "sys", "rootfs": root / name}
         collectors[name] = daemons_collectors(**trees, enable="processes")[name]
+        one_round(collectors[name])
     return replacing_one(root, files, collect)
 
 
@@ -462,13 +469,18 @@ def _grpc_reply():
     return [server.data_to_send()]
 
 
+class _Channel(io.BytesIO):
+    def recv(self, _):
+        return self.read(40)
+
+    settimeout = connect = sendall = lambda *_: None
+
+
 @target(_grpc_reply)
 def kubelet_stream(root):
     def run(data):
-        reading = io.BytesIO(data)
-        channel = mock.NonCallableMagicMock(recv=lambda _: reading.read(40))
-        channel.__enter__.return_value = channel
-        with mock.patch.object(podresources, "socket", mock.Mock(socket=lambda _: channel, AF_UNIX=socket.AF_UNIX)):
+        sockets = SimpleNamespace(socket=lambda _: _Channel(data), AF_UNIX=None)
+        with mock.patch.object(podresources, "socket", sockets):
             try:
                 podresources.call_list(root / "none", 60)
             except ValueError as error:
