@@ -42,14 +42,14 @@ LOADS = [
 ]
 
 
-def cost_us(action: Callable[[], object], count: int) -> float:
+def cost_us(action: Callable[[], object], count: int, clock: Callable[[], float]) -> float:
     """The median of nine batches."""
 
     def batch() -> float:
-        began = time.perf_counter()
+        began = clock()
         for _ in range(count):
             action()
-        return (time.perf_counter() - began) / count * 1e6
+        return (clock() - began) / count * 1e6
 
     return statistics.median(batch() for _ in range(9))
 
@@ -68,9 +68,10 @@ def print_costs(folder: Path) -> None:
         "a measured step, without CUDA or RAPL": (empty_step(rigvitals.StepMeter(0, 10**9)), 2_000),
         "`snapshot()`, one GPU": (rigvitals.snapshot, 30),
     }
-    print("| what | µs |\n|---|---:|")
+    print("| what | CPU time, µs | elapsed, µs |\n|---|---:|---:|")
     for name, (action, count) in rows.items():
-        print(f"| {name} | {cost_us(action, count):,.1f} |")
+        cpu_us, elapsed_us = (cost_us(action, count, clock) for clock in (time.thread_time, time.perf_counter))
+        print(f"| {name} | {cpu_us:,.1f} | {elapsed_us:,.1f} |")
 
 
 def measure(driver: stand_in.Driver, load: Load) -> tuple[float, float]:
@@ -127,15 +128,16 @@ def print_errors(driver: stand_in.Driver, repeats: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=5, help="windows for each load; 0 measures only the costs")
     repeats = parser.parse_args().repeats
     warnings.simplefilter("ignore", RuntimeWarning)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         driver = stand_in.Driver(stand_in.build(folder), folder)
         os.environ.update(driver.environment)
-        print_errors(driver, repeats)
-        print()
+        if repeats:
+            print_errors(driver, repeats)
+            print()
         driver.set({"fault.nvmlDeviceGetPowerUsage": None}).install(stand_in.hopper())
         print_costs(folder)
 

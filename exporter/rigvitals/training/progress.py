@@ -40,7 +40,8 @@ class Progress:
     """The training thread only counts. The GPUs and the disk, which can be slow, have a thread of their own."""
 
     def __init__(self, devices: Sequence[int], destination: Destination | None) -> None:
-        self.totals = Totals()  # replaced whole, so that other threads see it consistent
+        # Replaced whole, so that other threads see it consistent. A named tuple would double the cost of a step.
+        self._totals: tuple[int, float, float | None] = Totals()
         self.joules: float | None = None  # None while it cannot be measured
         self._devices = devices
         self._pid = os.getpid()
@@ -57,17 +58,21 @@ class Progress:
             threading.Thread(target=self._follow, name="rigvitals-progress", daemon=True).start()
 
     @property
+    def totals(self) -> Totals:
+        return Totals(*self._totals)
+
+    @property
     def ended(self) -> bool:
         """In a forked child too, which has none of our threads."""
         return self._pid != os.getpid() or self._closed.is_set()
 
     def start_step(self) -> None:
-        steps, seconds, _ = self.totals
-        self.totals = Totals(steps, seconds, time.monotonic())
+        steps, seconds, _ = self._totals
+        self._totals = (steps, seconds, time.monotonic())
 
     def finish_step(self) -> None:
-        now, totals = time.monotonic(), self.totals
-        self.totals = Totals(totals.steps + 1, totals.busy_s(now))
+        now, (steps, seconds, open_since) = time.monotonic(), self._totals
+        self._totals = (steps + 1, seconds + now - (open_since or now), None)
         if now >= self._allocators_due:
             self._allocators_due = now + _EVERY_S
             self._allocators = {device: cuda.read_allocators(device) for device in self._devices}
