@@ -5,6 +5,8 @@ import pytest
 from rigvitals.collectors import Failed
 from rigvitals.collectors.files import read_int, read_line, read_text
 from rigvitals.collectors.workloads.podresources import parse_allocations
+from rigvitals.daemon.config import load_config
+from rigvitals.errors import InputError
 from tests.slow.fuzz_targets import FILES, TARGETS, daemons_collectors
 from tests.support.scrapes import collected, write_tree
 
@@ -60,6 +62,12 @@ def test_a_file_of_any_length_is_read_whole(size, tmp_path):
     assert read_line(write_tree(tmp_path, {"file": "x" * size}) / "file") == "x" * size
 
 
+def test_a_path_that_no_file_can_have_is_refused():
+    with pytest.raises(InputError, match="--state-dir: the value holds half of a UTF-16 pair"):
+        load_config(None, {}, {"state_dir": "/a\ud800"})
+    assert bytes(load_config(None, {}, {"state_dir": "/a\udcff"}).state_dir) == b"/a\xff"
+
+
 def _field(number, content):
     size, length = len(content), b""
     while size > 127:
@@ -77,7 +85,13 @@ def test_a_kubelet_reply_of_countless_tiny_fields_is_refused():
 
 
 _STATE = b'{"version": 1, "boot_id": null, "gpus": {"GPU-0": {"xids": [%s], "energy_joules": %s}}}'
+_LOG = b"timestamp, index, power.draw [W]\n2026/04/25 16:06:06.780, %s, %s\n"
+_RECORDING = TARGETS["recording"].seeds()[0]
 FINDS = [
+    ("nvidia_smi_log", _LOG % (NO_INT.encode(), b"250 W")),
+    ("nvidia_smi_log", _LOG % (b"0", b"1" + b" " * 60_000 + b"1")),  # took time by the square of the spaces
+    ("recording", _RECORDING.replace(b'"memory_limit_bytes":9', b'"memory_limit_bytes":1e-320')),
+    ("recording", _RECORDING.replace(b'"elapsed_seconds":3', b'"elapsed_seconds":1e-320')),
     ("saved_state", _STATE % (b"1e999", b"1.5")),
     ("saved_state", _STATE % (b"79", b"[]")),
     ("saved_state", _STATE % (b"79", NO_FLOAT.encode())),

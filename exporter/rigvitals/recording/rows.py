@@ -99,4 +99,6 @@ def _parse(line: str) -> Row | None:
     for name, value in known.items():
         if not (isinstance(value, str) if _IS_TEXT[name] else isinstance(value, int | float) and abs(value) < 1e30):
             return None
+        if not _IS_TEXT[name] and 0 < abs(value) < 1e-30:  # or a quotient of two numbers could be infinite
+            known[name] = 0.0
     return known if "type" in known and math.isfinite(known.get("elapsed_seconds", math.nan)) else None

@@ -27,7 +27,7 @@ NUMBERS = {
 }
 _IDENTITIES = ("uuid", "gpu_uuid", "index", "pci.bus_id", "gpu_bus_id", "serial")
 _THROTTLED = re.compile(r"clocks_(event|throttle)_reasons\.(hw_\w*slowdown|sw_thermal_slowdown)")
-_UNIT = re.compile(r"\s*(%|W|MiB|°?C)$")
+_UNIT = re.compile(r"(%|W|MiB|°?C)$")
 _PLAIN = re.compile(r"\d{1,9}(\.\d{1,2})?", re.ASCII)
 _LOOK_AHEAD_ROWS = 400
 _UNSAVED = "a spreadsheet does that, so use the log as nvidia-smi wrote it"
@@ -55,7 +55,8 @@ def parse_log(lines: Lines, columns: Sequence[str] | None, warn: Warn) -> Iterat
         if gpu not in indices:
             if len(indices) >= 256:
                 raise LineError(number, f"more than 256 GPUs by {identity}; is that column right?")
-            indices[gpu] = int(index) if (index := cells.get("index", "")).isdecimal() else len(indices)
+            index = cells.get("index", "")
+            indices[gpu] = int(index) if index.isdecimal() and len(index) < 10 else len(indices)
         repeats += time_s == last.get(gpu)
         if repeats > 10 + position / 5:
             raise LineError(
@@ -153,7 +154,7 @@ def _gpus_by_rhythm(records: Sequence[tuple[int, float, dict[str, str]]], warn: 
 def _values(number: int, cells: dict[str, str], warn: Warn) -> dict[str, float]:
     values: dict[str, float] = {}
     for name, (column, unit, highest) in NUMBERS.items():
-        cell = _UNIT.sub("", cells.get(name, ""))
+        cell = _UNIT.sub("", cells.get(name, "")).rstrip()
         if column in values or is_missing(cell) or cell.startswith("[") or cell == "ERR!":
             continue
         found = {".": cell} if _PLAIN.fullmatch(cell) else readings(cell)
