@@ -4,8 +4,10 @@ Run `python -m benchmarks.fleet`. It takes seven minutes, since the five-minute 
 """
 
 import argparse
+import ctypes
 import json
 import re
+import signal
 import subprocess
 import tempfile
 import threading
@@ -15,7 +17,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 import pytest
@@ -31,7 +33,7 @@ from tests.support.programs import Daemon
 from tests.support.scrapes import eventually
 
 SCRAPE_S, RULES_S = 15, 30
-FILL_S, WATCH_S = 300, 90
+FILL_S, WATCH_S = 330, 120  # the watch is the end of the filling
 DEMO_PODS = 6
 OPENED = ("n0", "n1", "n2")  # the nodes that the dashboards are opened on
 _POINTS = 1000  # about the width of a panel in pixels, from which Grafana works out its step
@@ -50,13 +52,14 @@ class Shape(NamedTuple):
     nodes: int = 1000
     cpus: int = 16
     pods: int = DEMO_PODS
+    rule_interval: int = RULES_S
 
 
 class Rule(NamedTuple):
     group: str
     name: str
-    is_alert: bool
-    seconds: float
+    seconds: float  # of CPU, for its query
+    live_seconds: float  # by the clock, in its last evaluation, which also stored its result and wrote its alerts' text
 
 
 class Query(NamedTuple):
@@ -155,19 +158,38 @@ def backfill(prometheus: ShippedPrometheus, folder: Path, end_s: int) -> None:
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
 
-def time_dashboard(prometheus: ShippedPrometheus, name: str) -> Iterator[Query]:
-    """Over its default time range, with All where that is offered and else three values. The best of two tries."""
-    dashboard, chosen, now = DASHBOARDS[name], {}, time.time()
-    range_s = int(duration(dashboard["time"]["from"].removeprefix("now-")))
+class Stopwatch:
+    """Stops all scrapes and rules, so that Prometheus' CPU time is that of one query, however busy the machine."""
 
-    def timed(path: str, **parameters: object) -> tuple[float, object]:
+    def __init__(self, prometheus: ShippedPrometheus, folder: Path) -> None:
+        self._prometheus, self._clock, self.now = prometheus, ctypes.c_int(), time.time()
+        ctypes.CDLL(None).clock_getcpuclockid(prometheus.process.pid, ctypes.byref(self._clock))
+        (folder / "prometheus.yaml").write_text("{}")
+        prometheus.process.send_signal(signal.SIGHUP)
+        eventually(lambda: prometheus.log.count("Completed loading of configuration file") > 1, 300, 1)
+
+    def __call__(self, path: str, **parameters: object) -> tuple[float, Any]:
+        """The better of two tries, since either may meet a garbage collection."""
         seconds = []
         for _ in range(2):
-            started = time.perf_counter()
-            data = prometheus.api(path, **parameters)
-            seconds.append(time.perf_counter() - started)
+            started = time.clock_gettime(self._clock.value)
+            data = self._prometheus.api(path, time=self.now, **parameters)
+            seconds.append(time.clock_gettime(self._clock.value) - started)
         return min(seconds), data
 
+
+def time_rules(timed: Stopwatch, groups: list[dict[str, Any]]) -> Iterator[Rule]:
+    """`count` spares the JSON of a result that a rule would store instead."""
+    for group in groups:
+        for rule in group["rules"]:
+            seconds, _ = timed("query", query=f"count({rule['query']})")
+            yield Rule(group["name"], rule["name"], seconds, rule["evaluationTime"])
+
+
+def time_dashboard(timed: Stopwatch, name: str) -> Iterator[Query]:
+    """Over its default time range, with All where that is offered and else three values."""
+    dashboard, chosen, now = DASHBOARDS[name], {}, timed.now
+    range_s = int(duration(dashboard["time"]["from"].removeprefix("now-")))
     for variable in variables(dashboard):
         selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
         match = {"match[]": interpolated(selector, dashboard, chosen), "start": now - range_s, "end": now}
@@ -185,34 +207,27 @@ def time_dashboard(prometheus: ShippedPrometheus, name: str) -> Iterator[Query]:
             yield Query(name, panel["title"], seconds, samples, len(data["result"]))
 
 
-def watch(prometheus: ShippedPrometheus, watch_s: int) -> dict[str, object]:
-    """Prometheus' own cost while nobody queries it. Each rule counts with its best time: other work only adds."""
+def watch(prometheus: ShippedPrometheus) -> dict[str, Any]:
+    """What scrapes and rules cost together, and whether Prometheus kept up with them."""
 
     def missed() -> float:
         text = prometheus.request("/metrics").body.decode()
         return sum(map(float, re.findall(r"(?m)^prometheus_rule_group_iterations_missed_total.* (\S+)$", text)))
 
-    process, started, missed_before = psutil.Process(prometheus.process.pid), time.monotonic(), missed()
-    cpu_s, best, resident = sum(process.cpu_times()[:2]), {}, 0
-    while time.monotonic() < started + watch_s:
-        time.sleep(RULES_S)
-        resident = max(resident, process.memory_info().rss)
-        for group in prometheus.api("rules")["groups"]:
-            for place, rule in enumerate(group["rules"]):
-                new = Rule(group["name"], rule["name"], rule["type"] == "alerting", rule["evaluationTime"])
-                best[new.group, place] = min(new, best.get((new.group, place), new))
+    process, missed_before = psutil.Process(prometheus.process.pid), missed()
     return {
-        "cores": (sum(process.cpu_times()[:2]) - cpu_s) / (time.monotonic() - started),
-        "resident_bytes": resident,
-        "rules": list(best.values()),
+        "cores": process.cpu_percent(WATCH_S) / 100,
+        "resident_bytes": process.memory_info().rss,
         "missed_evaluations": missed() - missed_before,
+        "scrapes_made": sum(values(prometheus, f"avg(sum_over_time(up[{WATCH_S}s]))")) * SCRAPE_S / WATCH_S,
     }
 
 
 @contextmanager
 def fleet(folder: Path, shape: Shape) -> Iterator[ShippedPrometheus]:
-    """A Prometheus with the shipped rules and one scaling policy over all nodes, whose windows are full."""
+    """A Prometheus with the shipped rules and one scaling policy over all nodes, and a past."""
     rules = (ROOT / "deploy/prometheus/rules.yaml").read_text()
+    rules = rules.replace(f"interval: {RULES_S}s", f"interval: {shape.rule_interval}s")
     rules += yaml.safe_dump(rule_file(Policy({"memory": 0.2}, 2 * shape.nodes, 0.9, 0.8, window_s=30))["groups"])
     labels = [{"node": f"n{n}", "instance": f"n{n}", "__metrics_path__": f"/{n}"} for n in range(shape.nodes)]
     job, started = dict.fromkeys(("scrape_interval", "scrape_timeout"), f"{SCRAPE_S}s"), time.time()
@@ -232,42 +247,43 @@ def fleet(folder: Path, shape: Shape) -> Iterator[ShippedPrometheus]:
             eventually(lambda: values(prometheus, " and ".join(ready)), 400, 5)
             backfill(prometheus, folder, int(started))
             eventually(lambda: values(prometheus, "fleet:rigvitals_gpus:count offset 23h"), 180, 5)
-            time.sleep(max(0, started + FILL_S - time.time()))
+            time.sleep(max(0, started + FILL_S - WATCH_S - time.time()))
             yield prometheus
         finally:
             prometheus.process.kill()  # it would take long to save what nobody will read
 
 
-def measure(folder: Path, shape: Shape, watch_s: int = WATCH_S) -> Result:
+def measure(folder: Path, shape: Shape) -> Result:
     with fleet(folder, shape) as prometheus:
-        watched = watch(prometheus, watch_s)
+        watched, groups = watch(prometheus), prometheus.api("rules")["groups"]
         scraped = prometheus.api("series", **{"match[]": '{instance="n0", job="rigvitals"}'})
-        return Result(
-            of_a_node=Counter(labels["__name__"].partition("_")[0] for labels in scraped),
-            series=prometheus.api("status/tsdb")["headStats"]["numSeries"],
-            gpus=sum(values(prometheus, "max_over_time(fleet:rigvitals_gpus:count[1h])")),
-            alerts=int(sum(values(prometheus, "count(ALERTS)"))),
-            scrapes_made=sum(values(prometheus, f"avg(sum_over_time(up[{watch_s}s]))")) * SCRAPE_S / watch_s,
-            rule_errors=prometheus.rule_errors(),
-            queries=[query for name in DASHBOARDS for query in time_dashboard(prometheus, name)],
-            **watched,
-        )
+        counted = {
+            "of_a_node": Counter(labels["__name__"].partition("_")[0] for labels in scraped),
+            "series": prometheus.api("status/tsdb")["headStats"]["numSeries"],
+            "gpus": sum(values(prometheus, "max_over_time(fleet:rigvitals_gpus:count[1h])")),
+            "alerts": int(sum(values(prometheus, "count(ALERTS)"))),
+            "rule_errors": prometheus.rule_errors(),
+        }
+        timed = Stopwatch(prometheus, folder)
+        queries = [query for name in DASHBOARDS for query in time_dashboard(timed, name)]
+        return Result(rules=list(time_rules(timed, groups)), queries=queries, **watched, **counted)
 
 
 def show(shape: Shape, result: Result, slowest: int) -> None:
     print(f"{shape.nodes:,} nodes, each with 8 GPUs, {shape.cpus} CPUs and {shape.pods} pods")
+    print(f"scrapes every {SCRAPE_S} s, rules every {shape.rule_interval} s")
     print(f"scraped from a node: {result.of_a_node.total():,} series, {dict(result.of_a_node.most_common(4))}")
     print(f"in Prometheus: {result.series:,} series, {result.alerts:,} alerts pending or firing")
     print(f"Prometheus: {result.cores:.2f} cores, {result.resident_bytes / 2**30:.1f} GiB resident")
     print(f"rules that failed: {result.rule_errors or 'none'}")
     print(f"scrapes made: {result.scrapes_made:.0%}; evaluations missed: {result.missed_evaluations:.0f}")
     if result.missed_evaluations or result.scrapes_made < 0.98:
-        print("Prometheus was short of CPU: its cores are understated, and its times overstated.")
-    print("\n| rule group | seconds | of that, alerts |\n|---|--:|--:|")
+        print("Prometheus was short of CPU: its cores are understated. Try a longer --rule-interval.")
+    print("\n| rule group | its queries, CPU seconds | its last evaluation, seconds by the clock |\n|---|--:|--:|")
     for name in sorted({rule.group for rule in result.rules}):
         rules = [rule for rule in result.rules if rule.group == name]
-        print(f"| {name} | {sum(r.seconds for r in rules):.2f} | {sum(r.seconds for r in rules if r.is_alert):.2f} |")
-    print("\n| dashboard | queries | all, ms | slowest, ms | that is |\n|---|--:|--:|--:|---|")
+        print(f"| {name} | {sum(r.seconds for r in rules):.2f} | {sum(r.live_seconds for r in rules):.2f} |")
+    print("\n| dashboard | queries | all, CPU ms | slowest | that is |\n|---|--:|--:|--:|---|")
     for name in DASHBOARDS:
         own = [query for query in result.queries if query.dashboard == name]
         worst, total_s = max(own, key=lambda query: query.seconds), sum(query.seconds for query in own)
@@ -284,19 +300,20 @@ def show(shape: Shape, result: Result, slowest: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in Shape._field_defaults.items():
-        parser.add_argument(f"--{name}", type=int, default=default, help="(default: %(default)s)")
-    parser.add_argument("--watch", type=int, default=WATCH_S, metavar="SECONDS", help="how long to time the rules")
+        parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=default, help="(default: %(default)s)")
     parser.add_argument("--slowest", type=int, default=10, help="how many rules and queries to list")
     arguments = parser.parse_args()
-    shape = Shape(arguments.nodes, arguments.cpus, arguments.pods)
+    shape = Shape(arguments.nodes, arguments.cpus, arguments.pods, arguments.rule_interval)
     if shape.nodes < len(OPENED) or shape.cpus < 1 or shape.pods < DEMO_PODS:
         parser.error(f"use at least {len(OPENED)} nodes, 1 CPU and {DEMO_PODS} pods")
+    if shape.rule_interval not in (30, 60, 120):
+        parser.error("use a --rule-interval of 30, 60 or 120 seconds")
     try:
         program("prometheus")
     except (pytest.skip.Exception, pytest.fail.Exception) as absent:
         parser.error(str(absent))
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):  # the servers print their logs when they stop
-        result = measure(Path(folder), shape, max(arguments.watch, RULES_S))
+        result = measure(Path(folder), shape)
     show(shape, result, arguments.slowest)
 
 
