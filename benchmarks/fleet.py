@@ -13,11 +13,11 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import psutil
 import pytest
@@ -68,6 +68,9 @@ class Query(NamedTuple):
     seconds: float
     samples: int  # that it read
     series: int  # that it returned
+
+
+Timed = TypeVar("Timed", Rule, Query)
 
 
 class Result(NamedTuple):
@@ -169,13 +172,15 @@ class Stopwatch:
         eventually(lambda: prometheus.log.count("Completed loading of configuration file") > 1, 300, 1)
 
     def __call__(self, path: str, **parameters: object) -> tuple[float, Any]:
-        """The better of two tries, since either may meet a garbage collection."""
-        seconds = []
-        for _ in range(2):
-            started = time.clock_gettime(self._clock.value)
-            data = self._prometheus.api(path, time=self.now, **parameters)
-            seconds.append(time.clock_gettime(self._clock.value) - started)
-        return min(seconds), data
+        started = time.clock_gettime(self._clock.value)
+        data = self._prometheus.api(path, time=self.now, **parameters)
+        return time.clock_gettime(self._clock.value) - started, data
+
+
+def best(one_pass: Callable[[], Iterable[Timed]]) -> list[Timed]:
+    """Of three passes, and not of three tries in a row: a garbage collection lasts for many queries."""
+    passes = [list(one_pass()) for _ in range(3)]
+    return [min(tries, key=lambda each: each.seconds) for tries in zip(*passes, strict=True)]
 
 
 def time_rules(timed: Stopwatch, groups: list[dict[str, Any]]) -> Iterator[Rule]:
@@ -195,7 +200,7 @@ def time_dashboard(timed: Stopwatch, name: str) -> Iterator[Query]:
         match = {"match[]": interpolated(selector, dashboard, chosen), "start": now - range_s, "end": now}
         seconds, options = timed(f"label/{label}/values", **match)
         opened = [option for option in options if option.rpartition("-")[2] in OPENED] or options
-        chosen[variable["name"]] = ALL if variable["includeAll"] else opened[:3]
+        chosen[variable["name"]] = ALL if "allValue" in variable else opened[:3]
         yield Query(name, f"${label}", seconds, 0, len(options))
     for panel in panels(dashboard):
         step_s = max(range_s // _POINTS, SCRAPE_S, int(duration(panel.get("interval", "1s"))))
@@ -265,8 +270,8 @@ def measure(folder: Path, shape: Shape) -> Result:
             "rule_errors": prometheus.rule_errors(),
         }
         timed = Stopwatch(prometheus, folder)
-        queries = [query for name in DASHBOARDS for query in time_dashboard(timed, name)]
-        return Result(rules=list(time_rules(timed, groups)), queries=queries, **watched, **counted)
+        queries = best(lambda: (query for name in DASHBOARDS for query in time_dashboard(timed, name)))
+        return Result(rules=best(lambda: time_rules(timed, groups)), queries=queries, **watched, **counted)
 
 
 def show(shape: Shape, result: Result, slowest: int) -> None:

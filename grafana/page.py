@@ -19,6 +19,13 @@ def variable(label, metric, *matchers, everything=False):
     return choice.include_all(True).all_value(".*") if everything else choice
 
 
+def derived(name, label, selector):
+    """A hidden variable that stands for every value of the label that the selector finds."""
+    found = build.QueryVariable(name).datasource(SOURCE).query(f"label_values({selector}, {label})")
+    found.multi(True).include_all(True).current(model.VariableOption(text="All", value="$__all"))
+    return found.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED).hide(model.VariableHide.HIDE_VARIABLE)
+
+
 def page(name, title, description, variables, sections):
     """`sections` gives each heading its lines of panels. The panels of a line share its width evenly."""
     others = build.DashboardLink("rigvitals").type(model.DashboardLinkType.DASHBOARDS).tags(["rigvitals"])

@@ -1,7 +1,7 @@
 """Will this pod or job run out of memory, what holds it back, and what does it cost?"""
 
 from grafana.levels import ANY_IS_BAD, NOT_IN_SIGHT, of_alert
-from grafana.page import page, variable
+from grafana.page import derived, page, variable
 from grafana.panels import Column, graph, link_to, stat, table, timeline
 
 W = 'namespace=~"$namespace", workload=~"$workload"'
@@ -37,6 +37,7 @@ def dashboard():
     variables = [
         variable("namespace", "workload_info", everything=True),
         variable("workload", "workload_info", 'namespace=~"$namespace"'),
+        derived("hosts", "node", f"workload_info{{{W}}}"),  # or a graph of training would read every run of the fleet
     ]
     sections = {
         "Now": [_answer(), [_overview()]],
@@ -157,7 +158,7 @@ def _bottlenecks():
             graph(
                 "Stragglers",
                 "How far each GPU's busy time and clock are behind the workload's others. Lines: GpuStraggler.",
-                {on_gpu: f"clamp_min({_on_its_gpus('gpu:rigvitals_lag:ratio_5m')}, 0)"},
+                {on_gpu: f"clamp_min({_now('gpu_workload:rigvitals_lag:ratio_5m')}, 0)"},
                 "percentunit",
                 of_alert("GpuStraggler"),
             ).no_value("no busy GPU"),
@@ -204,7 +205,7 @@ def _energy():
 def _training():
     def rate(metric):
         """A run in a pod is matched by the pod; any other run has only its node to go by."""
-        runs = f'rate({metric}{{namespace=~"$namespace"}}[$__rate_interval])'
+        runs = f'rate({metric}{{namespace=~"$namespace", node=~"$hosts"}}[$__rate_interval])'
         return f"({runs} and on (node, namespace, pod) {_now('workload_info')})"
 
     steps, each, absent = rate("training_steps_total"), "{{run}} rank {{rank}}", "not published"

@@ -135,11 +135,16 @@ groups:
       )
     record: gpu_workload:rigvitals_pace:ratio_5m
   - expr: |-
-      max by (node, gpu, uuid) (
+      max by (node, gpu, uuid, kind, workload, namespace, pod) (
         1 - gpu_workload:rigvitals_pace:ratio_5m{kind="slurm"} / on (workload) group_left ()
           (quantile by (workload) (0.75, gpu_workload:rigvitals_pace:ratio_5m{kind="slurm"}) > 0.4)
         or 1 - gpu_workload:rigvitals_pace:ratio_5m{kind!="slurm"} / on (node, kind, workload) group_left ()
           (quantile by (node, kind, workload) (0.75, gpu_workload:rigvitals_pace:ratio_5m) > 0.4)
+      )
+    record: gpu_workload:rigvitals_lag:ratio_5m
+  - expr: |-
+      max by (node, gpu, uuid) (
+        gpu_workload:rigvitals_lag:ratio_5m
       )
     record: gpu:rigvitals_lag:ratio_5m
   - expr: |-

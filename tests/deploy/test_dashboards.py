@@ -95,6 +95,13 @@ def test_the_fleet_reads_only_recorded_series_and_draws_no_line_a_node():
             assert not target["range"] or target["expr"].startswith("fleet:")
 
 
+@each_dashboard
+def test_no_graph_reads_a_series_of_every_node(dashboard):
+    for query in (target["expr"] for panel in panels(dashboard) for target in panel["targets"] if target["range"]):
+        bare = re.sub(r'fleet:\S+|[\w:]+\{[^}]*"\$(node|hosts|workload|policy)"[^}]*\}|\w+ ?\(|\$\w+', "", query)
+        assert "_" not in bare, query
+
+
 def test_the_timeline_has_a_word_for_every_bottleneck():
     (panel,) = [panel for panel in panels(DASHBOARDS["workloads"]) if panel["title"] == "Bottleneck"]
     words = [result["text"] for result in panel["fieldConfig"]["defaults"]["mappings"][0]["options"].values()]

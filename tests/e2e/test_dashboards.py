@@ -52,8 +52,8 @@ def selections(prometheus, dashboard, how, chosen=None):
     variable = variables(dashboard)[len(chosen)]
     selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
     options = prometheus.api(f"label/{label}/values", **{"match[]": interpolated(selector, dashboard, chosen)})
-    if how == "all":
-        choices = [ALL if variable["includeAll"] else options]
+    if how == "all" or variable.get("hide"):
+        choices = [ALL if "allValue" in variable else options]
     else:
         choices = itertools.combinations(options, min(len(options), {"one": 1, "several": 2}[how]))
     for values in choices if options else ():

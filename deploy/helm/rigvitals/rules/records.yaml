@@ -146,14 +146,17 @@ gpu-use:
   - record: gpu_workload:rigvitals_pace:ratio_5m
     by: node, gpu, uuid, kind, workload, namespace, pod
     expr: gpu_workload:rigvitals_owner:info * on (node, gpu, uuid) group_left () (gpu:rigvitals_busy:ratio_5m * gpu:rigvitals_clock:ratio_5m)
-  - record: gpu:rigvitals_lag:ratio_5m
-    by: node, gpu, uuid
+  - record: gpu_workload:rigvitals_lag:ratio_5m
+    by: node, gpu, uuid, kind, workload, namespace, pod
     # Only a Slurm job's name means the same on every node. Peers that are mostly idle set no pace.
     expr: |-
       1 - gpu_workload:rigvitals_pace:ratio_5m{kind="slurm"} / on (workload) group_left ()
         (quantile by (workload) (0.75, gpu_workload:rigvitals_pace:ratio_5m{kind="slurm"}) > 0.4)
       or 1 - gpu_workload:rigvitals_pace:ratio_5m{kind!="slurm"} / on (node, kind, workload) group_left ()
         (quantile by (node, kind, workload) (0.75, gpu_workload:rigvitals_pace:ratio_5m) > 0.4)
+  - record: gpu:rigvitals_lag:ratio_5m
+    by: node, gpu, uuid
+    expr: gpu_workload:rigvitals_lag:ratio_5m
   - record: pod:rigvitals_pace:ratio_5m
     by: node, namespace, pod, owner_kind, owner_name
     take: min
