@@ -1,6 +1,6 @@
 """Loads a real Prometheus with a fleet's series, and times the rules and the dashboards: docs/sizing.md.
 
-Run `python -m benchmarks.fleet`. It takes seven minutes, since the five-minute windows must fill.
+Run `python -m benchmarks.fleet`. It takes over six minutes, since the five-minute windows must fill.
 """
 
 import argparse
@@ -201,7 +201,7 @@ def time_dashboard(timed: Stopwatch, name: str) -> Iterator[Query]:
         seconds, options = timed(f"label/{label}/values", **match)
         opened = [option for option in options if option.rpartition("-")[2] in OPENED] or options
         chosen[variable["name"]] = ALL if "allValue" in variable else opened[:3]
-        yield Query(name, f"${label}", seconds, 0, len(options))
+        yield Query(name, f"${variable['name']}", seconds, 0, len(options))
     for panel in panels(dashboard):
         step_s = max(range_s // _POINTS, SCRAPE_S, int(duration(panel.get("interval", "1s"))))
         for target in panel["targets"]:
