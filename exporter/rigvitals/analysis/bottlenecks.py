@@ -91,12 +91,16 @@ def classify(evidence: Evidence, has_gpu: bool, leaning: str = "") -> Finding:
     else:
         rules = _WITH_GPU if has_gpu else _WITHOUT_GPU
     for rule in rules:
-        ease = _LEANING if rule.bound == leaning else 1
-        if all(evidence.get(name, -1) >= least * ease for name, least in rule.at_least.items()) and all(
-            evidence.get(name, float("inf")) < most / ease for name, most in rule.below.items()
-        ):
+        if _holds(rule, evidence, _LEANING if rule.bound == leaning else 1):
             return Finding(rule.bound, rule.words.format_map(evidence))
     return Finding("unknown", "nothing that was measured is near a limit")
+
+
+def _holds(rule: _Rule, evidence: Evidence, ease: float) -> bool:
+    for name, least in rule.at_least.items():
+        if name not in evidence or evidence[name] < least * ease:
+            return False
+    return not rule.below or all(name in evidence and evidence[name] < most / ease for name, most in rule.below.items())
 
 
 class Bottleneck:

@@ -38,8 +38,9 @@ class Card:
         self._errors: Counter[tuple[str, str]] = Counter()
         self._xids: dict[int, int] = {}
         self._xid_times: dict[int, float] = {}
-        self._series: dict[Key, tuple[Metric, tuple[str, ...]]] = {}
-        self._series_index = slot
+        self._shape: list[int | Key] = []  # what the next two were worked out for
+        self._metrics: list[Metric] = []
+        self._labels: list[tuple[str, ...]] = []
 
     @property
     def labels(self) -> tuple[str, str]:
@@ -69,7 +70,10 @@ class Card:
             self.last_xid = xid.code
             self.health.see_xid(xid.code, now)
 
-    def samples(self, now: float, peak_window_s: float) -> Iterator[Sample]:
+    def samples(self, now: float, peak_window_s: float) -> list[Sample]:
+        return [*self._own_samples(now, peak_window_s), *self._reading_samples()]
+
+    def _own_samples(self, now: float, peak_window_s: float) -> Iterator[Sample]:
         labels = self.labels
         if self.info:
             yield m.INFO, (*labels, *(self.info.get(name, "") for name in m.INFO.labels[2:])), 1
@@ -87,7 +91,6 @@ class Card:
         for error, count in self._errors.items():
             yield m.READ_ERRORS, (*labels, *error), count
         if self.readings and self.report:
-            yield from self._reading_samples()
             if self._busy_s is not None and self.report.busy_s is not None:
                 yield m.BUSY, labels, self._busy_s
             while self._peaks and self._peaks[0][0] < self.report.started - peak_window_s:
@@ -96,8 +99,8 @@ class Card:
                 yield m.POWER_PEAK, labels, self._peaks[0][1]
 
     def _reading_samples(self) -> Iterator[Sample]:
-        if self._series.keys() != self.readings.keys() or self._series_index != self.index:
-            self._series = {key: (m.BY_NAME[key[0]], (*self.labels, *key[1:])) for key in self.readings}
-            self._series_index = self.index
-        readings = self.readings
-        return ((metric, labels, readings[key]) for key, (metric, labels) in self._series.items())
+        if (shape := [self.index, *self.readings]) != self._shape:
+            self._shape = shape
+            self._metrics = [m.BY_NAME[key[0]] for key in self.readings]
+            self._labels = [(*self.labels, *key[1:]) for key in self.readings]
+        return zip(self._metrics, self._labels, self.readings.values(), strict=True)

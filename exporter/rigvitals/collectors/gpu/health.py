@@ -42,7 +42,7 @@ class Health:
         self.energy_joules: float | None = None  # the counter starts again at a reset
         self._passing_xids: dict[int, float] = {}  # until this time
         self._known: Readings = {}  # a reading that fails does not cure what it last showed
-        self._links_seen_up: set[Key] = set()
+        self._has_had_links = False
         self._slow_link_rounds = 0
         self._widest_seen = 0.0
         self._silent_since: float | None = None
@@ -112,9 +112,10 @@ class Health:
                 yield "pcie_width_degraded"
         if self._slow_link_rounds >= 2:
             yield "pcie_generation_degraded"
-        links = {link: up for link, up in readings.items() if link[0] == m.NVLINK_UP.name}
-        self._links_seen_up.update(link for link, up in links.items() if up)
-        if self._links_seen_up and not all(links.values()):  # with no bridge fitted, all links are down
+        name = m.NVLINK_UP.name
+        links = [up for link, up in readings.items() if link[0] == name]
+        self._has_had_links |= any(links)
+        if self._has_had_links and not all(links):  # with no bridge fitted, all links are down
             yield "nvlink_down"
         if readings.get(key(m.FABRIC_STATE)) == 3 and not readings.get(key(m.FABRIC_UP)):
             yield "fabric_failed"

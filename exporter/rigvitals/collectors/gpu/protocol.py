@@ -2,7 +2,7 @@
 
 The daemon sends only requests for a round, each the slots to read and the seconds between trace points for those
 to be traced; closing its end asks the worker to stop.
-The worker sends `("count", n)`, `("report", *Report)`, `("xid", *Xid)` and, as its last words, `("down", cause)`.
+The worker sends `("count", n)`, `("report", *pack(…))`, `("xid", *Xid)` and, as its last words, `("down", cause)`.
 """
 
 import marshal
@@ -54,6 +54,19 @@ class Report(NamedTuple):
     watches_xids: bool = False
     processes: tuple[Process, ...] | None = None
     trace: tuple[Point, ...] = ()  # since the previous report, if asked for
+
+
+def pack(report: Report, before: Report | None) -> tuple[Any, ...]:
+    """The readings' keys seldom change, and cost more to send than all the rest."""
+    same = before is not None and list(before.readings) == list(report.readings)
+    return (*report[:5], list(report.readings.values()) if same else report.readings, *report[6:])
+
+
+def unpack(content: tuple[Any, ...], latest: dict[int, Report]) -> Report:
+    """`latest` has each slot's previous report."""
+    if isinstance(readings := content[5], list):
+        readings = dict(zip(latest[content[0]].readings, readings, strict=True))
+    return Report(*content[:5], readings, *content[6:])
 
 
 class Xid(NamedTuple):

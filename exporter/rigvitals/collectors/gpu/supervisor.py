@@ -52,6 +52,7 @@ class Supervisor:
         self._last_words = ""  # of the present worker
         self._silent_since: float | None = None
         self._pending: set[int] = set()
+        self._awaited: set[int] = set()
         self._latest: dict[int, Report] = {}
         self._reports: list[Report] = []
         self._xids: list[Xid] = []
@@ -110,7 +111,7 @@ class Supervisor:
             self._timeout_s = min(2 * self._timeout_s, 8 * self._first_timeout_s)
             self._dismiss("the driver does not answer")
             return
-        asked = (self._latest.keys() & slots) - self._pending  # a GPU that is still busy is not waited for
+        asked = self._awaited = (self._latest.keys() & slots) - self._pending  # one still busy is not waited for
         self._pending |= asked
         with suppress(OSError):
             channel.send(protocol.frame((tuple(slots), self.traced)), socket.MSG_DONTWAIT)
@@ -203,7 +204,7 @@ class Supervisor:
             self._dismiss(content[0])
             self._changed.notify_all()
         elif kind == "report":
-            return self._hear_report(Report(*content))
+            return self._hear_report(protocol.unpack(content, self._latest))
         return False
 
     def _hear_report(self, report: Report) -> bool:
@@ -217,7 +218,8 @@ class Supervisor:
             # With nothing to lose, a fresh start of NVML is worth a try.
             hidden = all(r.trouble == FORBIDDEN for r in self._latest.values())
             self._dismiss("no permission to open any GPU" if hidden else "no GPU answers")
-        self._changed.notify_all()
+        if self._awaited.isdisjoint(self._pending):
+            self._changed.notify_all()
         return bool(report.readings)
 
 

@@ -41,16 +41,17 @@ class Tree:
     """For one round: what it has read, it remembers, since siblings share their ancestors."""
 
     def __init__(self, root: Path) -> None:
-        self.v2 = (root / "cgroup.controllers").exists() or not any(
-            (root / name).is_dir() for name in ("memory", *_V1_FOLDERS["cpuacct"])
-        )
+        try:
+            there = set(os.listdir(root))
+        except OSError as error:
+            raise_if_ours(error)
+            there = set()
+        self.v2 = "cgroup.controllers" in there or there.isdisjoint(("memory", *_V1_FOLDERS["cpuacct"]))
         self._folders = {
-            controller: str(
-                root if self.v2 else next((root / n for n in names if (root / n).is_dir()), root / names[0])
-            )
+            controller: str(root) if self.v2 else f"{root}/{next(filter(there.__contains__, names), names[0])}"
             for controller, names in _V1_FOLDERS.items()
         }
-        self._main = self._folders["memory" if os.path.isdir(self._folders["memory"]) else "cpuacct"]
+        self._main = self._folders["memory" if "memory" in there else "cpuacct"]
         self._children: dict[str, list[str]] = {}
         self._stats: dict[str, dict[str, int]] = {}
         self._memory_bounds: dict[str, tuple[float, float]] = {}

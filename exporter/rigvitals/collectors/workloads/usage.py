@@ -11,7 +11,7 @@ from rigvitals.collectors.host.pressure import parse_pressure
 from rigvitals.collectors.pids import TICKS_PER_S, Stat, read_amounts
 from rigvitals.collectors.workloads import metrics as m
 from rigvitals.collectors.workloads.cgroups import Tree
-from rigvitals.metrics.model import Sample
+from rigvitals.metrics.model import Metric, Sample
 
 Labels = tuple[str, ...]
 _INFINITE = float("inf")
@@ -29,8 +29,10 @@ class Host(NamedTuple):
 
 
 def read_host(proc: Path) -> Host:
-    memory = parse_meminfo(read_line(proc / "meminfo") or "")
-    cpus = len(_CPU_LINE.findall("\n" + (read_line(proc / "stat") or "")))
+    text = read_line(f"{proc}/meminfo") or ""
+    if not (memory := parse_meminfo(text.partition("\nBuffers:")[0])).get("MemAvailable_bytes"):  # the first lines
+        memory = parse_meminfo(text)
+    cpus = len(_CPU_LINE.findall("\n" + (read_line(f"{proc}/stat") or "")))
     return Host(memory.get("MemTotal_bytes", _INFINITE), available_bytes(memory) or _INFINITE, cpus or _INFINITE)
 
 
@@ -42,6 +44,7 @@ class Usage:
         self._host = host
         self._sys = sys
         self._stacked: dict[str, bool] = {}
+        self._limits: dict[str, dict[Metric, float]] = {}  # processes often share a cgroup
 
     def of_cgroup(self, path: str, labels: Labels) -> list[Sample]:
         used = [*self._cpu(path, labels), *self._memory(path, labels), *self._io(path, labels)]
@@ -59,7 +62,8 @@ class Usage:
         yield m.MEMORY, labels, stat.resident_bytes
         yield m.PAGE_FAULTS, (*labels, "minor"), stat.minor_faults
         yield m.PAGE_FAULTS, (*labels, "major"), stat.major_faults
-        amounts = read_amounts(proc, pid, "status") | read_amounts(proc, pid, "io")
+        amounts = read_amounts(proc, pid, "status", "RssAnon", "RssShmem", "VmSwap")
+        amounts |= read_amounts(proc, pid, "io", "read_bytes", "write_bytes")
         for metric, name in ((m.ANONYMOUS, "RssAnon"), (m.SHARED, "RssShmem"), (m.SWAP, "VmSwap")):
             if name in amounts:
                 yield metric, labels, amounts[name]
@@ -67,14 +71,15 @@ class Usage:
             if f"{direction}_bytes" in amounts:
                 yield m.IO_BYTES, (*labels, direction), amounts[f"{direction}_bytes"]
 
-    def limits(self, path: str, labels: Labels) -> Iterator[Sample]:
-        limit, room = self._tree.memory_bounds(path)
-        bounds = {
-            m.MEMORY_LIMIT: min(limit, self._host.memory_bytes),
-            m.HEADROOM: max(0, min(room, self._host.available_bytes)),
-            m.CPU_LIMIT: min(self._tree.cpu_limit(path), self._host.cpus),
-        }
-        return ((metric, labels, value) for metric, value in bounds.items() if value < _INFINITE)
+    def limits(self, path: str, labels: Labels) -> list[Sample]:
+        if path not in self._limits:
+            limit, room = self._tree.memory_bounds(path)
+            self._limits[path] = {
+                m.MEMORY_LIMIT: min(limit, self._host.memory_bytes),
+                m.HEADROOM: max(0, min(room, self._host.available_bytes)),
+                m.CPU_LIMIT: min(self._tree.cpu_limit(path), self._host.cpus),
+            }
+        return [(metric, labels, value) for metric, value in self._limits[path].items() if value < _INFINITE]
 
     def _cpu(self, path: str, labels: Labels) -> Iterator[Sample]:
         tree = self._tree

@@ -15,17 +15,19 @@ from rigvitals.collectors.gpu.worker.gate import Gate, as_text
 from rigvitals.collectors.gpu.worker.gpm import Monitor
 from rigvitals.collectors.gpu.worker.mig import Instances
 from rigvitals.collectors.gpu.worker.processes import Processes
-from rigvitals.collectors.gpu.worker.rows import lacking, read_rows
+from rigvitals.collectors.gpu.worker.rows import Reader
 
 _SHARES_HOST_MEMORY = re.compile(r"\b(GB10|Orin|Thor)\b")  # their memory figures, if any, mislead
 _MEMORY_PARTS = [key(metric) for metric in (m.MEMORY_USED, m.MEMORY_FREE, m.MEMORY_RESERVED)]
 _USUAL_REASONS = 0x1FF
+_REASONS = {key(m.THROTTLED, reason): bit for reason, bit in m.THROTTLE_BITS.items()}
+_MONITORED = {name: key(metric) for name, metric in m.ACTIVITY.items()} | {w: key(m.PCIE_RATE, w) for w in ("tx", "rx")}
 
 
 class Device:
     """All that is remembered of a GPU. A reset or a change of MIG mode alters what it supports, and ends this."""
 
-    def __init__(self, gate: Gate, uuid: str, driver: str, mig: bool | None) -> None:
+    def __init__(self, gate: Gate, uuid: str, driver: str, mig: bool | None, options: Options) -> None:
         self.gate = gate
         self.uuid = uuid
         self.mig = mig
@@ -33,8 +35,11 @@ class Device:
         self.between = Between(gate)
         self.lacks: tuple[str, ...] = ()
         self.watches_xids = False
-        self._rows = table.EVERY_ROUND + table.thermal_time_rows(driver)
-        self._nvlink_rows: list[table.Row] = []
+        self._options = options
+        self._each_round = Reader(gate, table.LOAD if options.brief else table.EVERY_ROUND + table.thermal_time_rows(driver))
+        self._each_minute = Reader(gate, table.EVERY_MINUTE)
+        self._pcie_sample = Reader(gate, table.PCIE_SAMPLE)
+        self._nvlinks = links.NvLinks(gate)
         self._limits: Readings = {}
         self._limits_due = 0.0
         support = gate.call("nvmlGpmQueryDeviceSupport", gate.handle)
@@ -43,10 +48,10 @@ class Device:
         self._instances = Instances(gate, monitored)
         self._processes = Processes(gate)
 
-    def read(self, options: Options) -> Readings:
+    def read(self) -> Readings:
         """Empty if the GPU answers nothing."""
-        gate = self.gate
-        readings = read_rows(gate, table.LOAD if options.brief else self._rows)
+        gate, options = self.gate, self._options
+        readings = dict(self._each_round.read())
         if not readings:
             return {}
         if time.monotonic() >= self._limits_due:
@@ -54,13 +59,13 @@ class Device:
         self._check_memory(readings)
         readings |= self._limits | self._throttling() | self._activity()
         if not options.brief:
-            readings |= links.read_nvlinks(gate, self._nvlink_rows) | links.read_fabric(gate)
+            readings |= self._nvlinks.read() | links.read_fabric(gate)
         if self.mig is not None:
             readings[key(m.MIG_ENABLED)] = self.mig
         if self.mig:
             readings |= self._instances.read()
         if options.pcie_sample and key(m.PCIE_RATE, "tx") not in readings:
-            readings |= read_rows(gate, table.PCIE_SAMPLE)
+            readings |= self._pcie_sample.read()
         return readings
 
     def processes(self) -> tuple[Process, ...] | None:
@@ -75,9 +80,9 @@ class Device:
     def _read_limits(self) -> None:
         gate, errors_before = self.gate, len(self.gate.errors)
         self.info |= {name: value for name, value in _identity(gate).items() if value}
-        self._limits = read_rows(gate, table.EVERY_MINUTE)
-        self._nvlink_rows = links.nvlink_rows(gate)
-        absent = lacking(gate, self._rows + table.EVERY_MINUTE)
+        self._limits = self._each_minute.read()
+        self._nvlinks.count()
+        absent = self._each_round.lacking() | self._each_minute.lacking()
         self.lacks = tuple(sorted(absent | ({"GPM activity"} if self._monitor is None else set())))
         if len(gate.errors) == errors_before:
             self._limits_due = time.monotonic() + 60
@@ -97,15 +102,11 @@ class Device:
             if (active := self.gate.ask(f"GetCurrentClocks{word}Reasons")) is not None:
                 # Only the newest drivers know the last two reasons, so those show only while they hold.
                 known = _USUAL_REASONS | active
-                bits = m.THROTTLE_BITS.items()
-                return {key(m.THROTTLED, reason): bool(active & bit) for reason, bit in bits if known & bit}
+                return {reason: active & bit != 0 for reason, bit in _REASONS.items() if known & bit}
         return {}
 
     def _activity(self) -> Readings:
-        return {
-            key(m.ACTIVITY[name]) if name in m.ACTIVITY else key(m.PCIE_RATE, name): value
-            for name, value in (self._monitor.read() if self._monitor else {}).items()
-        }
+        return {_MONITORED[name]: value for name, value in self._monitor.read().items()} if self._monitor else {}
 
 
 def _identity(gate: Gate) -> dict[str, str]:

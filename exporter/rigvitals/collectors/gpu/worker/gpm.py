@@ -1,6 +1,8 @@
 """What the multiprocessors really did, from the performance monitor of Hopper and later GPUs."""
 
+import struct
 import time
+from functools import cache
 from typing import Any
 
 import pynvml
@@ -19,6 +21,12 @@ _ACTIVITY_IDS = {
 }
 _PCIE_IDS = {"tx": 20, "rx": 21}
 _SHORTEST_GAP_S = 0.11  # the driver refuses samples that are 100 ms apart or less
+
+
+@cache
+def _answer(size: int) -> struct.Struct:
+    """The return code and the value of an nvmlGpmMetric_t. pynvml's attribute access is ten times slower."""
+    return struct.Struct(f"4xId{size - 16}x")
 
 
 class Monitor:
@@ -70,10 +78,11 @@ class Monitor:
         if self._gate.call("nvmlGpmMetricsGet", self._request) is None:
             return {}
         result = {}
-        for name, entry in zip(self._ids, self._request.metrics, strict=False):
+        entries = bytes(memoryview(self._request.metrics)[: len(self._ids)])
+        for name, (code, value) in zip(self._ids, _answer(len(entries) // len(self._ids)).iter_unpack(entries), strict=True):
             highest, times, per = (2**20, 2**20, 1) if name in _PCIE_IDS else (100, 1, 100)  # MiB/s, or %
-            if code := entry.nvmlReturn:
+            if code:
                 self._gate.judge(code, f"GPM {name}", None)
-            elif self._gate.checked(f"GPM {name}", value := entry.value, 0, highest):
+            elif self._gate.checked(f"GPM {name}", value, 0, highest):
                 result[name] = value * times / per
         return result

@@ -1,49 +1,57 @@
 """NVLink's state and errors, and the NVSwitch fabric."""
 
 import ctypes
+from functools import cache
 
 import pynvml
 
 from rigvitals.collectors.gpu import metrics as m
 from rigvitals.collectors.gpu.protocol import Readings, key
 from rigvitals.collectors.gpu.worker.gate import Gate
-from rigvitals.collectors.gpu.worker.rows import read_rows
+from rigvitals.collectors.gpu.worker.rows import Reader
 from rigvitals.collectors.gpu.worker.table import COUNT, Call, Field, Row, Unit, row
 
-_LINK_COUNT = Field(91)
-_MOST_LINKS = 128
+_LINK_COUNT = row(key(m.NVLINK_UP), Unit(0, 128), Field(91))
 _UP = {0: 0, 1: 1, 2: 1, 3: 0}  # inactive, active, asleep, barred from traffic
-_ERRORS = {
-    "replay": (161,),
-    "recovery": (162, 215),
-    "crc": (163,),
-    "recovery_failed": (214,),
-}  # 2xx: Blackwell
+_ERRORS = {"replay": (161,), "recovery": (162, 215), "crc": (163,), "recovery_failed": (214,)}  # 2xx: Blackwell
 _FABRIC_JOINED = 3
 
 
-def nvlink_rows(gate: Gate) -> list[Row]:
-    count = int(gate.fields([_LINK_COUNT]).get(_LINK_COUNT, 0))
+@cache
+def _rows(count: int) -> list[Row]:
     rows = []
-    for link in range(count if gate.checked(m.NVLINK_UP.name, count, 0, _MOST_LINKS) else 0):
-        state = (Field(165, link), Call("GetNvLinkState", (link,)))
-        rows.append(row(key(m.NVLINK_UP, str(link)), Unit(0, 255), *state))
+    for link in range(count):
+        rows.append(row(key(m.NVLINK_UP, str(link)), Unit(0, 255), Field(165, link), Call("GetNvLinkState", (link,))))
         for kind, ids in _ERRORS.items():
             rows.append(row(key(m.NVLINK_ERRORS, kind, str(link)), COUNT, *(Field(i, link) for i in ids)))
     return rows
 
 
-def read_nvlinks(gate: Gate, rows: list[Row]) -> Readings:
-    errors_before = len(gate.errors)
-    readings: Readings = {}
-    sums: Readings = {}
-    for found, value in read_rows(gate, rows).items():
-        if found[0] == m.NVLINK_ERRORS.name:
-            sums[found[:2]] = sums.get(found[:2], 0) + value
-        elif value in _UP:
-            readings[found] = _UP[int(value)]
-    # A sum that lacks one link would fall, which reads as a counter reset.
-    return readings | sums if len(gate.errors) == errors_before else readings
+class NvLinks:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._count, self._reader = 0, Reader(gate, ())
+        self._each: Readings = {}
+        self._states: Readings = {}
+        self._sums: Readings = {}
+
+    def count(self) -> None:
+        count = int(Reader(self._gate, [_LINK_COUNT]).read().get(_LINK_COUNT.key, 0))
+        if count != self._count:
+            self._count, self._reader = count, Reader(self._gate, _rows(count))
+
+    def read(self) -> Readings:
+        """Each link's state, and the errors of all together."""
+        errors_before = len(self._gate.errors)
+        if (each := self._reader.read()) is not self._each:
+            self._each, self._states, self._sums = each, {}, {}
+            for found, value in each.items():
+                if found[0] == m.NVLINK_ERRORS.name:
+                    self._sums[found[:2]] = self._sums.get(found[:2], 0) + value
+                elif value in _UP:
+                    self._states[found] = _UP[int(value)]
+        # A sum that lacks one link would fall, which reads as a counter reset.
+        return self._states | self._sums if len(self._gate.errors) == errors_before else self._states
 
 
 def read_fabric(gate: Gate) -> Readings:

@@ -94,7 +94,7 @@ class Worker:
             self._start(self._forward_xids, events)
         for index in range(count):
             self._slots.append(Slot(index, driver, events, self._options))
-            self._start(self._slots[-1].serve, lambda report: self._send("report", *report))
+            self._start(self._slots[-1].serve, lambda content: self._send("report", *content))
         while self._wanted.wait():
             self._wanted.clear()
             if Gate().call("nvmlDeviceGetCount") not in (count, None):

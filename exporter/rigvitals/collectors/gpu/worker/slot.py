@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable
 
 from rigvitals.collectors.gpu import metrics as m
-from rigvitals.collectors.gpu.protocol import FAILING, FORBIDDEN, LOST, Options, Report, key
-from rigvitals.collectors.gpu.worker.between import DRAIN_EVERY_S
+from rigvitals.collectors.gpu.protocol import FAILING, FORBIDDEN, LOST, Options, Report, key, pack
 from rigvitals.collectors.gpu.worker.device import Device
 from rigvitals.collectors.gpu.worker.events import Events
 from rigvitals.collectors.gpu.worker.gate import NO_PERMISSION, Gate, GpuLost, as_text, stopping
@@ -23,12 +22,14 @@ class Slot:
         self._device: Device | None = None
         self._energy = 0.0
 
-    def serve(self, deliver: Callable[[Report], None]) -> None:
+    def serve(self, deliver: Callable[[tuple[object, ...]], None]) -> None:
+        before = None
         try:
             while not stopping.is_set():
                 report = self._report()
                 self.wanted.clear()  # a request that came during a slow round is too old to answer
-                deliver(report)
+                deliver(pack(report, before))
+                before = report
                 while not stopping.is_set() and not self.wanted.wait(self._pause_s()):
                     self._sample()
         finally:
@@ -39,14 +40,15 @@ class Slot:
             return None
         if every_s := self.trace_every_s:
             return every_s
-        return DRAIN_EVERY_S if self._device.between.has_power_buffer else self._options.fast_sample_s
+        between = self._device.between
+        return between.power.drain_every_s if between.power.exists else self._options.fast_sample_s
 
     def _sample(self) -> None:
         try:
             if self._device and self.trace_every_s:
                 self._device.between.trace()
             elif self._device:
-                self._device.between.sample(fast=not self._device.between.has_power_buffer)
+                self._device.between.sample(fast=not self._device.between.power.exists)
         except GpuLost:
             self._forget()
 
@@ -72,7 +74,7 @@ class Slot:
         device = self._attach(gate, uuid)
         gate = device.gate
         device.watches_xids = device.watches_xids or self._events.register(gate, uuid)
-        readings = device.read(self._options)
+        readings = device.read()
         busy_s, peak_watts = device.between.finish(readings)
         processes = device.processes() if readings else None
         if self.trace_every_s:  # rounds may follow each other too closely to leave time for a point
@@ -102,7 +104,7 @@ class Slot:
         if known and mig in (known.mig, None):
             return known
         self._forget()
-        self._device = Device(gate, uuid, self._driver, mig)
+        self._device = Device(gate, uuid, self._driver, mig, self._options)
         return self._device
 
     def _forget(self) -> None:
