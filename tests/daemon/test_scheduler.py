@@ -10,7 +10,7 @@ from rigvitals.collectors import Failed, Unavailable
 from rigvitals.daemon.scheduler import Plan, Scheduler
 from rigvitals.metrics.encoding import Format
 from rigvitals.metrics.model import Gauge
-from tests.support.scrapes import Scrape
+from tests.support.scrapes import Scrape, eventually
 
 
 class Probe:
@@ -36,6 +36,7 @@ class Bench:
     def __init__(self):
         self.now, self.loop = 0, asyncio.new_event_loop()
         self.a, self.b = Probe("a"), Probe("b")
+        self.before = set(threading.enumerate())
 
     def start(self, after=()):
         async def make():
@@ -50,7 +51,9 @@ class Bench:
         async def settle():
             self.scheduler.tick()
             jobs = self.scheduler._jobs.values()
-            while any(job.running_since is not None and job.plan.collector.free.is_set() for job in jobs):
+            while self.scheduler._going_on or any(
+                job.running_since is not None and job.plan.collector.free.is_set() for job in jobs
+            ):
                 await asyncio.sleep(0.001)
 
         self.now = now
@@ -132,3 +135,22 @@ def test_a_reload_keeps_a_collector_that_stays_and_closes_one_that_goes(bench):
     assert (bench.at(1).get("a"), bench.scrape().get("b")) == (1, None)
     bench.scheduler._closers[0].join()
     assert (bench.a.closed, bench.b.closed) == (False, True)
+
+
+def test_a_stuck_collector_holds_up_no_other_and_threads_do_not_pile_up(bench):
+    bench.start()
+    bench.a.free.clear()
+    assert [bench.at(now).get("b") for now in range(10, 310, 10)] == list(range(2, 32))
+    eventually(lambda: sum(thread.name == "collectors" for thread in set(threading.enumerate()) - bench.before) == 2)
+
+
+def test_a_reply_is_encoded_ahead_in_just_the_rounds_in_which_its_scrape_is_due(bench):
+    bench.start()
+    ahead = []
+    for now in range(5, 150, 5):
+        bench.at(now)
+        ahead += [now] if now > 80 and (Format.OPENMETRICS, True) in bench.scheduler.snapshot()._bodies else []
+        if now % 15 == 0:
+            bench.now = now + 2
+            bench.scheduler.scrape(Format.OPENMETRICS, True)
+    assert ahead == [90, 105, 120, 135]

@@ -3,6 +3,7 @@
 import os
 import re
 import resource
+from functools import cache
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,6 @@ from rigvitals.collectors.files import WHOLE, read_line
 
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 _PAGE_BYTES = resource.getpagesize()
-_AMOUNT = re.compile(rf"^(\w+):[ \t]*{WHOLE}( kB)?$", re.MULTILINE)
 _NUMBERS = itemgetter(1, 7, 9, 11, 12, 13, 14, 19, 21)  # counted from the field after the name
 
 
@@ -57,7 +57,12 @@ def read_stat(proc: Path | str, pid: int | str) -> Stat | None:
     return parse_stat(read_line(f"{proc}/{pid}/stat") or "")
 
 
-def read_amounts(proc: Path | str, pid: int | str, file: str) -> dict[str, int]:
-    """The numbers of `status`, `io` or `smaps_rollup`, with kB as bytes."""
-    found = _AMOUNT.findall(read_line(f"{proc}/{pid}/{file}") or "")
+def read_amounts(proc: Path | str, pid: int | str, file: str, *names: str) -> dict[str, int]:
+    """Some numbers of `status`, `io` or `smaps_rollup`, with kB as bytes."""
+    found = _amounts(names).findall("\n" + (read_line(f"{proc}/{pid}/{file}") or ""))
     return {name: int(value) * (1024 if kb else 1) for name, value, kb in found}
+
+
+@cache
+def _amounts(names: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile(rf"\n({'|'.join(names)}):[ \t]*{WHOLE}( kB)?$", re.MULTILINE)

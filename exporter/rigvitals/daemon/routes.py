@@ -70,13 +70,14 @@ def make_app(scheduler: Scheduler, registry: Registry) -> Starlette:
 
     async def scrape(request: Request) -> Response:
         try:
-            snapshot = scheduler.snapshot(_selection(request, scheduler))
+            names = _selection(request, scheduler)
         except InputError as error:
             return PlainTextResponse(f"{error}\n", 400, {"X-Content-Type-Options": "nosniff"})
         format = choose_format(",".join(request.headers.getlist("accept")))
         gzip = wants_gzip(",".join(request.headers.getlist("accept-encoding")))
         headers = {"Content-Type": format.value, "Vary": "Accept, Accept-Encoding"}
-        return _SharedBody(snapshot.body(format, gzip), 200, headers | ({"Content-Encoding": "gzip"} if gzip else {}))
+        headers |= {"Content-Encoding": "gzip"} if gzip else {}
+        return _SharedBody(scheduler.scrape(format, gzip, names), 200, headers)
 
     async def healthz(_: Request) -> Response:
         return _probe(scheduler.alive, "the scheduler has stopped")

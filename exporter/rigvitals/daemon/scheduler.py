@@ -1,18 +1,20 @@
-"""Runs each collector on its own grid and thread, and alone decides what is fresh, healthy and logged."""
+"""Runs each collector on its own grid, and alone decides what is fresh, healthy and logged."""
 
 import asyncio
 import logging
 import math
 import platform
-import queue
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from rigvitals import __version__
 from rigvitals.collectors import Collector, Failed, Outcome, Unavailable, run_once
+from rigvitals.daemon.habits import Habits
+from rigvitals.daemon.runners import Runners, Task
+from rigvitals.metrics.encoding import Format
 from rigvitals.metrics.model import Gauge, Sample
 from rigvitals.metrics.snapshot import Batch, Snapshot
 
@@ -37,9 +39,9 @@ class Plan(NamedTuple):
 
 
 class _Job:
-    """Its thread only runs the collector. All of its state belongs to the event loop."""
+    """All of its state belongs to the event loop."""
 
-    def __init__(self, plan: Plan, finished: Callable[["_Job", list[Sample], Outcome], None]) -> None:
+    def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.due = -math.inf
         self.asked: float | None = None  # from when a round is due until it starts
@@ -51,22 +53,13 @@ class _Job:
         self.outcome = Outcome()
         self.said: dict[str, float] = {}
         self.standing: set[str] = set()  # logged, and true ever since
-        self.orders: queue.SimpleQueue[bool] = queue.SimpleQueue()
-        # A daemon thread, since an executor would wait at exit for a call that never returns.
-        self.thread = threading.Thread(target=self._work, args=(finished,), name=plan.name, daemon=True)
-        self.thread.start()
-
-    def _work(self, finished: Callable[["_Job", list[Sample], Outcome], None]) -> None:
-        while self.orders.get():
-            finished(self, *run_once(self.plan.collector))
 
     def is_under_way(self, since: float, now: float) -> bool:
         started = self.running_since
         return self.asked is not None or (started is not None and since <= started > now - self.plan.timeout_s)
 
     def stop(self) -> threading.Thread:
-        """Closing may take time, and the job's own thread may be stuck."""
-        self.orders.put(False)
+        """Closing may take time, and the collector may be stuck."""
         closer = threading.Thread(target=getattr(self.plan.collector, "close", None), daemon=True)
         closer.start()
         return closer
@@ -77,11 +70,14 @@ class Scheduler:
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._loop = asyncio.get_running_loop()
+        self._runners = Runners(self._loop)
+        self._habits = Habits()
         self._clock = clock
         self._origin = clock()
         self._jobs: dict[str, _Job] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._wake_at = -math.inf
+        self._going_on = False
         self._snapshots: dict[frozenset[str] | None, Snapshot] = {}
         self._status = Batch()
         self._closers: list[threading.Thread] = []
@@ -104,7 +100,7 @@ class Scheduler:
                 job.plan = plan
                 del old[plan.name]
             else:
-                replaced, job = job, _Job(plan, self._post)
+                replaced, job = job, _Job(plan)
                 if replaced:  # no gap in the scrapes until the new collector's first round
                     job.batch, job.fresh_until, job.up = replaced.batch, replaced.fresh_until, replaced.up
             jobs[plan.name] = job
@@ -159,8 +155,14 @@ class Scheduler:
             self._snapshots[names] = Snapshot({job.plan.name: job.batch for job in jobs} | {"": self._status})
         return self._snapshots[names]
 
+    def scrape(self, format: Format, gzip: bool, names: frozenset[str] | None = None) -> bytes:
+        if names is None:
+            self._habits.see(self._clock(), format, gzip)
+        return self.snapshot(names).body(format, gzip)
+
     async def close(self, within_s: float) -> None:
         self.replace(())
+        self._runners.close()
         if self._timer:
             self._timer.cancel()
         self._timer = None
@@ -170,6 +172,7 @@ class Scheduler:
 
     def _start_asked(self, now: float) -> None:
         """A job waits for those before it, but never past their deadline or its own next round."""
+        tasks: list[Task] = []
         for job in self._jobs.values():
             if job.asked is None:
                 continue
@@ -177,22 +180,35 @@ class Scheduler:
             patient = now < job.asked + 0.9 * job.plan.interval_s
             if not (patient and any(other.is_under_way(job.asked, now) for other in others)):
                 job.asked, job.running_since = None, now
-                job.orders.put(True)
+                tasks.append(partial(self._run, job))
+        self._runners.start(tasks)
 
-    def _post(self, job: _Job, samples: list[Sample], outcome: Outcome) -> None:
-        with suppress(RuntimeError):  # the loop has ended
-            self._loop.call_soon_threadsafe(self._finish, job, samples, outcome, self._clock())
+    def _run(self, job: _Job) -> Callable[[], None]:
+        """Off the loop."""
+        began = self._clock()
+        samples, outcome = run_once(job.plan.collector) if self._jobs.get(job.plan.name) is job else ([], Outcome())
+        return partial(self._finish, job, samples, outcome, began, self._clock())
 
-    def _finish(self, job: _Job, samples: list[Sample], outcome: Outcome, now: float) -> None:
+    def _finish(self, job: _Job, samples: list[Sample], outcome: Outcome, began: float, now: float) -> None:
         if self._jobs.get(job.plan.name) is not job or job.running_since is None:
             return
-        job.duration_s, job.running_since = now - job.running_since, None
-        if job.duration_s > job.plan.timeout_s:  # nobody knows when these samples were true
+        if now - job.running_since > job.plan.timeout_s:  # nobody knows when these samples were true
             samples, outcome = [], _late(job)
+        job.duration_s, job.running_since = now - began, None
         job.batch = Batch(samples, job.batch)
         job.fresh_until = now + FRESH_INTERVALS * job.plan.interval_s
         self._judge(job, outcome, now)
-        self._start_asked(self._clock())
+        if not self._going_on:  # once for all that have finished together
+            self._going_on = True
+            self._loop.call_soon(self._go_on)
+
+    def _go_on(self) -> None:
+        self._going_on = False
+        now, jobs = self._clock(), self._jobs.values()
+        self._start_asked(now)
+        if jobs and all(job.running_since is None or job.up is False for job in jobs):
+            for form in self._habits.expected(now, min(job.due for job in jobs)):
+                self.snapshot().body(*form)
 
     def _review(self, now: float) -> None:
         for job in self._jobs.values():
@@ -207,8 +223,10 @@ class Scheduler:
 
     def _judge(self, job: _Job, outcome: Outcome, now: float) -> None:
         was_up, job.up = job.up, not isinstance(outcome, Failed)
-        job.outcome = outcome
+        before, job.outcome = job.outcome, outcome
         self._snapshots.clear()
+        if job.up == was_up and not (outcome.args or outcome.notes or before.args or before.notes or job.standing):
+            return
         skipped = isinstance(outcome, Unavailable)
         lines = {f"skipped: {r}" if skipped else r: logging.INFO if skipped else logging.WARNING for r in outcome.args}
         lines |= dict.fromkeys(outcome.notes, logging.INFO)

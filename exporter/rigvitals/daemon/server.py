@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import signal
 import socket
 from collections.abc import Callable, Iterator
@@ -94,6 +95,7 @@ class Daemon:
         )
         serving = asyncio.create_task(_QuietServer(settings, self._socket, stopped).serve(sockets=[]))
         serving.add_done_callback(lambda _: stopped.set())
+        gc.freeze()  # the modules stay for ever, so no collection need walk them
         await stopped.wait()
         log.info("stopping")
         await asyncio.gather(serving, scheduler.close(_CLOSE_WITHIN_S))

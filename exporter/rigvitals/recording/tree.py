@@ -63,7 +63,7 @@ class ProcessTree:
         members = self.members.values()
         if slow:
             for pid, member in self.members.items():
-                io = read_amounts(_PROC, pid, "io")
+                io = read_amounts(_PROC, pid, "io", "read_bytes", "write_bytes")
                 member.io = (io["read_bytes"], io.get("write_bytes", 0)) if "read_bytes" in io else member.io
         totals = {"cpu_seconds": round(self._ended[0] + sum(member.cpu_s for member in members), 2)}
         totals |= {
@@ -141,7 +141,7 @@ class ProcessTree:
             and began < self._pss_due + 1
         ):
             return
-        amounts = {pid: read_amounts(_PROC, pid, "smaps_rollup") for pid in settled}
+        amounts = {pid: read_amounts(_PROC, pid, "smaps_rollup", "Pss", "Rss", "Anonymous") for pid in settled}
         # If one has ended meanwhile, the others' shares grew during the pass and would add up to too much.
         if all((stat := read_stat(_PROC, pid)) and stat.state != "Z" for pid in settled):
             for pid, found in amounts.items():

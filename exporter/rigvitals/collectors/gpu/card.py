@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rigvitals.collectors.gpu import metrics as m
 from rigvitals.collectors.gpu.health import NEEDS_OPERATOR, Health
-from rigvitals.collectors.gpu.protocol import Key, Readings, Report, Xid
+from rigvitals.collectors.gpu.protocol import Readings, Report, Xid
 from rigvitals.metrics.model import Metric, Sample
 
 # These start at 0, so that `increase()` sees their first event. For the rest there is the timestamp.
@@ -38,7 +38,7 @@ class Card:
         self._errors: Counter[tuple[str, str]] = Counter()
         self._xids: dict[int, int] = {}
         self._xid_times: dict[int, float] = {}
-        self._shape: list[int | Key] = []  # what the next two were worked out for
+        self._shape: list[object] = []  # what the next two were worked out for
         self._metrics: list[Metric] = []
         self._labels: list[tuple[str, ...]] = []
 

@@ -66,7 +66,7 @@ def unpack(content: tuple[Any, ...], latest: dict[int, Report]) -> Report:
     """`latest` has each slot's previous report."""
     if isinstance(readings := content[5], list):
         readings = dict(zip(latest[content[0]].readings, readings, strict=True))
-    return Report(*content[:5], readings, *content[6:])
+    return Report._make((*content[:5], readings, *content[6:]))
 
 
 class Xid(NamedTuple):

@@ -1,6 +1,7 @@
 """What a cgroup's path says of its owner."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 POD, CONTAINER, SLURM, PROCESS = "pod", "container", "slurm", "process"
@@ -22,6 +23,7 @@ class Place(NamedTuple):
     container_id: str = ""  # within a pod
 
 
+@lru_cache(1024)
 def parse_place(path: str) -> Place | None:
     """A pod or a job owns all below it. Otherwise the innermost container does."""
     pod, job = _POD.search(path), _JOB.search(path)
@@ -34,6 +36,7 @@ def parse_place(path: str) -> Place | None:
     return Place(CONTAINER, containers[-1][1], path[: containers[-1].end()]) if containers else None
 
 
+@lru_cache(128)
 def parse_membership(text: str) -> str | None:
     """The path in `/proc/<pid>/cgroup`: of the memory controller where that is on v1, else the v2 one."""
     paths: dict[str, str] = {}

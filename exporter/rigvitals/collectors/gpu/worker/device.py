@@ -36,7 +36,9 @@ class Device:
         self.lacks: tuple[str, ...] = ()
         self.watches_xids = False
         self._options = options
-        self._each_round = Reader(gate, table.LOAD if options.brief else table.EVERY_ROUND + table.thermal_time_rows(driver))
+        self._each_round = Reader(
+            gate, table.LOAD if options.brief else table.EVERY_ROUND + table.thermal_time_rows(driver)
+        )
         self._each_minute = Reader(gate, table.EVERY_MINUTE)
         self._pcie_sample = Reader(gate, table.PCIE_SAMPLE)
         self._nvlinks = links.NvLinks(gate)

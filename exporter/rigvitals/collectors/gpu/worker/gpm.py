@@ -79,7 +79,9 @@ class Monitor:
             return {}
         result = {}
         entries = bytes(memoryview(self._request.metrics)[: len(self._ids)])
-        for name, (code, value) in zip(self._ids, _answer(len(entries) // len(self._ids)).iter_unpack(entries), strict=True):
+        for name, (code, value) in zip(
+            self._ids, _answer(len(entries) // len(self._ids)).iter_unpack(entries), strict=True
+        ):
             highest, times, per = (2**20, 2**20, 1) if name in _PCIE_IDS else (100, 1, 100)  # MiB/s, or %
             if code:
                 self._gate.judge(code, f"GPM {name}", None)

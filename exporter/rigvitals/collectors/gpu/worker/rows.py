@@ -13,6 +13,7 @@ class Reader:
     def __init__(self, gate: Gate, rows: Sequence[Row]) -> None:
         self._gate = gate
         self._rows = rows
+        self._last: tuple[list[float | None] | None, Readings]
         self._plan()
 
     def read(self) -> Readings:
@@ -59,4 +60,4 @@ class Reader:
         self._request = field_request(self._fields)
         self._asked = list(dict.fromkeys(call[:2] for call in self._calls))
         self._planned_for = len(unsupported)
-        self._last: tuple[list[float | None] | None, Readings] = (None, {})
+        self._last = (None, {})
