@@ -2,13 +2,14 @@ import csv
 import json
 import pickle
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import rigvitals as package
 from rigvitals.recording.summary import Summary
-from tests.support.programs import rigvitals
+from tests.support.programs import RIGVITALS, rigvitals
 
 VERSION_1 = Path(__file__).with_name("version-1.jsonl")  # as the first release writes it; never to be changed
 
@@ -78,3 +79,9 @@ def test_what_is_kept_does_not_grow_with_the_length():
         return len(pickle.dumps(summary))
 
     assert kept_bytes(8000) < 1.1 * kept_bytes(1000)
+
+
+def test_output_that_cannot_be_written_gets_one_line():
+    with open("/dev/full", "w") as full:
+        result = subprocess.run([*RIGVITALS, "report", VERSION_1], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr) == (1, "rigvitals: [Errno 28] No space left on device\n")

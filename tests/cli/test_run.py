@@ -1,9 +1,11 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import psutil
@@ -68,12 +70,42 @@ def test_a_signal_reaches_the_command(out, number):
         assert process.wait(30) == 42
 
 
+COUNT_SIGINTS = """
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [2])
+print(flush=True)
+signal.sigwait([2])
+print(flush=True)
+raise SystemExit(3 + sum(1 for _ in iter(lambda: signal.sigtimedwait([2], 2), None)))
+"""
+
+
+def test_a_signal_to_the_whole_group_arrives_once_and_a_later_one_to_us_alone_still_does(out):
+    with start(out, COUNT_SIGINTS, start_new_session=True) as process:
+        os.killpg(process.pid, signal.SIGINT)
+        process.stdout.readline()
+        time.sleep(0.7)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 4
+
+
+def test_a_script_with_no_first_line_runs_as_in_a_shell(tmp_path):
+    (script := tmp_path / "script").write_text('exit "$1"')
+    script.chmod(0o755)
+    assert rigvitals("run", "--", script, "5").returncode == 5
+
+
+@pytest.mark.parametrize("closing", [">&-", "2>&-", "<&-", "2>/dev/full"])
+def test_a_closed_or_full_stream_changes_nothing_for_the_command(closing):
+    shell = ["sh", "-c", f'"$@" {closing}', "sh", *RIGVITALS, "run", "--", "sh", "-c", "exit 5"]
+    result = subprocess.run(shell, capture_output=True, timeout=60)
+    assert (result.returncode, result.stdout) == (5, b"")
+
+
 def test_ctrl_c_at_a_terminal_arrives_once(out):
-    code = "import os, signal; signal.pthread_sigmask(0, [2]); print(flush=True); signal.sigwait([2])\n"
-    code += "raise SystemExit(9 if signal.sigtimedwait([2], 1) else 3)"
     ours, theirs = pty.openpty()
     take_terminal = lambda: os.close(os.open(os.ttyname(theirs), os.O_RDWR))  # noqa: E731
-    with start(out, code, start_new_session=True, preexec_fn=take_terminal) as process:
+    with start(out, COUNT_SIGINTS, start_new_session=True, preexec_fn=take_terminal) as process:
         os.write(ours, b"\x03")
         assert process.wait(30) == 3
 
@@ -95,21 +127,40 @@ def test_an_existing_file_is_kept_unless_forced(out):
 
 
 FORKS = """
-import os, sys, time
-data = b'x' * (300 << 20)
+import mmap, os, time
+def touch(space): space[::4096] = bytes(len(space) // 4096)
+data, segment = bytearray(b'x') * (100 << 20), mmap.mmap(-1, 100 << 20)
+touch(segment)
+time.sleep(1)
 for _ in range(4):
     if not os.fork():
-        own = b'y' * (20 << 20)
+        open('/proc/self/comm', 'w').write('pt_data_worker')
+        time.sleep(1)
+        {}
         time.sleep(3)
         os._exit(0)
 for _ in range(4): os.wait()
 """
 
 
-def test_memory_that_forked_workers_share_counts_once(out):
-    rigvitals("run", "--out", out, "--", *python(FORKS))
+@pytest.mark.parametrize(
+    ("work", "more_mib"),
+    [
+        ("own = b'y' * (20 << 20)", 80),
+        ("touch(segment)", 0),
+        ("touch(data)", 400),
+        ("touch(own := mmap.mmap(-1, 50 << 20))", 200),
+    ],
+)
+def test_memory_that_forked_workers_share_counts_once_and_what_they_do_not_share_for_each(out, work, more_mib):
+    rigvitals("run", "--out", out, "--", *python(FORKS.format(work)))
     assert max(row["processes"] for row in rows(out, "sample")) == 5
-    assert 370 * MIB < summary(out)["peak_memory_bytes"] < 420 * MIB
+    assert summary(out)["peak_memory_bytes"] / MIB == pytest.approx(210 + more_mib, abs=25)
+
+
+def test_a_spike_that_no_sample_saw_counts_and_is_given_no_time():
+    verdict = rigvitals("run", "--hz", "0.01", "--", *python("import time; time.sleep(1); b'x' * (300 << 20)")).stderr
+    assert re.search(r"peak 3[01]\d MiB of .*, between two samples\n", verdict)
 
 
 def test_cpu_time_of_short_lived_and_orphaned_children_counts(out):
@@ -138,6 +189,13 @@ def test_only_the_jobs_own_gpu_is_reported(out, driver):
     assert gpu["energy_joules"] == pytest.approx(200 * (times[-1] - times[0]), rel=0.05)
     assert "gpu 1      97 % busy" in verdict
     assert "bottleneck compute" in verdict
+
+
+def test_what_others_do_on_a_gpu_that_the_job_may_use_is_not_its_bottleneck(driver):
+    driver.install(hopper(0, **{"compute.0": f"1 {MIB}"}))
+    verdict = rigvitals("run", "--", "sleep", "3", env=os.environ | {"CUDA_VISIBLE_DEVICES": "0"}).stderr
+    assert "others used it" in verdict
+    assert "bottleneck idle: it used 0.0" in verdict
 
 
 @pytest.mark.parametrize("fault", ["hang", "segv", 18])
@@ -184,14 +242,16 @@ def test_the_recording_outlasts_a_killed_recorder_and_so_does_the_command(out, d
     driver.install(hopper())
     with start(out, "import os; print(os.getpid(), flush=True); print(input())") as process:
         written = eventually(lambda: len(found := rows(out, "sample")) > 5 and found)
-        (worker,) = (c for c in psutil.Process(process.pid).children() if c.pid != int(process.ready))
+        own = [child for child in psutil.Process(process.pid).children() if child.pid != int(process.ready)]
         process.kill()
         assert process.communicate("alive\n")[0] == "alive\n"
     found = summary(out)
     assert not found["complete"]
     assert found["duration_seconds"] >= written[-1]["elapsed_seconds"]
-    with suppress(psutil.NoSuchProcess):
-        eventually(lambda: worker.status() == psutil.STATUS_ZOMBIE)
+    assert len(own) == 2
+    for child in own:
+        with suppress(psutil.NoSuchProcess):
+            eventually(lambda child=child: child.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_the_ranks_of_a_job_write_their_own_files_which_report_merges(tmp_path, driver):

@@ -1,6 +1,7 @@
 import gc
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -29,6 +30,18 @@ def test_phases_memory_and_the_own_gpu_reach_the_dataframe(driver, tmp_path):
     assert set(frame.gpu1_power_watts.dropna()) == {150}
     assert "gpu0_power_watts" not in frame
     assert rigvitals.read_recording(tmp_path / "run.jsonl").summary()["peak_memory_phase"] == "large"
+
+
+def test_a_spike_between_samples_goes_to_its_phase():
+    Path("/proc/self/clear_refs").write_text("5")  # the kernel forgets the peak of earlier tests
+    with rigvitals.Recorder(hz=0.01) as recorder:
+        for name, size in {"calm": 0, "load": 300 * MIB, "train": 0}.items():
+            recorder.mark(name)
+            len(b"x" * size)
+            time.sleep(0.1)
+    peaks = {phase["name"]: phase["peak_memory_bytes"] for phase in recorder.summary()["phases"]}
+    assert peaks["load"] - peaks["train"] == pytest.approx(300 * MIB, rel=0.1)
+    assert peaks["calm"] == pytest.approx(peaks["train"], rel=0.1)
 
 
 def test_an_error_in_the_block_passes_and_the_recording_is_whole():

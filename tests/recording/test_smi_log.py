@@ -68,7 +68,19 @@ def test_a_cut_off_last_line_loses_only_itself(tmp_path, cut):
         assert gpus(tmp_path, LOG[: -cut - 3]) == [(2010, 1500), (3809.5, 1500)]
 
 
+def test_gpus_with_no_index_and_no_rhythm_are_told_apart_by_their_model(tmp_path):
+    log = LOG.replace("index", "fan").replace(".100, 1, NVIDIA A100", ".500, 1, Tesla T4")
+    with pytest.warns(UserWarning, match="taken as 2 GPUs"):
+        assert gpus(tmp_path, log) == [(2010, 1500), (4010, 1500)]
+
+
+def test_a_lost_gpu_is_not_taken_for_another(tmp_path):
+    with pytest.warns(UserWarning, match="names no GPU"):
+        assert len(gpus(tmp_path, LOG + ROWS[-1].replace(" 1,", " [GPU is lost],"))) == 2
+
+
 def test_a_pause_of_the_log_adds_no_energy(tmp_path):
+    assert gpus(tmp_path, HEADER + ROWS[0].replace(" 16:", " 06:") + LOG) == [(2010, 1500), (4010, 1500)]
     assert gpus(tmp_path, LOG + LOG.replace(" 16:", " 19:")) == [(4020, 1500), (8020, 1500)]
 
 

@@ -1,5 +1,7 @@
+import copy
 import csv
 import gc
+import pickle
 import time
 import warnings
 
@@ -278,3 +280,10 @@ def test_a_program_exits_in_mid_step_on_a_hung_driver_and_leaves_no_worker(drive
             return True
 
     assert eventually(has_ended)
+
+
+def test_a_copy_of_a_used_meter_starts_afresh(driver):
+    driver.install(hopper())
+    meter = take_steps(StepMeter(1, 2))
+    for other in (copy.deepcopy(meter), pickle.loads(pickle.dumps(meter))):
+        assert (other.skip_steps, other.profile_steps, other.is_done, meter.is_done) == (1, 2, False, True)

@@ -1,5 +1,6 @@
 import json
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ from rigvitals import snapshot
 from rigvitals.training import feed, probe
 from tests.support.driver import MIB, hopper, uuid
 from tests.support.scrapes import eventually, write_tree
-from tests.training.support import python, run
+from tests.training.support import need, python, run
 
 
 def test_a_gpus_readings_are_typed_flat_and_readable(driver, said):
@@ -167,3 +168,33 @@ def test_a_process_that_sleeps_uses_less_cpu_than_one_that_works(no_driver):
     working = snapshot().process.cpu_percent
     time.sleep(0.5)
     assert snapshot().process.cpu_percent < working / 2
+
+
+LOADER = """
+import time, psutil, rigvitals, torch
+class Rows:
+    data = torch.ones(50_000, 1024)
+    def __len__(self): return 1000
+    def __getitem__(self, i): return self.data[i]
+rigvitals.snapshot()
+batches = iter(torch.utils.data.DataLoader(Rows(), num_workers=3))
+[next(batches) for _ in range(9)]
+ours = rigvitals.snapshot(devices=[]).process.memory_bytes
+workers = [child for child in psutil.Process().children() if child.cmdline() == psutil.Process().cmdline()]
+print(len(workers), ours / sum(p.memory_full_info().pss for p in (psutil.Process(), *workers)))
+"""
+
+
+def test_what_a_real_data_loaders_workers_share_counts_once():
+    need("torch")
+    workers, ratio = run([sys.executable, "-c", LOADER]).stdout.split()
+    assert (workers, float(ratio)) == ("3", pytest.approx(1, abs=0.25))
+
+
+def test_the_time_of_a_grandchild_that_has_ended_counts():
+    spin = f"{sys.executable} -c 'import time\nwhile time.process_time() < 0.5: pass'; echo; exec cat"
+    before = snapshot().process
+    with subprocess.Popen(["sh", "-c", spin], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        after = snapshot().process
+    assert after.user_seconds + after.system_seconds - before.user_seconds - before.system_seconds > 0.45

@@ -29,6 +29,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the caller; `print` would send errors to stdout
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     words = list(sys.argv[1:] if argv is None else argv)
     parser = _Parser(prog="rigvitals", description="Host and NVIDIA GPU vital signs.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"rigvitals {__version__}")
@@ -48,7 +51,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # as in `rigvitals ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail too
+        if isinstance(error, BrokenPipeError):  # as in `rigvitals ... | head`
+            return 141
+        print(f"rigvitals: {printable(str(error))}", file=sys.stderr)
+        return 1
     return status

@@ -33,6 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     session = None
     try:
         session = Session("command", arguments.hz, arguments.out, arguments.force, _warn, arguments.perf)
+        session.not_the_jobs = command.witness.pids
         session.start(os.path.basename(words[0]))  # its arguments may hold secrets
     except InputError:
         raise

@@ -22,16 +22,18 @@ class Stat(NamedTuple):
     started_s: float  # after boot. With the pid, this is the process's identity.
     user_s: float
     system_s: float
-    children_s: float  # CPU time of the children that it has waited for
+    children_user_s: float  # of the children that it has waited for
+    children_system_s: float
     minor_faults: int
     major_faults: int
     resident_bytes: int
+    stack: str  # where it begins, which only forks of one program have in common; empty if that is hidden
 
 
 def parse_stat(line: str) -> Stat | None:
     """The name is any 15 bytes, brackets and spaces included."""
     head, _, tail = line.rpartition(")")
-    fields = tail.split(None, 22)
+    fields = tail.split(None, 26)
     try:
         numbers = tuple(map(int, _NUMBERS(fields)))
     except (ValueError, IndexError):
@@ -46,10 +48,12 @@ def parse_stat(line: str) -> Stat | None:
         started_s=started / TICKS_PER_S,
         user_s=user / TICKS_PER_S,
         system_s=system / TICKS_PER_S,
-        children_s=(child_user + child_system) / TICKS_PER_S,
+        children_user_s=child_user / TICKS_PER_S,
+        children_system_s=child_system / TICKS_PER_S,
         minor_faults=minor_faults,
         major_faults=major_faults,
         resident_bytes=pages * _PAGE_BYTES,
+        stack="".join(fields[25:26]).lstrip("0"),
     )
 
 

@@ -1,13 +1,17 @@
 """Running a command as if nothing stood between it and the shell."""
 
 import ctypes
+import errno
 import os
 import resource
+import shutil
 import signal
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 
 from rigvitals.collectors.files import read_line
+from rigvitals.recording.witness import Witness
 
 _PASSED_ON = {
     signal.SIGHUP,
@@ -29,6 +33,7 @@ class Command:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that its orphans stay in our tree
+        self.witness = Witness()
 
     def start(self) -> None:
         """Raises OSError."""
@@ -36,17 +41,21 @@ class Command:
         # Python sets LC_CTYPE for itself where the locale is C.
         given = f"\0{read_line('/proc/self/environ')}"
         environment = {name: text for name, text in os.environ.items() if name != "LC_CTYPE" or f"\0{name}=" in given}
-        self._pid = os.posix_spawnp(self._words[0], self._words, environment, setsigmask=self._mask, setsigdef=restored)
+        spawn = partial(os.posix_spawnp, setsigmask=self._mask, setsigdef=restored)
+        try:
+            self._pid = spawn(self._words[0], self._words, environment)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC or not (script := shutil.which(self._words[0])):
+                raise
+            self._pid = spawn("/bin/sh", ["sh", script, *self._words[1:]], environment)  # it has no #! line
 
     def wait(self, not_its_own: Callable[[], Collection[int]]) -> tuple[int, resource.struct_rusage]:
         """The exit status as a shell gives it, and what the command used."""
         while True:
             received = signal.sigwaitinfo({*_PASSED_ON, signal.SIGCHLD})
             if received.si_signo != signal.SIGCHLD:
-                # The terminal's Ctrl-C has reached the whole process group already.
-                from_terminal = received.si_pid == 0 and received.si_code > 0 and received.si_signo != signal.SIGHUP
-                if not from_terminal:
-                    with suppress(OSError):
+                with suppress(OSError):  # a second Ctrl-C or SIGTERM means "abort now" to many programs
+                    if not self.witness.also_got(received.si_signo) or os.getpgid(self._pid) != os.getpgrp():
                         os.kill(self._pid, received.si_signo)
                 continue
             pid, status, usage = os.wait4(self._pid, os.WNOHANG)
@@ -54,11 +63,12 @@ class Command:
                 code = os.waitstatus_to_exitcode(status)
                 return (code if code >= 0 else 128 - code), usage
             children = map(int, (read_line(f"/proc/self/task/{os.getpid()}/children") or "").split())
-            for orphan in {received.si_pid, *children} - {self._pid, *not_its_own()}:
+            for orphan in {received.si_pid, *children} - {self._pid, *not_its_own(), *self.witness.pids()}:
                 with suppress(ChildProcessError):
                     os.waitpid(orphan, os.WNOHANG)
 
     def unblock(self) -> None:
+        self.witness.close()
         while signal.sigtimedwait(_PASSED_ON, 0):  # they were meant for the command
             pass
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)

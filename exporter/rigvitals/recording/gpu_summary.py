@@ -9,6 +9,10 @@ _PLOTTED = ("utilization_ratio", "memory_used_bytes", "power_watts", "temperatur
 _LONG_GAP_S, _LONG_GAP_STEPS = 60, 20  # a gap past both of these is a pause of the log, of which nothing is known
 
 
+def _is_pause(step_s: float, usual_s: float) -> bool:
+    return step_s > max(_LONG_GAP_S, _LONG_GAP_STEPS * usual_s)
+
+
 class GpuSummary:
     def __init__(self, first: Row) -> None:
         self.curves: dict[str, Curve] = defaultdict(Curve)
@@ -20,12 +24,12 @@ class GpuSummary:
         self._areas: dict[str, list[float]] = {}  # under each curve, and the time that this covers
         self._highest: dict[str, float] = {}
         self._counted_joules: float | None = None
-        self._step_s = 0.0
+        self._steps_s: dict[str, float] = {}
 
     def add(self, row: Row) -> None:
         now = row["elapsed_seconds"]
         self.used_by_job |= bool(row.get("own_processes"))
-        self.shared |= bool(row.get("own_processes") and row.get("other_processes"))
+        self.shared |= bool(row.get("other_processes"))
         for name in ("memory_total_bytes", *_PLOTTED):
             if name in row:
                 self._highest[name] = max(self._highest.get(name, 0), row[name])
@@ -43,11 +47,17 @@ class GpuSummary:
         then, before = self._last.get(name, (now, value))
         self._last[name] = (now, value)
         step_s = now - then
-        if self._step_s and step_s > max(_LONG_GAP_S, _LONG_GAP_STEPS * self._step_s):
+        if step_s <= 0:
+            return
+        area = self._areas.setdefault(name, [0, 0])
+        usual_s = self._steps_s.get(name)
+        if usual_s == area[1] and _is_pause(area[1], step_s):  # only now does the first step show for what it was
+            self.skipped_s += area[1] if name == "power_watts" else 0
+            area[:] = 0, 0
+        if usual_s and _is_pause(step_s, usual_s):
             self.skipped_s += step_s if name == "power_watts" else 0
-        elif step_s > 0:
-            self._step_s = step_s
-            area = self._areas.setdefault(name, [0, 0])
+        else:
+            self._steps_s[name] = step_s
             area[:] = area[0] + step_s * (before + value) / 2, area[1] + step_s
 
     def result(self) -> Row:

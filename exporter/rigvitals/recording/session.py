@@ -4,6 +4,8 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 from rigvitals.metrics.encoding import as_utf8
@@ -15,6 +17,7 @@ from rigvitals.recording.threads import Threads
 
 Scope = Literal["command", "process", "machine"]  # our descendants; those and ourselves; everything
 LOWEST_HZ, HIGHEST_HZ = 0.01, 100
+_FINEST_S = 0.005
 
 
 class Session:
@@ -34,11 +37,13 @@ class Session:
         self.writer = Writer(path, overwrite, self._report) if path else None
         self.summary = Summary()
         self._stopping = threading.Event()
-        self._emitting = threading.Lock()
+        self._emitting, self._sampling = threading.Lock(), threading.Lock()
+        self._sampled_s = -1.0
+        self.not_the_jobs: Callable[[], list[int]] = list  # more children of the recorder's own
         self._thread = threading.Thread(target=self._follow, name="rigvitals-recorder", daemon=True)
         self._gpus = Gpus(self._report)
         self._threads = Threads(self._report) if perf else None
-        self._subject = Machine() if scope == "machine" else Job(os.getpid(), scope == "process", self._gpus.pids)
+        self._subject = Machine() if scope == "machine" else Job(os.getpid(), scope == "process", self.own_pids)
         self._origin = time.monotonic()
 
     def start(self, command: str = "") -> None:
@@ -48,18 +53,26 @@ class Session:
         self._thread.start()
 
     def mark(self, name: str) -> None:
+        """With a sample of its own: the sampler may have been kept from the interpreter's lock for the whole phase."""
+        if self._sampling.acquire(timeout=0.1):
+            try:
+                self._try(lambda: [self._sample_subject()] if self._elapsed_s() > self._sampled_s + _FINEST_S else [])
+            finally:
+                self._sampling.release()
         self._emit([{"type": "mark", "name": as_utf8(name[:200])}])
 
     def own_pids(self) -> list[int]:
         """The recorder's own children."""
-        return self._gpus.pids()
+        return [*self._gpus.pids(), *self.not_the_jobs()]
 
     def stop(self, was_killed: bool = False, **facts: float) -> None:
         end: Row = {"type": "end", "elapsed_seconds": self._elapsed_s()} | facts
         self._stopping.set()
         self._thread.join(5)  # it may be stuck, on a dead disk or in another process's memory map
         if not self._thread.is_alive():
-            self._emit([end | {"oom_kills": self._subject.oom_kills(was_killed)}])
+            with suppress(OSError):  # as when there is no descriptor left
+                end["oom_kills"] = self._subject.oom_kills(was_killed)
+            self._emit([end])
             if self.writer:
                 self.writer.close()
         self._gpus.close()
@@ -67,16 +80,24 @@ class Session:
     def _follow(self) -> None:
         while True:
             last = self._stopping.is_set()
-            try:
-                self._emit(self._sample(last))
-            except Exception as error:
-                self._report(f"a sample failed: {error!r}")
+            with self._sampling:
+                self._try(partial(self._sample, last))
             if last:
                 return
             self._stopping.wait((1 - (time.monotonic() - self._origin) * self._hz % 1) / self._hz)
 
+    def _try(self, sample: Callable[[], list[Row]]) -> None:
+        try:
+            self._emit(sample())
+        except Exception as error:
+            self._report(f"a sample failed: {error!r}")
+
+    def _sample_subject(self) -> Row:
+        self._sampled_s = self._elapsed_s()
+        return {"type": "sample", "elapsed_seconds": self._sampled_s} | self._subject.sample()
+
     def _sample(self, last: bool) -> list[Row]:
-        sample: Row = {"type": "sample", "elapsed_seconds": self._elapsed_s()} | self._subject.sample()
+        sample = self._sample_subject()
         members = self._subject.tree.members.keys() if isinstance(self._subject, Job) else None
         threads, totals = self._threads.update(() if last else members or ()) if self._threads else ([], {})
         return [*self._gpus.rows(members, self._origin, everywhere=last), *threads, sample | totals]

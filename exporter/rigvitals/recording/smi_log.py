@@ -51,6 +51,9 @@ def parse_log(lines: Lines, columns: Sequence[str] | None, warn: Warn) -> Iterat
     last: dict[object, float] = {}
     repeats = 0
     for position, (number, time_s, cells) in enumerate(chain(ahead, records)):
+        if identity and cells[identity].startswith("["):  # such as "[GPU is lost]"
+            warn(number, f"{quote(cells[identity])} names no GPU; such rows are left out")
+            continue
         gpu = cells[identity] if identity else position % turns
         if gpu not in indices:
             if len(indices) >= 256:
@@ -136,17 +139,15 @@ def _ending(number: str) -> str:
 
 
 def _gpus_by_rhythm(records: Sequence[tuple[int, float, dict[str, str]]], warn: Warn) -> int:
-    """With no column that tells them apart, several GPUs show as bursts of rows with a pause after each."""
+    """With no column that tells them apart, several GPUs show as bursts of rows, or as models that take turns."""
     gaps = [b[1] - a[1] for a, b in pairwise(records)]
-    if all(record[1] % 1 == 0 for record in records):
-        return 1
+    models = [tuple(map(cells.get, ("name", "gpu_name", "memory.total"))) for _, _, cells in records]
+    timed = any(record[1] % 1 for record in records)
     for count in range(2, 17):
         pauses, within = gaps[count - 1 :: count], [gap for i, gap in enumerate(gaps) if i % count != count - 1]
-        if len(pauses) >= 2 and min(pauses) > 4 * max(within):
-            warn(
-                records[0][0],
-                f"the rows come in bursts of {count}, and are taken as {count} GPUs in turn; add index to --query-gpu",
-            )
+        in_bursts = timed and len(pauses) >= 2 and min(pauses) > 3 * max(within)
+        if in_bursts or (len(set(models)) > 1 and len(models) > count and models[count:] == models[:-count]):
+            warn(records[0][0], f"the rows repeat, and are taken as {count} GPUs in turn; add index to --query-gpu")
             return count
     return 1
 

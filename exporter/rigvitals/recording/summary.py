@@ -11,6 +11,7 @@ from rigvitals.recording.rows import EVENTS, Row
 from rigvitals.recording.verdicts import STRETCH_S, Verdicts
 
 _MOST_GPUS, _MOST_PHASES, _MOST_THREADS = 256, 100, 20
+_SAME_PEAK = 1.2
 
 
 class Summary:
@@ -53,11 +54,11 @@ class Summary:
             self.curves["cores"].add(now, (row["cpu_seconds"] - before["cpu_seconds"]) / step_s)
         self._last = row
         self._verdicts.see_sample(row)
-        if (used := row.get("memory_bytes")) is not None:
+        if (used := row.get("spike_memory_bytes", row.get("memory_bytes"))) is not None:
             self._last_living = row
             self.curves["memory_bytes"].add(now, used)
             if used > self._peak.get("memory_bytes", -1):
-                self._peak = row | {"phase": self._phase and self._phase["name"]}
+                self._peak = row | {"memory_bytes": used, "phase": self._phase and self._phase["name"]}
             if self._phase is not None:
                 self._phase["peak_memory_bytes"] = max(self._phase["peak_memory_bytes"] or 0, used)
 
@@ -86,6 +87,9 @@ class Summary:
         duration_s = end.get("elapsed_seconds", self.elapsed_s)
         cpu_s = max((row["cpu_seconds"] for row in (self._last, end) if "cpu_seconds" in row), default=None)
         peaks = [value for value in (peak.get("memory_bytes"), end.get("peak_process_memory_bytes")) if value]
+        limit = (peak or self._last).get("memory_limit_bytes")
+        if max(peaks, default=0) > _SAME_PEAK * peak.get("memory_bytes", 0):  # it came and went between two samples
+            peak = {}
         figures = {
             **{name: self.header.get(name) for name in ("host", "command", "timestamp")},
             "duration_seconds": duration_s,
@@ -96,15 +100,9 @@ class Summary:
             "peak_memory_bytes": max(peaks, default=None),
             "peak_memory_at_seconds": peak.get("elapsed_seconds"),
             "peak_memory_phase": peak.get("phase"),
-            "peak_memory_process": {
-                "pid": peak["pid"],
-                "name": peak.get("process", ""),
-                "memory_bytes": peak.get("process_memory_bytes"),
-            }
-            if "pid" in peak
-            else None,
+            "peak_memory_process": {"pid": peak["pid"], "name": peak.get("process", "")} if "pid" in peak else None,
             "last_memory_bytes": self._last_living.get("memory_bytes"),
-            "memory_limit_bytes": (peak or self._last).get("memory_limit_bytes"),
+            "memory_limit_bytes": limit,
             "cpu_seconds": cpu_s,
             "cpu_cores": cpu_s / duration_s if cpu_s is not None and duration_s > 0 else None,
             **{name: self._last.get(name) for name in ("cpu_limit_cores", "read_bytes", "write_bytes")},
@@ -146,7 +144,8 @@ def merge(parts: Sequence[Row]) -> Row:
     starts = [part["timestamp"] or 0 for part in parts]
     ends = [start + part["duration_seconds"] for start, part in zip(starts, parts, strict=True)]
     return max(parts, key=lambda part: (part["killed_for_memory"], part["peak_memory_bytes"] or 0)) | {
-        **{name: total(name) for name in ("cpu_seconds", "cpu_cores", "cpu_limit_cores", "read_bytes", "write_bytes")},
+        **{name: total(name) for name in ("cpu_seconds", "cpu_cores", "read_bytes", "write_bytes")},
+        "cpu_limit_cores": None,  # ranks may or may not share their CPUs
         **{name: telling[name] for name in ("bottleneck", "evidence", "advice")},
         "timestamp": min(starts) or None,
         "duration_seconds": max(ends) - min(starts) if all(starts) else max(part["duration_seconds"] for part in parts),

@@ -9,6 +9,7 @@ from rigvitals.analysis.gpu_rows import gpu_evidence
 from rigvitals.recording.rows import EVENTS, Row
 
 STRETCH_S = 2.0
+_NO_LOAD = "no load was recorded; a log of nvidia-smi needs utilization.gpu"
 _STATES = {"running": "runnable", "blocked": "io_waiting"}  # the mean of each flag is evidence
 
 
@@ -35,16 +36,22 @@ class Verdicts:
         self._last: Row | None = None
         self._states = _Means()
         self._gpus: dict[object, _Means] = defaultdict(_Means)
+        self._of_others: set[object] = set()  # what they do on a GPU says nothing of the job
 
     def see_sample(self, row: Row) -> None:
         self._first, self._last = self._first or row, row
         self._states.add({name: row[column] for column, name in _STATES.items() if column in row})
 
     def see_gpu(self, identity: object, row: Row) -> None:
-        self._gpus[identity].add(gpu_evidence(row))
+        if row.get("other_processes") and not row.get("own_processes"):
+            self._of_others.add(identity)
+        else:
+            self._of_others.discard(identity)
+            self._gpus[identity].add(gpu_evidence(row))
 
     def end_stretch(self, now: float, gpus: Collection[object]) -> None:
         """`gpus` has the identities of the job's own."""
+        gpus = [identity for identity in gpus if identity not in self._of_others]
         own = [means.result() for identity, means in self._gpus.items() if identity in gpus]
         evidence = self._host_evidence() | combined(own)
         if evidence and (length_s := min(now - self.began_s, 30 * STRETCH_S)) > 0:
@@ -58,7 +65,10 @@ class Verdicts:
     def result(self) -> Row:
         total_s = sum(self._seconds.values())
         shares = {b: s / total_s for b, s in sorted(self._seconds.items(), key=lambda item: -item[1])}
-        bound, words = next(iter(shares), "unknown"), "it was too short to tell"
+        bound, words = (
+            next(iter(shares), "unknown"),
+            _NO_LOAD if self.began_s >= STRETCH_S else "it was too short to tell",
+        )
         if shares:
             has_gpu, words = self._words[bound]
             overall = classify(self._evidence[bound, has_gpu].result(), has_gpu)

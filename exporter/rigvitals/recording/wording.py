@@ -73,9 +73,8 @@ def _time(result: Row) -> str:
 def _memory(result: Row) -> str:
     peak, limit, process = result["peak_memory_bytes"], result["memory_limit_bytes"], result["peak_memory_process"]
     words = f"peak {units.size(peak)}" + (f" of {units.size(limit)} ({units.percent(peak / limit)})" if limit else "")
-    words += (
-        f" at {units.span(result['peak_memory_at_seconds'])}" if result["peak_memory_at_seconds"] is not None else ""
-    )
+    at_s = result["peak_memory_at_seconds"]
+    words += ", between two samples" if at_s is None else f" at {units.span(at_s)}"
     words += f" in {result['peak_memory_phase']}" if result["peak_memory_phase"] else ""
     return words + (f", most of all in {process['name']} (pid {process['pid']:.0f})" if process else "")
 
@@ -88,7 +87,7 @@ def _gpu(gpu: Row, with_host: bool) -> str:
     if gpu["energy_joules"] is not None:
         words.append(f"{units.energy(gpu['energy_joules'])} at {units.amount(gpu['mean_power_watts'], 'W')}")
     about = [gpu["name"], gpu["host"] if with_host else ""]
-    about.append("shared: the figures are the whole card's" if gpu["shared"] else "")
+    about.append("others used it: the figures are the whole card's" if gpu["shared"] else "")
     return (", ".join(words) or "no readings") + (f" ({'; '.join(filter(None, about))})" if any(about) else "")
 
 

@@ -4,6 +4,8 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ContextDecorator
+from functools import partial
+from typing import Any
 
 from rigvitals.collectors.files import StrPath
 from rigvitals.training import arguments, cuda
@@ -86,9 +88,19 @@ class StepMeter:
         self._log = PowerLog(log) if (log := arguments.path("power_log", power_log)) else None
         self._progress: Progress | None = None
         self._in_step = self._measuring = False
+        self._settings: dict[str, Any] = {
+            "synchronize": synchronize,
+            "sample_interval_s": sample_interval_s,
+            "power_log": power_log,
+        }
+        self._settings |= {"textfile_dir": textfile_dir, "run": run}
         self.reset()
         with guarded("reading the GPUs"):
             feed().read(self._devices)  # the driver's slow start is better spent here than in the loop
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy has the same arguments and starts afresh, so that a model that holds a meter can be copied."""
+        return partial(type(self), **self._settings), (self.skip_steps, self.profile_steps, self.device_id)
 
     def step(self) -> _Step:
         """Wraps one step, as in `with meter.step():`. A step that raises is closed, and counts."""

@@ -1,7 +1,6 @@
 """Takes snapshots, with the daemon's own collectors."""
 
 import os
-import resource
 import socket
 import threading
 import time
@@ -84,17 +83,18 @@ class Probe:
         return _Moment(time.monotonic(), Frame(sample for samples, _ in rounds for sample in samples), usage)
 
     def _usage(self) -> dict[str, float]:
-        # Ended children first: one that ends in between is missed for once, but never counted twice.
-        ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+        """Each process has the time of the children that it has waited for."""
         usage: dict[str, float] = {}
         if self._tree:
             usage["memory_bytes"] = self._tree.sample()["memory_bytes"]
             stats = [member.stat for member in self._tree.members.values()]
-            members = [(stat.resident_bytes, stat.user_s, stat.system_s) for stat in stats]
+            members = [
+                (s.resident_bytes, s.user_s + s.children_user_s, s.system_s + s.children_system_s) for s in stats
+            ]
         else:
             members = _members_without_proc()
         rss, user_s, system_s = map(sum, zip(*members, strict=True))
-        times = {"user_seconds": user_s + ended.ru_utime, "system_seconds": system_s + ended.ru_stime}
+        times = {"user_seconds": user_s, "system_seconds": system_s}
         self._highest = {name: max(value, self._highest.get(name, 0)) for name, value in times.items()}
         return usage | self._highest | {"rss_bytes": rss, "processes": sum(member[0] > 0 for member in members)}
 
@@ -127,7 +127,8 @@ def _members_without_proc() -> list[tuple[int, float, float]]:
     for process in (own, *own.children(recursive=True)):
         try:
             if process.pid not in feed().pids():
-                members.append((process.memory_info().rss, process.cpu_times().user, process.cpu_times().system))
+                user_s, system_s, children_user_s, children_system_s = process.cpu_times()[:4]
+                members.append((process.memory_info().rss, user_s + children_user_s, system_s + children_system_s))
         except psutil.NoSuchProcess:
             continue
     return members
