@@ -1,18 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test test-slow lint docs generate bench tools frameworks
+.PHONY: run demo test test-slow lint docs generate bench tools frameworks bytecode
 
-run: .venv/.run  ## serve this machine's metrics; pass flags as ARGS="--interval 1s"
+run: .venv/.run bytecode  ## serve this machine's metrics; pass flags as ARGS="--interval 1s"
 	$(BIN)/rigvitals serve $(ARGS)
 
-demo: .venv/.run  ## the same, with simulated GPUs
+demo: .venv/.run bytecode  ## the same, with simulated GPUs
 	$(BIN)/rigvitals serve --demo $(ARGS)
 
-test: .venv/.dev
+test: .venv/.dev bytecode
 	$(BIN)/pytest -n 3 $(ARGS)
 
-test-slow: .venv/.dev .venv/.fuzz
+test-slow: .venv/.dev .venv/.fuzz bytecode
 	$(BIN)/pytest -m slow $(ARGS)
 
 lint: .venv/.dev
@@ -27,13 +27,18 @@ docs: .venv/.run  ## rewrite the generated parts of docs/
 generate: .venv/.dev  ## rewrite the dashboards, the rule file and the plain manifests (needs helm)
 	$(BIN)/python -m deploy.generate
 
-bench: .venv/.dev .venv/.bench tools
+bench: .venv/.dev .venv/.bench tools bytecode  ## about 15 minutes, on a quiet machine
 	$(BIN)/python -m benchmarks.cost $(ARGS)
+	$(BIN)/python -m benchmarks.recording
 
 tools:  ## unpack the real programs that the tests use into .tools/ (Debian and Ubuntu)
 	scripts/fetch-tools
 
 frameworks: .venv/.frameworks  ## install torch, Lightning, XGBoost and Dask, whose tests are else skipped
+
+# As a wheel's install does. Where PYTHONDONTWRITEBYTECODE is set, every start would else compile the package.
+bytecode: | $(BIN)/python
+	@$(BIN)/python -m compileall -q exporter
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

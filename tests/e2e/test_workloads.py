@@ -1,15 +1,13 @@
 import os
 import subprocess
 import sys
-from contextlib import ExitStack, closing, suppress
-from pathlib import Path
+from contextlib import ExitStack, closing
 
 import pytest
 
-from rigvitals.collectors.workloads.cgroups import Tree
+from tests.support.cgroups import container_cgroup
 from tests.support.cluster import GIB, Kubelet, Node, container_id, pod_resources
 from tests.support.driver import hopper, mig_device, uuid
-from tests.support.needs import missing
 from tests.support.scrapes import eventually
 
 
@@ -63,47 +61,16 @@ PROGRAMS = {
 
 @pytest.fixture
 def contained(tmp_path):
-    """Starts a real program in real cgroups, laid out like a container's, below the cgroup of the tests."""
-    tree = Tree(Path("/sys/fs/cgroup"))
-    own = {
-        c: line.split(":", 2)[2].rstrip("/")
-        for line in Path("/proc/self/cgroup").read_text().splitlines()
-        for c in line.split(":")[1].split(",")
-    }
+    """Starts a real program in real cgroups."""
     (tmp_path / "data").write_bytes(os.urandom(1 << 22))
     with ExitStack() as stack:
 
         def start(name, memory_limit=None):
             id = container_id(f"{tmp_path}/{name}")
-            path = f"{own.get('memory', own.get(''))}/docker-{id}.scope"
-            folders = {Path(tree.folder(c, path)) for c in ("memory", "cpuacct", "blkio", "unified")}
-            try:
-                for folder in folders:
-                    for level in [p for p in (*reversed(folder.parents), folder) if not p.exists()]:
-                        level.mkdir(exist_ok=True)
-                        stack.callback(remove, level)
-                if memory_limit:
-                    file = "memory.max" if tree.v2 else "memory.limit_in_bytes"
-                    Path(tree.folder("memory", path), file).write_text(str(memory_limit))
-            except OSError:
-                missing("needs the right to make cgroups")
-            joining = "".join(f"echo $$ > {folder}/cgroup.procs; " for folder in folders)
-            command = [
-                "sh",
-                "-c",
-                f'{joining} exec "$@"',
-                "sh",
-                sys.executable,
-                "-c",
-                PROGRAMS[name],
-                tmp_path / "data",
-            ]
+            enter = stack.enter_context(container_cgroup(id, memory_limit))
+            command = [*enter, sys.executable, "-c", PROGRAMS[name], tmp_path / "data"]
             stack.callback(stack.enter_context(subprocess.Popen(command)).kill)
             return id[:12]
-
-        def remove(folder):
-            with suppress(OSError):
-                folder.rmdir()
 
         yield start
 

@@ -59,7 +59,7 @@ def gpu_rows(frame: Frame, before: Frame, elapsed_s: float) -> dict[Labels, dict
     for gpu in (gpu for gpu, up in frame["gpu_up"].items() if up):
         rows[gpu] = row = gpu_row(partial(_reading, frame, gpu))
         row |= {"utilization_ratio": min(1, busy[gpu])} if gpu in busy else {}
-        row |= {f"nvlink_{w}_bytes_per_second": nvlink[(*gpu, w)] for w in ("tx", "rx") if (*gpu, w) in nvlink}
+        row |= {f"nvlink_{w}_bytes_per_second": nvlink[k] for w in ("tx", "rx") if (k := (*gpu, w)) in nvlink}
     return rows
 
 
