@@ -203,10 +203,14 @@ def _energy():
 
 
 def _training():
-    def rate(metric):
+    among = '{namespace=~"$namespace", node=~"$hosts"}'
+
+    def chosen(runs):
         """A run in a pod is matched by the pod; any other run has only its node to go by."""
-        runs = f'rate({metric}{{namespace=~"$namespace", node=~"$hosts"}}[$__rate_interval])'
         return f"({runs} and on (node, namespace, pod) {_now('workload_info')})"
+
+    def rate(metric):
+        return chosen(f"rate({metric}{among}[$__rate_interval])")
 
     steps, each, absent = rate("training_steps_total"), "{{run}} rank {{rank}}", "not published"
     return [
@@ -224,5 +228,14 @@ def _training():
             "The GPU energy that a step takes.",
             {each: f"{rate('training_energy_joules_total')} / ({steps} > 0)"},
             "joule",
+        ).no_value(absent),
+        graph(
+            "Inside the pool",
+            "GPU memory as the framework's allocator sees it. The driver sees only the pool.",
+            {
+                f"{each} device {{{{device}}}} {part}": chosen(f"training_allocator_{part}_bytes{among}")
+                for part in ("used", "peak", "pool")
+            },
+            "bytes",
         ).no_value(absent),
     ]

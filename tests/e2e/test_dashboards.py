@@ -21,6 +21,8 @@ _TRAINER = 'run="bert",rank="0",namespace="simulated",pod="healthy-training"'
 def publish_training(folder):
     names = ("training_steps_total", "training_step_seconds_total", "training_energy_joules_total")
     text = "".join(f"# TYPE {name} counter\n{name}{{{_TRAINER}}} {time.monotonic()}\n" for name in names)
+    for part in ("used", "peak", "pool"):
+        text += f'training_allocator_{part}_bytes{{{_TRAINER},device="0",allocator="torch"}} 1000\n'
     write_tree(folder, {"training.new": text})
     (folder / "training.new").replace(folder / "training.prom")
 

@@ -104,7 +104,7 @@ def bounded_protocol(tls: Callable[[], ssl.SSLContext | None]) -> type[asyncio.P
             fresh[self] = None
             if context := tls():
                 self._early = b""
-                self._raw.pause_reading()
+                # The task begins before the first read. Pausing here would, on Python 3.10, lose the client's hello.
                 self._handshake = self.loop.create_task(self._shake_hands(context))
             else:
                 super().connection_made(transport)

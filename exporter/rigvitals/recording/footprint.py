@@ -25,6 +25,7 @@ class Member:
         """`original` is the process that it was forked from, with which it is taken to share all that it can."""
         self.pid = pid
         self.stat = stat
+        self._stack = stat.stack
         self.rounds = 0
         self.io = (0, 0)
         self.anonymous = self.shared = self.highest = self.spike = 0
@@ -54,8 +55,8 @@ class Member:
         before, self.stat = self.stat, stat
         self.rounds += 1
         self.spike = 0
-        if stat.state != "Z" and stat.stack != before.stack:  # it has called exec
-            self.highest = 0
+        if stat.resident_bytes and stat.stack != self._stack:  # it has called exec; one that is ending has no memory
+            self._stack, self.highest = stat.stack, 0
             self._rebase(0, 0, 0)
         if (stat.resident_bytes, stat.minor_faults) != (before.resident_bytes, before.minor_faults):
             self._read_resident()

@@ -47,7 +47,7 @@ class ProcessTree:
         }
         # A child's share moves to its parent between two reads, which must not look like a step back.
         self._highest = {name: max(value, self._highest.get(name, 0)) for name, value in totals.items()}
-        living = [member for member in members if member.stat.state != "Z"]
+        living = [member for member in members if member.stat.resident_bytes]
         return self._highest | {"major_faults": self._faults, "processes": len(living)} | self._levels(living)
 
     def _levels(self, living: list[Member]) -> Row:
