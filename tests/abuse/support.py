@@ -1,4 +1,6 @@
-from contextlib import suppress
+import os
+import signal
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -40,3 +42,13 @@ def large_textfiles(folder, mebibytes):
     line = 'filler{{file="{}",row="{}",pad="' + "x" * 1000 + '"}} 1\n'
     files = {f"{n}.prom": "".join(line.format(n, row) for row in range(1000)) for n in range(mebibytes)}
     return "--textfile-dir", write_tree(folder / "text", files)
+
+
+@contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)

@@ -19,7 +19,7 @@ import pytest
 import trustme
 
 from rigvitals.daemon.routes import Turns
-from tests.abuse.support import (
+from tests.abuse.support import stopped, (
     INTERVAL_S,
     REQUEST,
     SMALL,

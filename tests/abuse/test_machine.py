@@ -10,28 +10,17 @@ import signal
 import struct
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.abuse.support import SMALL, all_well, gpus_up, rest_of
+from tests.abuse.support import SMALL, all_well, gpus_up, rest_of, stopped
 from tests.support.cluster import GIB, Node
 from tests.support.driver import hopper
 from tests.support.needs import program
 from tests.support.programs import Daemon
 from tests.support.scrapes import Scrape, eventually, write_tree
-
-
-@contextmanager
-def stopped(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGCONT)
-
 
 # Moves the wall clock of one process and its children by the seconds in a file. The machine's own stays.
 _CLOCK = r"""

@@ -13,6 +13,7 @@ import shutil
 import sys
 import threading
 from collections import Counter, deque
+from itertools import pairwise
 from statistics import median
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -262,7 +263,10 @@ def test_memory_threads_descriptors_and_series_stay_flat(driver, tmp_path, monke
     assert len(world.happened) == 12, "some kind of change or fault never came up"
     assert rig.gpu_rounds > 0.6 * rig.rounds
     assert late.objects - early.objects < 2000
-    assert late.resident_bytes - early.resident_bytes < 2 * MIB
+    # A leak rises all the time. One step is let off: resident memory jumps by 2 MB when a large table is moved.
+    steps = [after.resident_bytes - before.resident_bytes for before, after in pairwise(sizes[15:])]
+    assert sum(steps) - max(steps) < MIB
+    assert max(steps) < 3 * MIB
     assert late.series - early.series < 20  # each new kind of driver error has a counter
     assert (late.threads, late.descriptors, late.children) == (early.threads, early.descriptors, 1)
     assert worker_after[:3] == worker_before[:3]
