@@ -19,7 +19,7 @@ import pytest
 import trustme
 
 from rigvitals.daemon.routes import Turns
-from tests.abuse.support import stopped, (
+from tests.abuse.support import (
     INTERVAL_S,
     REQUEST,
     SMALL,
@@ -27,6 +27,7 @@ from tests.abuse.support import stopped, (
     gpus_up,
     large_textfiles,
     rest_of,
+    stopped,
     with_files,
 )
 from tests.support.programs import RIGVITALS, Server, free_port
