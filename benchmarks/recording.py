@@ -9,6 +9,7 @@ import sys
 import time
 
 from benchmarks.cost import rig
+from rigvitals.collectors.pids import read_amounts
 from tests.support.programs import RIGVITALS
 
 # Its CPU time is what the work would take alone, so the rest of its wall time was lost to others.
@@ -30,14 +31,22 @@ def lost_share(prefix, seconds, environment, cpus):
 
 
 def slowdown(driver, seconds):
-    environment = os.environ | driver.environment | {"CUDA_VISIBLE_DEVICES": "0"}
+    run = [*RIGVITALS, "run", "--out", driver.path.with_name("run.jsonl"), "--force", "--"]
     every_cpu = os.sched_getaffinity(0)
-    for words, cpus in {"a core to spare": every_cpu, "no core to spare": {min(every_cpu)}}.items():
-        run = [*RIGVITALS, "run", "--out", driver.path.with_name("run.jsonl"), "--force", "--"]
-        ratios = [
-            lost_share(run, seconds, environment, cpus) / lost_share([], seconds, environment, cpus) for _ in range(5)
+
+    def percent(environment, cpus):
+        pairs = [
+            [lost_share(prefix, seconds, os.environ | environment, cpus) for prefix in (run, [])] for _ in range(5)
         ]
-        print(f"slowdown under `run`, one GPU of eight, {words}: {100 * (statistics.median(ratios) - 1):.2f} %")
+        return f"{100 * (statistics.median(recorded / alone for recorded, alone in pairs) - 1):.2f} %"
+
+    print("| slowdown under `run` | a core to spare | no core to spare |\n|---|--:|--:|")
+    for words, environment in {
+        "no driver": {},
+        "all eight GPUs": driver.environment | {"CUDA_VISIBLE_DEVICES": "0,1,2,3,4,5,6,7"},
+        "one GPU of eight": driver.environment | {"CUDA_VISIBLE_DEVICES": "0"},
+    }.items():
+        print(f"| {words} | {percent(environment, every_cpu)} | {percent(environment, {min(every_cpu)})} |", flush=True)
 
 
 def report(recording, seconds):
@@ -51,10 +60,13 @@ def report(recording, seconds):
             file.writelines(json.dumps(row | {"elapsed_seconds": tick / 10}) + "\n" for row in last)
     began = time.perf_counter()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    _, status, usage = os.wait4(subprocess.Popen([*RIGVITALS, "report", longer], **quiet).pid, 0)
-    assert status == 0
+    process, peak_bytes = subprocess.Popen([*RIGVITALS, "report", longer], **quiet), 0
+    while process.poll() is None:  # not ru_maxrss, which starts from this program's size
+        time.sleep(0.005)
+        peak_bytes = read_amounts("/proc", process.pid, "status", "VmHWM").get("VmHWM", peak_bytes)
+    assert process.returncode == 0
     size, took = longer.stat().st_size / 1e6, time.perf_counter() - began
-    print(f"report on {seconds} s ({size:.1f} MB): {took:.1f} s, peak RSS {usage.ru_maxrss / 1024:.1f} MiB")
+    print(f"report on {seconds} s ({size:.1f} MB): {took:.1f} s, peak RSS {peak_bytes / 2**20:.1f} MiB")
 
 
 def main():

@@ -58,8 +58,11 @@ def test_the_command_gets_the_callers_environment_signal_settings_and_descriptor
     with (tmp_path / "open").open("w") as file:
         options = dict(capture_output=True, pass_fds=[file.fileno()], env={"PATH": os.environ["PATH"]})
         plain, wrapped = (subprocess.run([*words, *probe], **options) for words in ([], [*RIGVITALS, "run", "--"]))
-    libc_own = (b"SigIgn:\t000000018", b"SigIgn:\t000000000")  # two signals that glibc keeps for itself
-    assert wrapped.stdout.replace(*libc_own) == plain.stdout.replace(*libc_own)
+
+    def seen(result):  # but for signals 32 and 33, which glibc keeps for itself
+        return re.sub(rb"(?<=SigIgn:\t)\w+", lambda mask: b"%x" % (int(mask[0], 16) & ~(3 << 31)), result.stdout)
+
+    assert seen(wrapped) == seen(plain)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGHUP])
@@ -189,6 +192,20 @@ def test_only_the_jobs_own_gpu_is_reported(out, driver):
     assert gpu["energy_joules"] == pytest.approx(200 * (times[-1] - times[0]), rel=0.05)
     assert "gpu 1      97 % busy" in verdict
     assert "bottleneck compute" in verdict
+
+
+def test_a_gpu_that_is_hidden_from_the_job_is_seldom_asked_and_yet_found_if_the_job_uses_it(out, driver):
+    driver.install(hopper(0), hopper(1)).start_trace()
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": "0"}
+    with start(out, "import os; print(os.getpid(), flush=True); input()", env=hidden) as process:
+        eventually(lambda: rows(out, "gpu") and rows(out, "gpu")[-1]["elapsed_seconds"] > 4, timeout_s=60)
+        asked = sum(device == "1" for _, _, device, _ in driver.calls("nvmlDeviceGetUtilizationRates"))
+        assert 1 <= asked <= 2 + rows(out, "sample")[-1]["elapsed_seconds"] / 5
+        driver.set({"compute.0": f"{process.ready} {MIB}"}, gpu=1)
+        eventually(lambda: any(row["gpu"] == 1 for row in rows(out, "gpu")), timeout_s=60)
+        process.communicate("\n")
+    assert [gpu["uuid"] for gpu in summary(out)["gpus"]] == [uuid(1)]
+    assert not driver.calls("nvmlDeviceGetSamples")  # a recording has no use for the driver's buffers
 
 
 def test_what_others_do_on_a_gpu_that_the_job_may_use_is_not_its_bottleneck(driver):

@@ -14,6 +14,7 @@ from rigvitals.recording.rows import Row
 from rigvitals.recording.subjects import PROC
 
 _LOOK_AROUND_EVERY_S = 1.0
+_GLANCE_EVERY_S = 5.0  # at GPUs that CUDA_VISIBLE_DEVICES hides, which a job can use only by changing that
 
 
 class Gpus:
@@ -33,16 +34,18 @@ class Gpus:
 
     def rows(self, members: Collection[int] | None, origin: float, everywhere: bool = False) -> list[Row]:
         """`members` has the job's pids, or is None for the whole machine. `origin` is when the recording began."""
-        if everywhere := everywhere or time.monotonic() >= self._look_around_due:
-            self._look_around_due = time.monotonic() + _LOOK_AROUND_EVERY_S
+        now = time.monotonic()
+        if everywhere := everywhere or now >= self._look_around_due:
+            self._look_around_due = now + _LOOK_AROUND_EVERY_S
         if self._failure == NO_DRIVER or not (everywhere or self._own):
             return []
         earlier = dict(self._latest)
         reports = self._take(None if everywhere else [self._latest[uuid].slot for uuid in self._own])
         if everywhere:
-            self._own |= set(
-                self._latest if members is None else visible_uuids(os.environ, self._latest.values()) or ()
-            )
+            named = None if members is None else visible_uuids(os.environ, self._latest.values())
+            self._own |= set(self._latest if members is None else named or ())
+            if named and earlier:
+                self._look_around_due = now + _GLANCE_EVERY_S
         rows = []
         for report in reports:
             if report.started < origin:  # its energy counter would count what came before

@@ -25,6 +25,7 @@ NUMBERS = (
     *("thread", *EVENTS, "exit_status", "oom_kills", "peak_process_memory_bytes"),
 )
 _IS_TEXT = dict.fromkeys(TEXTS, True) | dict.fromkeys(NUMBERS, False)
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def header(**facts: object) -> Row:
@@ -51,7 +52,7 @@ class Writer:
             raise InputError(f"{path}: {error.strerror}; choose a place that can be written") from None
 
     def write(self, rows: list[Row]) -> None:
-        data = "".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows).encode()
+        data = "".join(_encode(row) + "\n" for row in rows).encode()
         try:
             while data and not self.failed:
                 data = data[os.write(self._descriptor, data) :]

@@ -34,7 +34,7 @@ def key(metric: Metric, *labels: str) -> Key:
 class Options(NamedTuple):
     pcie_sample: bool = True
     fast_sample_s: float | None = None
-    brief: bool = False  # for many rounds a second: the load alone, without errors, XIDs and link states
+    brief: bool = False  # for many rounds a second: the load alone, without errors, XIDs, link states and buffers
 
 
 class Report(NamedTuple):

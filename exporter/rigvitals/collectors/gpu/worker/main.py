@@ -18,6 +18,7 @@ from rigvitals.collectors.gpu.worker.slot import Slot
 
 _CALLS_END_WITHIN_S = 1.1
 _SHUTDOWN_WITHIN_S = 0.3
+_HEAD_STARTS_S = 0.02  # of all GPUs together
 _CAUSES = {
     "NVML_ERROR_LIBRARY_NOT_FOUND": protocol.NO_DRIVER,
     "NVML_ERROR_DRIVER_NOT_LOADED": "the NVIDIA kernel driver is not loaded",
@@ -61,9 +62,10 @@ class Worker:
     def _wake(self, indices: Sequence[int]) -> None:
         if len(indices) >= len(self._slots):
             self._wanted.set()
-        for index, slot in enumerate(self._slots):
-            if index in indices:
-                slot.wanted.set()
+        # One after the other while they are quick: together they would pass the interpreter's lock at every call.
+        wanted = [slot for index, slot in enumerate(self._slots) if index in indices]
+        for slot in wanted:
+            slot.ask(head_start_s=0 if slot is wanted[-1] else _HEAD_STARTS_S / len(wanted))
 
     def _send(self, *message: object) -> None:
         with self._sending, suppress(OSError):

@@ -13,7 +13,6 @@ from rigvitals.collectors.gpu.worker.gate import NO_PERMISSION, Gate, GpuLost, a
 
 class Slot:
     def __init__(self, index: int, driver: str, events: Events, options: Options) -> None:
-        self.wanted = threading.Event()
         self.trace_every_s: float | None = None
         self._index = index
         self._driver = driver
@@ -21,18 +20,30 @@ class Slot:
         self._options = options
         self._device: Device | None = None
         self._energy = 0.0
+        self._wanted = threading.Event()
+        self._answered = threading.Event()
+
+    def ask(self, head_start_s: float) -> None:
+        """For a round. Returns when it is over or after the head start, and at once if an earlier one is stuck."""
+        idle = self._answered.is_set()
+        self._answered.clear()
+        self._wanted.set()
+        if idle and head_start_s:
+            self._answered.wait(head_start_s)
 
     def serve(self, deliver: Callable[[tuple[object, ...]], None]) -> None:
         before = None
         try:
             while not stopping.is_set():
                 report = self._report()
-                self.wanted.clear()  # a request that came during a slow round is too old to answer
+                self._wanted.clear()  # a request that came during a slow round is too old to answer
                 deliver(pack(report, before))
                 before = report
-                while not stopping.is_set() and not self.wanted.wait(self._pause_s()):
+                self._answered.set()
+                while not stopping.is_set() and not self._wanted.wait(self._pause_s()):
                     self._sample()
         finally:
+            self._answered.set()
             self._forget()
 
     def _pause_s(self) -> float | None:
@@ -40,6 +51,8 @@ class Slot:
             return None
         if every_s := self.trace_every_s:
             return every_s
+        if self._options.brief:
+            return None
         between = self._device.between
         return between.power.drain_every_s if between.power.exists else self._options.fast_sample_s
 
@@ -47,7 +60,7 @@ class Slot:
         try:
             if self._device and self.trace_every_s:
                 self._device.between.trace()
-            elif self._device:
+            elif self._device and not self._options.brief:
                 self._device.between.sample(fast=not self._device.between.power.exists)
         except GpuLost:
             self._forget()
@@ -75,7 +88,7 @@ class Slot:
         gate = device.gate
         device.watches_xids = device.watches_xids or self._events.register(gate, uuid)
         readings = device.read()
-        busy_s, peak_watts = device.between.finish(readings)
+        busy_s, peak_watts = (None, None) if self._options.brief else device.between.finish(readings)
         processes = device.processes() if readings else None
         if self.trace_every_s:  # rounds may follow each other too closely to leave time for a point
             device.between.trace()
