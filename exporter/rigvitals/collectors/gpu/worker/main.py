@@ -18,7 +18,7 @@ from rigvitals.collectors.gpu.worker.slot import Slot
 
 _CALLS_END_WITHIN_S = 1.1
 _SHUTDOWN_WITHIN_S = 0.3
-_HEAD_STARTS_S = 0.02  # of all GPUs together
+_HEAD_START_S = 0.005
 _CAUSES = {
     "NVML_ERROR_LIBRARY_NOT_FOUND": protocol.NO_DRIVER,
     "NVML_ERROR_DRIVER_NOT_LOADED": "the NVIDIA kernel driver is not loaded",
@@ -64,8 +64,11 @@ class Worker:
             self._wanted.set()
         # One after the other while they are quick: together they would pass the interpreter's lock at every call.
         wanted = [slot for index, slot in enumerate(self._slots) if index in indices]
+        in_turn = True
         for slot in wanted:
-            slot.ask(head_start_s=0 if slot is wanted[-1] else _HEAD_STARTS_S / len(wanted))
+            was_free = slot.ask()
+            if in_turn and was_free and slot is not wanted[-1]:
+                in_turn = slot.answered.wait(_HEAD_START_S)
 
     def _send(self, *message: object) -> None:
         with self._sending, suppress(OSError):

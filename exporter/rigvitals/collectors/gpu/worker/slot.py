@@ -13,6 +13,7 @@ from rigvitals.collectors.gpu.worker.gate import NO_PERMISSION, Gate, GpuLost, a
 
 class Slot:
     def __init__(self, index: int, driver: str, events: Events, options: Options) -> None:
+        self.answered = threading.Event()
         self.trace_every_s: float | None = None
         self._index = index
         self._driver = driver
@@ -21,15 +22,13 @@ class Slot:
         self._device: Device | None = None
         self._energy = 0.0
         self._wanted = threading.Event()
-        self._answered = threading.Event()
 
-    def ask(self, head_start_s: float) -> None:
-        """For a round. Returns when it is over or after the head start, and at once if an earlier one is stuck."""
-        idle = self._answered.is_set()
-        self._answered.clear()
+    def ask(self) -> bool:
+        """For a round. False if the last one is not over."""
+        was_free = self.answered.is_set()
+        self.answered.clear()
         self._wanted.set()
-        if idle and head_start_s:
-            self._answered.wait(head_start_s)
+        return was_free
 
     def serve(self, deliver: Callable[[tuple[object, ...]], None]) -> None:
         before = None
@@ -39,11 +38,11 @@ class Slot:
                 self._wanted.clear()  # a request that came during a slow round is too old to answer
                 deliver(pack(report, before))
                 before = report
-                self._answered.set()
+                self.answered.set()
                 while not stopping.is_set() and not self._wanted.wait(self._pause_s()):
                     self._sample()
         finally:
-            self._answered.set()
+            self.answered.set()
             self._forget()
 
     def _pause_s(self) -> float | None:
