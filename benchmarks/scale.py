@@ -11,6 +11,7 @@ import cProfile
 import gc
 import os
 import pstats
+import statistics
 import tempfile
 import time
 import tracemalloc
@@ -47,6 +48,7 @@ class Cost(NamedTuple):
     cpu_ms: float
     memory_kib: float
     series: int
+    calls: int
 
 
 def build_node(root: Path, times: int) -> Node:
@@ -147,7 +149,7 @@ class Daemon:
 
 
 def time_rounds(daemon: Daemon, rounds: int) -> dict[str, tuple[float, int]]:
-    """Each part's CPU time in ms, and its series. The best round counts: other programs can only add to it."""
+    """Each part's CPU time in ms, and its series. The mean, since only some rounds collect garbage."""
     spent: dict[str, list[float]] = {}
     series = {}
 
@@ -166,11 +168,23 @@ def time_rounds(daemon: Daemon, rounds: int) -> dict[str, tuple[float, int]]:
         while so_far + 0.5 < (so_far := _cpu_ms(worker)):  # the collector does not wait for GPUs that are slow
             time.sleep(0.02)
         spent.setdefault(WORKER, []).append(so_far - before)
-    return {name: (min(spent[name]), series.get(name, 0)) for name in spent}
+    return {name: (statistics.mean(spent[name]), series.get(name, 0)) for name in spent}
 
 
 def _cpu_ms(pid: int) -> float:
     return 1000 * time.clock_gettime(~pid << 3 | 2)  # the kernel's id for the CPU clock of a process
+
+
+def count_calls(daemon: Daemon) -> dict[str, int]:
+    """Function calls in a round: a measure of work that neither the CPU's caches nor the garbage collector bend."""
+    calls = {}
+
+    def measure(name: str, part: Callable[[], int]) -> None:
+        (profile := cProfile.Profile()).runcall(part)
+        calls[name] = pstats.Stats(profile).total_calls
+
+    daemon.round(measure)
+    return calls
 
 
 def weigh(daemon: Daemon, gpus: int) -> dict[str, float]:
@@ -210,7 +224,8 @@ def run(times: int, rounds: int, profiled: str | None) -> dict[str, Cost]:
                 for _ in range(rounds):
                     daemon.round(lambda name, part: profile.runcall(part) if name == profiled else part())
                 pstats.Stats(profile).sort_stats("tottime").print_stats(25)
-            return {name: Cost(ms, held.get(name, 0), n) for name, (ms, n) in time_rounds(daemon, rounds).items()}
+            timed, calls = time_rounds(daemon, rounds), count_calls(daemon)
+            return {name: Cost(ms, held.get(name, 0), n, calls.get(name, 0)) for name, (ms, n) in timed.items()}
         finally:
             daemon.registry.gpu.close()
             kubelet.close()
@@ -223,13 +238,15 @@ def print_table(usual: dict[str, Cost], large: dict[str, Cost], times: int) -> N
     small = [name for name in usual if max(usual[name].cpu_ms, large[name].cpu_ms) < 0.5]
     rows = {name: [name] for name in usual if name not in small} | {f"{len(small)} others": small}
     rows["all, with steady series"] = [name for name in usual if name != RESHAPING]
-    print(f"| part | series | at {times}x | CPU ms | at {times}x | ratio | KiB | at {times}x | ratio |")
-    print("|---|" + "--:|" * 8)
+    print(f"| part | series | at {times}x | CPU ms | at {times}x | ratio | KiB | at {times}x | ratio | calls |")
+    print("|---|" + "--:|" * 9)
     for title, names in rows.items():
         a, b = summed(usual, names), summed(large, names)
         series = f"{a.series:,} | {b.series:,}" if a.series else " | "
         memory = f"{a.memory_kib:,.0f} | {b.memory_kib:,.0f} | {b.memory_kib / a.memory_kib:.1f}" if a[1] else " | | "
-        print(f"| {title} | {series} | {a.cpu_ms:.1f} | {b.cpu_ms:.1f} | {b.cpu_ms / a.cpu_ms:.1f} | {memory} |")
+        cpu = f"{a.cpu_ms:.1f} | {b.cpu_ms:.1f} | {b.cpu_ms / a.cpu_ms:.1f}"
+        calls = f"{b.calls / a.calls:.1f}" if a.calls else ""
+        print(f"| {title} | {series} | {cpu} | {memory} | {calls} |")
 
 
 def main() -> None:

@@ -7,11 +7,10 @@
 #include <sys/stat.h>
 #include <time.h>
 
-enum { BUCKETS = 1 << 14 };
-
 struct scenario {
-    struct { const char *key, *value; } entries[BUCKETS];
     struct stat file;
+    unsigned buckets; /* more than the file can have lines, so that a lookup costs the same with any number of GPUs */
+    struct { const char *key, *value; } entries[];
 };
 
 /* Replaced scenarios are never freed, since other threads may still read them. */
@@ -20,8 +19,9 @@ static struct scenario *_Atomic current;
 static unsigned bucket(const struct scenario *scenario, const char *key) {
     unsigned hash = 5381;
     for (const char *c = key; *c; c++) hash = hash * 33 + (unsigned char)*c;
-    hash = hash * 2654435761u >> 18;
-    while (scenario->entries[hash].key && strcmp(scenario->entries[hash].key, key)) hash = (hash + 1) % BUCKETS;
+    hash = (unsigned long long)(hash * 2654435761u) * scenario->buckets >> 32;
+    while (scenario->entries[hash].key && strcmp(scenario->entries[hash].key, key))
+        hash = (hash + 1) % scenario->buckets;
     return hash;
 }
 
@@ -35,8 +35,11 @@ static void refresh(void) {
                !memcmp(&current->file.st_mtim, &file.st_mtim, sizeof file.st_mtim);
     FILE *stream = same ? NULL : fopen(path, "r");
     if (stream) {
-        struct scenario *fresh = calloc(1, sizeof *fresh);
-        fstat(fileno(stream), &fresh->file);
+        fstat(fileno(stream), &file);
+        unsigned buckets = file.st_size / 3 + 2;
+        struct scenario *fresh = calloc(1, sizeof *fresh + buckets * sizeof *fresh->entries);
+        fresh->file = file;
+        fresh->buckets = buckets;
         char *text = calloc(1, fresh->file.st_size + 1), *rest;
         if (fread(text, 1, fresh->file.st_size, stream) != (size_t)fresh->file.st_size) abort();
         fclose(stream);
