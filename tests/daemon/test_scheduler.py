@@ -154,3 +154,26 @@ def test_a_reply_is_encoded_ahead_in_just_the_rounds_in_which_its_scrape_is_due(
             bench.now = now + 2
             bench.scheduler.scrape(Format.OPENMETRICS, True)
     assert ahead == [90, 105, 120, 135]
+
+
+def test_a_reply_is_encoded_ahead_in_every_round_for_frequent_scrapes_that_keep_no_time(bench):
+    bench.start()
+    scrapes = {int(7.3 * n // 5) * 5: 7.3 * n for n in range(40)}
+    for now in range(5, 250, 5):
+        bench.at(now)
+        assert now < 15 or bench.scheduler.snapshot().ready_body(Format.OPENMETRICS, True)
+        if now in scrapes:
+            bench.now = scrapes[now]
+            bench.scheduler.scrape(Format.OPENMETRICS, True)
+
+
+def test_a_scrape_early_in_a_round_gets_the_last_whole_one_but_a_slow_collector_keeps_no_news_back(bench):
+    def scrape_at(now):
+        bench.at(now)
+        scrape = Scrape(bench.scheduler.scrape(Format.TEXT, False).decode())
+        return scrape.get("a"), scrape.get("b")
+
+    bench.start()
+    assert scrape_at(5) == (2, 1)
+    bench.a.free.clear()
+    assert [scrape_at(now) for now in (10, 10.2)] == [(2, 1), (2, 2)]

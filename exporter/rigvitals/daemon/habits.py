@@ -16,10 +16,10 @@ class Habits:
         self._scrapes.append((now, (format, gzip)))
 
     def expected(self, now: float, until: float) -> set[tuple[Format, bool]]:
-        """What was asked for in the same span a minute ago; with less than a minute to go by, all of it."""
+        """What was asked for in the same span a minute ago; all of it if most spans have a scrape, or at first."""
         scrapes = self._scrapes
         while scrapes and scrapes[0][0] < now - 2 * _PERIOD_S:
             scrapes.popleft()
-        if scrapes and scrapes[0][0] > now - _PERIOD_S:
+        if scrapes and (scrapes[0][0] > now - _PERIOD_S or 2 * len(scrapes) * (until - now) > now - scrapes[0][0]):
             return {form for _, form in scrapes}
         return {form for when, form in scrapes if now - _JITTER_S <= when + _PERIOD_S <= until + _JITTER_S}

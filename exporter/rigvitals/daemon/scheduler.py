@@ -25,6 +25,7 @@ BUILD = Gauge("rigvitals_build_info", "The versions in use, as labels.", ("versi
 FRESH_INTERVALS = 3
 _SAY_AGAIN_AFTER_S = 300  # a trouble that comes and goes is logged no more often than this
 _MOST_SELECTIONS = 16
+_BRIEF_ROUND_S = 0.1  # for this long into a round, a scrape gets the reply from before it
 _VERSIONS = (__version__, platform.python_version())
 
 log = logging.getLogger("rigvitals")
@@ -79,6 +80,7 @@ class Scheduler:
         self._wake_at = -math.inf
         self._going_on = False
         self._snapshots: dict[frozenset[str] | None, Snapshot] = {}
+        self._before_round: tuple[float, Snapshot] | None = None
         self._status = Batch()
         self._closers: list[threading.Thread] = []
         self.ready = asyncio.Event()
@@ -120,6 +122,7 @@ class Scheduler:
                 job.due = self._origin + (math.floor((now + 0.001 - self._origin) / interval) + 1) * interval
                 if job.running_since is None and job.asked is None:
                     job.asked = now
+                    self._before_round = (now, self._snapshots[None]) if None in self._snapshots else None
         self._start_asked(now)
         for job in self._jobs.values():
             wake_at = min(wake_at, job.due)
@@ -157,7 +160,10 @@ class Scheduler:
 
     def scrape(self, format: Format, gzip: bool, names: frozenset[str] | None = None) -> bytes:
         if names is None:
-            self._habits.see(self._clock(), format, gzip)
+            self._habits.see(now := self._clock(), format, gzip)
+            began, before = self._before_round or (now, None)
+            if before and now < began + _BRIEF_ROUND_S and (body := before.ready_body(format, gzip)):
+                return body
         return self.snapshot(names).body(format, gzip)
 
     async def close(self, within_s: float) -> None:
@@ -207,6 +213,7 @@ class Scheduler:
         now, jobs = self._clock(), self._jobs.values()
         self._start_asked(now)
         if jobs and all(job.running_since is None or job.up is False for job in jobs):
+            self._before_round = None
             for form in self._habits.expected(now, min(job.due for job in jobs)):
                 self.snapshot().body(*form)
 

@@ -5,6 +5,7 @@ import errno
 import gc
 import signal
 import socket
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -95,6 +96,7 @@ class Daemon:
         )
         serving = asyncio.create_task(_QuietServer(settings, self._socket, stopped).serve(sockets=[]))
         serving.add_done_callback(lambda _: stopped.set())
+        sys.setswitchinterval(0.0003)  # a scrape during a round waits this long for the interpreter, several times
         gc.freeze()  # the modules stay for ever, so no collection need walk them
         await stopped.wait()
         log.info("stopping")

@@ -36,6 +36,10 @@ class Snapshot:
         for batch in self.batches.values():
             yield from batch.samples
 
+    def ready_body(self, format: Format, gzip: bool) -> bytes | None:
+        """If it has been encoded already."""
+        return self._bodies.get((format, gzip))
+
     def body(self, format: Format, gzip: bool = False) -> bytes:
         if (format, gzip) not in self._bodies:
             if gzip:
