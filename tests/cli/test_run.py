@@ -161,8 +161,10 @@ def test_memory_that_forked_workers_share_counts_once_and_what_they_do_not_share
     assert summary(out)["peak_memory_bytes"] / MIB == pytest.approx(210 + more_mib, abs=25)
 
 
-def test_a_spike_that_no_sample_saw_counts_and_is_given_no_time():
-    verdict = rigvitals("run", "--hz", "0.01", "--", *python("import time; time.sleep(1); b'x' * (300 << 20)")).stderr
+def test_a_spike_that_no_sample_saw_counts_and_is_given_no_time_however_large_the_launcher():
+    launcher = python("import os, sys; held = b'x' * (400 << 20); os.execv(sys.argv[1], sys.argv[1:])")
+    run = [*RIGVITALS, "run", "--hz", "0.01", "--", *python("import time; time.sleep(1); b'x' * (300 << 20)")]
+    verdict = subprocess.run([*launcher, *run], capture_output=True, text=True).stderr
     assert re.search(r"peak 3[01]\d MiB of .*, between two samples\n", verdict)
 
 

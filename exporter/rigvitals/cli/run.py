@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 
 from rigvitals.cli.record import add_recording_arguments, require_linux
+from rigvitals.collectors.pids import read_amounts
 from rigvitals.errors import InputError, printable, warn
 from rigvitals.recording.command import Command
 from rigvitals.recording.session import Session
@@ -57,7 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _conclude(session: Session, status: int, usage: resource.struct_rusage) -> None:
     facts = {"exit_status": status, "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 3)}
     # The kernel knows the largest process's exact peak, which may lie between two samples. It starts from our size.
-    if usage.ru_maxrss > 2 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+    # Our own ru_maxrss would not tell that, as it starts in turn from the size of whatever launched us.
+    if usage.ru_maxrss * 1024 > 2 * read_amounts("/proc", "self", "status", "VmHWM").get("VmHWM", float("inf")):
         facts["peak_process_memory_bytes"] = usage.ru_maxrss * 1024
     session.stop(status == 128 + signal.SIGKILL, **facts)
     print(as_text(session.summary.result(), session.summary), file=sys.stderr)
