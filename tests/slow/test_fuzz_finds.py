@@ -96,6 +96,7 @@ FINDS = [
     ("saved_state", _STATE % (b"79", b"[]")),
     ("saved_state", _STATE % (b"79", NO_FLOAT.encode())),
     ("dcgm_counters", b"DCGM_FI_DEV_POWER_USAGE, gauge, a\0b\n"),
+    ("kubelet_stream", b"\0\0\0\x04\0\0\0\0\0" + b"\0\0\0\x0c\0\0\0\0\0"),  # SETTINGS, then ORIGIN
 ]
 
 

@@ -31,7 +31,6 @@ def call_list(path: Path, timeout_s: float) -> bytes:
     """The reply's message. Raises OSError or ValueError."""
     from h2 import events
     from h2.connection import H2Connection
-    from h2.exceptions import H2Error
 
     deadline = time.monotonic() + timeout_s
     link, body = H2Connection(), bytearray()
@@ -53,7 +52,7 @@ def call_list(path: Path, timeout_s: float) -> bytes:
                 raise ValueError("it closed the connection")
             try:
                 received = link.receive_data(data)
-            except H2Error:
+            except Exception:  # not only H2Error: a frame that h2 can parse but not handle gives a KeyError
                 raise ValueError("it does not speak gRPC") from None
             for event in received:
                 if isinstance(event, events.DataReceived):
