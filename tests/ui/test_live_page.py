@@ -25,7 +25,10 @@ def quiet(serve, driver, tmp_path):
     node = Node(tmp_path / "node")
     node.process(10, "/user.slice", name=TRAP.encode())
     driver.install(hopper(0, **{"compute.0": f"10 {GIB}"}), hopper(1, power_mw=120_000))
-    return serve("--interval", "200ms", *node.flags(), "--disable", "filesystem")
+    daemon = serve("--interval", "200ms", *node.flags(), "--disable", "filesystem")
+    # At this pace, the first analysis can be over before the driver has started.
+    eventually(lambda: sum(bool(gpu["power_watts"]) for gpu in api(daemon, "now").get("gpus", ())) == 2)
+    return daemon
 
 
 def test_it_shows_the_readings_and_says_what_to_do_when_a_gpu_fails(quiet, driver, visit):
