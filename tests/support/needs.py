@@ -1,4 +1,4 @@
-"""Outside programs and data. A newcomer who lacks one sees a skip; CI sees a failure."""
+"""Outside programs and data. Whoever lacks one sees a skip, but for a CI that has the data sets: that one fails."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 def missing(reason):
-    if os.environ.get("CI"):
+    if os.environ.get("CI") and (ROOT.parent / "shared").exists():
         pytest.fail(reason)
     pytest.skip(reason)
 
