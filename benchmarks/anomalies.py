@@ -15,7 +15,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from rigvitals.analysis import anomalies
-from rigvitals.recording.series import read_series
+from rigvitals.inputs.series import read_series
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data/traces/nab"
 FALSE_ALARM_COST = 0.11

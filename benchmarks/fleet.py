@@ -25,7 +25,7 @@ import yaml
 
 from rigvitals.autoscale.manifests import rule_file
 from rigvitals.autoscale.policy import Policy
-from rigvitals.daemon.values import duration
+from rigvitals.inputs.values import duration
 from tests.deploy.dashboards import ALL, DASHBOARDS, interpolated, panels, variables
 from tests.deploy.stack import ShippedPrometheus
 from tests.support.needs import ROOT, program

@@ -9,7 +9,7 @@ import sys
 import time
 
 from benchmarks.cost import rig
-from rigvitals.collectors.pids import read_amounts
+from rigvitals.system.pids import read_amounts
 from tests.support.programs import RIGVITALS
 
 # Its CPU time is what the work would take alone, so the rest of its wall time was lost to others.

@@ -6,8 +6,8 @@ from pathlib import Path
 from rigvitals.collectors.gpu import dcgm, dcgm_fields
 from rigvitals.daemon import registry, scheduler
 from rigvitals.daemon.config import FLAGS
+from rigvitals.metrics.catalog import training
 from rigvitals.metrics.model import declared_in
-from rigvitals.training import metrics as training
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _PART = re.compile(r"(<!-- make docs: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

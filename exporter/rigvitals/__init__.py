@@ -9,7 +9,7 @@ __all__ = ["PrometheusCollector", "Recorder", "StepMeter", "__version__", "read_
 TYPE_CHECKING = False  # importing `typing` for this would slow the start of every command
 if TYPE_CHECKING:
     from rigvitals.daemon.embedded import PrometheusCollector
-    from rigvitals.recording.reading import read_recording
+    from rigvitals.recording.reader import read_recording
     from rigvitals.recording.recorder import Recorder
     from rigvitals.training.meter import StepMeter
     from rigvitals.training.probe import snapshot
@@ -18,7 +18,7 @@ _HOMES = {
     "PrometheusCollector": "daemon.embedded",
     "Recorder": "recording.recorder",
     "StepMeter": "training.meter",
-    "read_recording": "recording.reading",
+    "read_recording": "recording.reader",
     "snapshot": "training.probe",
 }
 

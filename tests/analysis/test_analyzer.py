@@ -6,12 +6,12 @@ import pytest
 
 from rigvitals.analysis.analyzer import Analyzer
 from rigvitals.collectors import run_once
-from rigvitals.collectors.gpu import metrics as gpu
 from rigvitals.collectors.gpu.collector import GpuCollector, Settings
-from rigvitals.collectors.gpu.roster import Roster
 from rigvitals.collectors.host.memory import MEMINFO, collect_meminfo
 from rigvitals.collectors.workloads import collector as workloads
 from rigvitals.collectors.workloads.demo import SimulatedPods
+from rigvitals.gpu.inventory import Roster
+from rigvitals.metrics.catalog import gpu
 from tests.support.cluster import GIB, Node
 from tests.support.scrapes import collected
 

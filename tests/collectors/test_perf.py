@@ -10,9 +10,9 @@ import pytest
 
 from rigvitals.collectors import Unavailable
 from rigvitals.collectors.perf import PerfCollector
-from rigvitals.collectors.perf_events import Counters, scaled
-from rigvitals.collectors.workloads.census import Workload
-from rigvitals.collectors.workloads.cgroups import Tree
+from rigvitals.system.cgroups import Tree
+from rigvitals.system.discovery import Workload
+from rigvitals.system.perf_events import Counters, scaled
 from tests.support.needs import missing
 from tests.support.scrapes import collected
 

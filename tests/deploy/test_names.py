@@ -5,8 +5,8 @@ import re
 import pytest
 
 from rigvitals.daemon import registry, scheduler
+from rigvitals.metrics.catalog import training
 from rigvitals.metrics.model import declared_in
-from rigvitals.training import metrics as training
 from tests.autoscale.support import every_rule
 from tests.deploy.chart import RULES
 from tests.deploy.dashboards import DASHBOARDS, panels, variables

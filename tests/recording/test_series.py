@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rigvitals.errors import InputError
-from rigvitals.recording.series import read_series
+from rigvitals.inputs.series import read_series
 
 CLEAN = "timestamp,value\n2024-03-15 00:00:00,1.5\n2024-03-15 00:05:00,-2\n2024-03-15 00:10:00,1234.25\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")

@@ -1,6 +1,6 @@
 import pytest
 
-from rigvitals.recording.timestamps import TimeReader
+from rigvitals.inputs.timestamps import TimeReader
 
 AFTERNOON_S = 1710513000  # date -ud '2024-03-15 14:30' +%s
 

@@ -23,21 +23,14 @@ import uvicorn
 from uvicorn.server import ServerState
 
 from rigvitals.analysis.analyzer import Analyzer
-from rigvitals.analysis.overview import overview
 from rigvitals.autoscale.policy_file import read_policy
 from rigvitals.autoscale.trace import build_trace
 from rigvitals.autoscale.trace_file import read_trace
 from rigvitals.cli import anomalies, report
 from rigvitals.collectors import Outcome, textformat  # noqa: F401  (loaded late otherwise, and so not traced)
-from rigvitals.collectors.gpu.card import Card, View
 from rigvitals.collectors.gpu.dcgm import Compat, parse_counters
-from rigvitals.collectors.gpu.kernel_log import KernelLog
-from rigvitals.collectors.gpu.protocol import Report
-from rigvitals.collectors.gpu.state import HeldXids
-from rigvitals.collectors.workloads import podresources
 from rigvitals.collectors.workloads.collector import Settings, WorkloadCollector
 from rigvitals.collectors.workloads.kubelet import holders
-from rigvitals.collectors.workloads.places import parse_membership, parse_place
 from rigvitals.daemon.access import Access, load_access
 from rigvitals.daemon.config import load_config
 from rigvitals.daemon.connections import bounded_protocol
@@ -45,8 +38,15 @@ from rigvitals.daemon.guard import Guard
 from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.routes import make_app
 from rigvitals.errors import InputError
+from rigvitals.gpu.card import Card, View
+from rigvitals.gpu.health_file import HeldXids
+from rigvitals.gpu.nvidia.kernel_log import KernelLog
+from rigvitals.gpu.nvidia.protocol import Report
 from rigvitals.metrics.encoding import Format
 from rigvitals.metrics.snapshot import Batch, Snapshot
+from rigvitals.system import podresources
+from rigvitals.system.cgroup_paths import parse_membership, parse_place
+from rigvitals.ui.overview import overview
 from tests.support.cluster import Node, container_id, pod_resources, pod_uid
 from tests.support.needs import ROOT
 from tests.support.scrapes import Scrape, write_tree

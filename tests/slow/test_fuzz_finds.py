@@ -3,10 +3,10 @@
 import pytest
 
 from rigvitals.collectors import Failed
-from rigvitals.collectors.files import read_int, read_line, read_text
-from rigvitals.collectors.workloads.podresources import parse_allocations
 from rigvitals.daemon.config import load_config
 from rigvitals.errors import InputError
+from rigvitals.system.files import read_int, read_line, read_text
+from rigvitals.system.podresources import parse_allocations
 from tests.slow.fuzz_targets import FILES, TARGETS, daemons_collectors
 from tests.support.scrapes import collected, write_tree
 

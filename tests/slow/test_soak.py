@@ -21,12 +21,12 @@ from typing import NamedTuple
 import psutil
 import pytest
 
-from rigvitals.collectors.gpu import supervisor
 from rigvitals.collectors.workloads import collector as workloads
-from rigvitals.daemon import insight
+from rigvitals.daemon import analysis as insight
 from rigvitals.daemon.config import load_config
 from rigvitals.daemon.registry import COLLECTORS, Registry
 from rigvitals.daemon.scheduler import Scheduler
+from rigvitals.gpu.nvidia import supervisor
 from rigvitals.metrics.encoding import Format
 from tests.support.cluster import GIB, Node, container_id, pod_uid
 from tests.support.driver import hopper, mig_device

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from rigvitals.collectors.workloads.cgroups import Tree
+from rigvitals.system.cgroups import Tree
 from tests.support.needs import missing
 
 

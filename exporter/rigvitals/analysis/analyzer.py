@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
-from rigvitals.analysis import metrics as m
 from rigvitals.analysis.anomalies import CALM, Detector
 from rigvitals.analysis.bottlenecks import Bottleneck
 from rigvitals.analysis.evidence import Frame, Labels, combined, gpu_rows, host_row, workload_evidence
 from rigvitals.analysis.forecast import ExhaustionForecast
 from rigvitals.analysis.gpu_rows import gpu_evidence
+from rigvitals.metrics.catalog import analysis as m
 from rigvitals.metrics.model import Metric, Sample
 
 _T = TypeVar("_T")

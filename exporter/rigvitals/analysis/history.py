@@ -5,8 +5,8 @@ from array import array
 from collections import deque
 from typing import Any
 
-from rigvitals.analysis import metrics as m
 from rigvitals.analysis.analyzer import State
+from rigvitals.metrics.catalog import analysis as m
 
 ROUNDS = 360
 _GPU_COLUMNS = ["utilization_ratio", "memory_used_bytes", "power_watts", "temperature_celsius"]

@@ -8,8 +8,8 @@ from typing import Any
 
 from rigvitals.autoscale import review
 from rigvitals.autoscale.policy import MAX_REPLICAS, SIGNALS, Matcher, Policy, Target
-from rigvitals.daemon import documents, values
 from rigvitals.errors import InputError, suggest
+from rigvitals.inputs import documents, values
 
 _REQUIRED = {"signal": "memory", "max_replicas": "10", "scale_out_above": "0.90", "scale_in_below": "0.80"}
 _KINDS = {"deployment": "Deployment", "statefulset": "StatefulSet"}

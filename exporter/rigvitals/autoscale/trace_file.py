@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from rigvitals.autoscale.trace import Reading
-from rigvitals.daemon.values import shown
 from rigvitals.errors import InputError
-from rigvitals.recording.series import Point, read_series
-from rigvitals.recording.timestamps import TimeReader
+from rigvitals.inputs.series import Point, read_series
+from rigvitals.inputs.timestamps import TimeReader
+from rigvitals.inputs.values import shown
 
 MAX_ROWS = 200_000
 MAX_BYTES = 32 << 20

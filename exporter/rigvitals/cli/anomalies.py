@@ -7,9 +7,9 @@ from itertools import chain, islice
 
 from rigvitals.analysis.anomalies import Detector, Verdict
 from rigvitals.errors import warn
-from rigvitals.recording.lines import inert
-from rigvitals.recording.numbers import MARKS
-from rigvitals.recording.series import read_series
+from rigvitals.inputs.numbers import MARKS
+from rigvitals.inputs.series import read_series
+from rigvitals.inputs.tables import inert
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

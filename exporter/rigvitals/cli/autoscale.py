@@ -16,7 +16,7 @@ from rigvitals.autoscale.simulation import MAX_EVALUATIONS, Scenario
 from rigvitals.autoscale.trace import MAX_DEMAND, Trace, build_trace
 from rigvitals.autoscale.trace_file import read_trace
 from rigvitals.errors import InputError, printable
-from rigvitals.recording.numbers import MARKS
+from rigvitals.inputs.numbers import MARKS
 
 _DATE_ORDERS = {"day-first": True, "month-first": False}
 

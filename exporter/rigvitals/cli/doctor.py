@@ -7,7 +7,7 @@ import shutil
 import textwrap
 
 from rigvitals.cli import serve
-from rigvitals.daemon.checkup import check_up
+from rigvitals.daemon.doctor import check_up
 from rigvitals.ui.terminal import painted
 
 _STYLES = {"works": "ok", "absent": "dim", "limited": "warning", "broken": "critical"}

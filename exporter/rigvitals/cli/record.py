@@ -7,8 +7,8 @@ import signal
 import sys
 import time
 
-from rigvitals.daemon import values
 from rigvitals.errors import InputError, printable, warn
+from rigvitals.inputs import values
 from rigvitals.recording.session import HIGHEST_HZ, LOWEST_HZ, Session
 from rigvitals.recording.wording import as_text
 

@@ -11,7 +11,7 @@ from typing import TextIO
 
 from rigvitals import units
 from rigvitals.errors import InputError, printable, warn
-from rigvitals.recording.reading import csv_writer, read_rows
+from rigvitals.recording.reader import csv_writer, read_rows
 from rigvitals.recording.summary import Summary, merge
 from rigvitals.recording.wording import as_page, as_text
 

@@ -9,11 +9,11 @@ import sys
 from contextlib import suppress
 
 from rigvitals.cli.record import add_recording_arguments, require_linux
-from rigvitals.collectors.pids import read_amounts
 from rigvitals.errors import InputError, printable, warn
 from rigvitals.recording.command import Command
 from rigvitals.recording.session import Session
 from rigvitals.recording.wording import as_text
+from rigvitals.system.pids import read_amounts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,11 +9,11 @@ import sys
 import time
 from contextlib import ExitStack, closing
 
-from rigvitals.analysis.overview import Json
-from rigvitals.daemon import values
-from rigvitals.daemon.documents import read_value
+from rigvitals.inputs import values
+from rigvitals.inputs.documents import read_value
 from rigvitals.ui import terminal
 from rigvitals.ui.fleet import TIMEOUT_S, Node, fleet, remote
+from rigvitals.ui.overview import Json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

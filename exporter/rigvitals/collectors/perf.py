@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from rigvitals.collectors import Incomplete, Unavailable
-from rigvitals.collectors.files import read_text
 from rigvitals.collectors.host.cpu import parse_cpu_ticks
-from rigvitals.collectors.perf_events import HARDWARE, Counters, Events, explain
-from rigvitals.collectors.workloads.census import Workload
-from rigvitals.collectors.workloads.cgroups import Tree
-from rigvitals.collectors.workloads.metrics import WORKLOAD
+from rigvitals.metrics.catalog.workloads import WORKLOAD
 from rigvitals.metrics.model import Counter, Sample
+from rigvitals.system.cgroups import Tree
+from rigvitals.system.discovery import Workload
+from rigvitals.system.files import read_text
+from rigvitals.system.perf_events import HARDWARE, Counters, Events, explain
 
 _EVENTS = f"By `event`: {', '.join(HARDWARE)}. The cache is the last-level one."
 HOST = Counter("perf_events_total", f"The processors' counters. {_EVENTS}", ("event",))

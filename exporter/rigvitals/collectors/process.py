@@ -5,8 +5,8 @@ import resource
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from rigvitals.collectors.pids import read_stat
 from rigvitals.metrics.model import Counter, Gauge, Sample
+from rigvitals.system.pids import read_stat
 
 CPU = Counter("process_cpu_seconds_total", "CPU time of the daemon and all its workers, past ones too.")
 MEMORY = Gauge("process_resident_memory_bytes", "Resident memory of the daemon plus that of its worker.")

@@ -5,10 +5,10 @@ from collections import Counter as Tally
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigvitals.collectors.files import list_folder
-from rigvitals.collectors.pids import read_stat
 from rigvitals.metrics.encoding import as_utf8
 from rigvitals.metrics.model import Counter, Gauge, Sample
+from rigvitals.system.files import list_folder
+from rigvitals.system.pids import read_stat
 
 _NAME = ("name",)
 CPU = Counter("top_process_cpu_seconds_total", "CPU time of processes of this name, ended ones too.", _NAME)

@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from rigvitals.analysis.overview import Json
-from rigvitals.collectors.gpu.protocol import STARTING
 from rigvitals.daemon.config import Config
 from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.scheduler import Scheduler
+from rigvitals.gpu.nvidia.protocol import STARTING
+from rigvitals.ui.overview import Json
 
 _T = TypeVar("_T")
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rigvitals.collectors.gpu.dcgm import Counters, parse_counters
-from rigvitals.daemon import documents, values
-from rigvitals.daemon.documents import read_mapping, read_value
 from rigvitals.daemon.registry import COLLECTORS
 from rigvitals.errors import InputError, suggest
+from rigvitals.inputs import documents, values
+from rigvitals.inputs.documents import read_mapping, read_value
 
 # Partitions repeat their disk. The rest come and go with pods, by the thousand.
 _DISKS = r"^(z?ram|loop|fd|(h|s|v|xv)d[a-z]+|nvme\d+n\d+p)\d+$"

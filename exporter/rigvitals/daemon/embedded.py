@@ -7,10 +7,10 @@ from typing import cast
 from prometheus_client import Metric as Family
 from prometheus_client.registry import Collector
 
-from rigvitals.daemon import values
 from rigvitals.daemon.background import Background
 from rigvitals.daemon.config import load_config
 from rigvitals.daemon.registry import COLLECTORS
+from rigvitals.inputs import values
 from rigvitals.metrics.encoding import as_utf8, by_family
 from rigvitals.metrics.model import Sample
 

@@ -10,15 +10,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from rigvitals import __version__
-from rigvitals.analysis import metrics as analysis_metrics
-from rigvitals.analysis.overview import Json, overview, status
 from rigvitals.collectors import Collector, perf, process, textfile, top_processes
-from rigvitals.collectors.gpu import metrics as gpu_metrics
-from rigvitals.collectors.gpu.card import View
 from rigvitals.collectors.gpu.collector import GpuCollector, Settings
 from rigvitals.collectors.gpu.dcgm import PREFIX, Counters
-from rigvitals.collectors.gpu.protocol import Options
-from rigvitals.collectors.gpu.roster import Roster
 from rigvitals.collectors.host import (
     cpu,
     disks,
@@ -34,14 +28,20 @@ from rigvitals.collectors.host import (
 )
 from rigvitals.collectors.workloads import collector as workloads
 from rigvitals.collectors.workloads import kubelet
-from rigvitals.collectors.workloads import metrics as workload_metrics
-from rigvitals.collectors.workloads.census import Workload
 from rigvitals.collectors.workloads.demo import SimulatedPods
-from rigvitals.collectors.workloads.podresources import Allocation
 from rigvitals.daemon import scheduler
-from rigvitals.daemon.insight import SOURCES, Insight
+from rigvitals.daemon.analysis import SOURCES, Insight
 from rigvitals.daemon.scheduler import Plan, Scheduler
+from rigvitals.gpu.card import View
+from rigvitals.gpu.inventory import Roster
+from rigvitals.gpu.nvidia.protocol import Options
+from rigvitals.metrics.catalog import analysis as analysis_metrics
+from rigvitals.metrics.catalog import gpu as gpu_metrics
+from rigvitals.metrics.catalog import workloads as workload_metrics
 from rigvitals.metrics.model import Metric, Sample, Template, declared_in
+from rigvitals.system.discovery import Workload
+from rigvitals.system.podresources import Allocation
+from rigvitals.ui.overview import Json, overview, status
 
 if TYPE_CHECKING:
     from rigvitals.daemon.config import Config

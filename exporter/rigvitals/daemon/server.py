@@ -21,8 +21,8 @@ from rigvitals.daemon.logs import configure_logs
 from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.routes import make_app
 from rigvitals.daemon.scheduler import log
-from rigvitals.daemon.values import Address
 from rigvitals.errors import InputError
+from rigvitals.inputs.values import Address
 
 _CLOSE_WITHIN_S = 1.75
 

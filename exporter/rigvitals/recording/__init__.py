@@ -1,1 +1,1 @@
-"""Measurements kept in files: reading them as people save them."""
+"""Recordings of a job or a machine: writing them, reading them back, and their verdicts."""

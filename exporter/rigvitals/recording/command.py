@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
-from rigvitals.collectors.files import read_line
-from rigvitals.recording.witness import Witness
+from rigvitals.recording.signal_forwarding import Witness
+from rigvitals.system.files import read_line
 
 _PASSED_ON = {
     signal.SIGHUP,

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Collection
 
 from rigvitals.analysis.gpu_rows import gpu_row
-from rigvitals.collectors.gpu import metrics as m
-from rigvitals.collectors.gpu.protocol import NO_DRIVER, STARTING, Options, Report, key
-from rigvitals.collectors.gpu.supervisor import Supervisor
-from rigvitals.collectors.gpu.visible import visible_uuids
-from rigvitals.collectors.workloads.census import has_foreign_pids, open_gpu_devices
+from rigvitals.gpu.nvidia.cuda_order import visible_uuids
+from rigvitals.gpu.nvidia.protocol import NO_DRIVER, STARTING, Options, Report, key
+from rigvitals.gpu.nvidia.supervisor import Supervisor
+from rigvitals.metrics.catalog import gpu as m
 from rigvitals.recording.rows import Row
 from rigvitals.recording.subjects import PROC
+from rigvitals.system.discovery import has_foreign_pids, open_gpu_devices
 
 _LOOK_AROUND_EVERY_S = 1.0
 _GLANCE_EVERY_S = 5.0  # at GPUs that CUDA_VISIBLE_DEVICES hides, which a job can use only by changing that

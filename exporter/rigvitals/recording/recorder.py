@@ -7,7 +7,7 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from rigvitals.recording.reading import Recording
+from rigvitals.recording.reader import Recording
 from rigvitals.recording.rows import Row
 from rigvitals.recording.session import HIGHEST_HZ, LOWEST_HZ, Session
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from rigvitals.analysis import gpu_rows
 from rigvitals.errors import InputError
-from rigvitals.recording.lines import LineError
+from rigvitals.inputs.tables import LineError
 
 Row = dict[str, Any]
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
+from rigvitals.inputs.numbers import is_missing, readings
+from rigvitals.inputs.tables import DELIMITERS, MAX_TITLE_LINES, LineError, quote, split
+from rigvitals.inputs.timestamps import TimeReader
 from rigvitals.recording import rows
-from rigvitals.recording.lines import DELIMITERS, MAX_TITLE_LINES, LineError, quote, split
-from rigvitals.recording.numbers import is_missing, readings
-from rigvitals.recording.timestamps import TimeReader
 
 Lines = Iterator[tuple[int, str]]
 Warn = Callable[[int, str], None]

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from rigvitals.analysis.evidence import Frame, host_row
 from rigvitals.collectors import Collector, run_once
-from rigvitals.collectors.files import read_line
 from rigvitals.collectors.host import cpu, disks, memory
-from rigvitals.collectors.workloads.cgroups import Tree
-from rigvitals.collectors.workloads.places import parse_membership
-from rigvitals.collectors.workloads.usage import read_host
 from rigvitals.recording.rows import Row
-from rigvitals.recording.tree import ProcessTree
+from rigvitals.system.cgroup_paths import parse_membership
+from rigvitals.system.cgroups import Tree
+from rigvitals.system.files import read_line
+from rigvitals.system.process_tree import ProcessTree
+from rigvitals.system.usage import read_host
 
 PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 

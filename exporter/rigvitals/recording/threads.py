@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Collection
 
-from rigvitals.collectors.files import list_folder, read_line
-from rigvitals.collectors.perf_events import HARDWARE, Counters, Events, explain
 from rigvitals.metrics.encoding import as_utf8
 from rigvitals.recording.rows import EVENTS, Row
+from rigvitals.system.files import list_folder, read_line
+from rigvitals.system.perf_events import HARDWARE, Counters, Events, explain
 
 _MOST_THREADS = 256  # each takes three descriptors
 

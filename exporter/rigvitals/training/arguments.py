@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from rigvitals.collectors.files import StrPath
+from rigvitals.system.files import StrPath
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from rigvitals.collectors import run_once
-from rigvitals.collectors.files import read_int
 from rigvitals.collectors.host import rapl
+from rigvitals.system.files import read_int
 
 _ZONES = (rapl.ENERGY["package"], rapl.ENERGY["dram"])  # `core` and `uncore` are parts of a package; `psys` holds all
 

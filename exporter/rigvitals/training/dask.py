@@ -7,7 +7,7 @@ from typing import Any
 
 from distributed import Client
 
-from rigvitals.collectors.files import read_line
+from rigvitals.system.files import read_line
 from rigvitals.training import arguments, forwarding
 from rigvitals.training.notices import warn_once
 from rigvitals.training.probe import snapshot

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from rigvitals.collectors.gpu.protocol import Point
+from rigvitals.gpu.nvidia.protocol import Point
 
 _SLOWEST_SENSOR_S = 0.1
 _LONGEST_GAP_S = 1.0  # between power samples, beyond which we do not guess

@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from rigvitals.collectors.gpu.protocol import FORBIDDEN, NO_DRIVER, STARTING, Options, Point, Report
-from rigvitals.collectors.gpu.supervisor import Supervisor
-from rigvitals.collectors.gpu.visible import cuda_order, visible_uuids
+from rigvitals.gpu.nvidia.cuda_order import cuda_order, visible_uuids
+from rigvitals.gpu.nvidia.protocol import FORBIDDEN, NO_DRIVER, STARTING, Options, Point, Report
+from rigvitals.gpu.nvidia.supervisor import Supervisor
 from rigvitals.training.notices import warn_once
 
 _START_WITHIN_S = 4.0

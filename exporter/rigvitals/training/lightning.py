@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from rigvitals import units
-from rigvitals.collectors.files import StrPath
 from rigvitals.errors import suggest
+from rigvitals.system.files import StrPath
 from rigvitals.training import arguments
 from rigvitals.training.growth import Growth
 from rigvitals.training.notices import LOG, guarded

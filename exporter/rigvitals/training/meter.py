@@ -7,7 +7,7 @@ from contextlib import ContextDecorator
 from functools import partial
 from typing import Any
 
-from rigvitals.collectors.files import StrPath
+from rigvitals.system.files import StrPath
 from rigvitals.training import arguments, cuda
 from rigvitals.training.cpu_energy import CpuEnergy
 from rigvitals.training.energy import Estimate, NoEnergy

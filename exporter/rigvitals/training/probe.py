@@ -13,7 +13,7 @@ from rigvitals.analysis.evidence import Frame, host_row
 from rigvitals.analysis.gpu_rows import gpu_row
 from rigvitals.collectors import Collector, run_once
 from rigvitals.collectors.host import cpu, memory, portable
-from rigvitals.recording.tree import ProcessTree
+from rigvitals.system.process_tree import ProcessTree
 from rigvitals.training import arguments, cuda
 from rigvitals.training.feed import Answer, feed
 from rigvitals.training.notices import guarded, warn_once

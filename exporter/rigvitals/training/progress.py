@@ -6,11 +6,11 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rigvitals.collectors.gpu import metrics as gpu
-from rigvitals.collectors.gpu.protocol import Report, key
+from rigvitals.gpu.nvidia.protocol import Report, key
+from rigvitals.metrics.catalog import gpu
+from rigvitals.metrics.catalog import training as m
 from rigvitals.metrics.model import Sample
 from rigvitals.training import cuda
-from rigvitals.training import metrics as m
 from rigvitals.training.feed import feed
 from rigvitals.training.notices import guarded
 from rigvitals.training.publisher import Destination, Publisher

@@ -12,10 +12,10 @@ from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
-from rigvitals.collectors.files import StrPath, list_folder, read_line
 from rigvitals.collectors.textfile import LOCKED_SUFFIX, is_abandoned
 from rigvitals.metrics.encoding import Encoder, Format, as_utf8
 from rigvitals.metrics.model import Sample
+from rigvitals.system.files import StrPath, list_folder, read_line
 from rigvitals.training import arguments
 
 _PREFIX = "training-"

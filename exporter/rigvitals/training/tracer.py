@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
-from rigvitals.collectors.gpu import metrics as m
-from rigvitals.collectors.gpu.protocol import Point, key
+from rigvitals.gpu.nvidia.protocol import Point, key
+from rigvitals.metrics.catalog import gpu as m
 from rigvitals.training.energy import Estimate, NoEnergy, Trace, estimate
 from rigvitals.training.feed import feed
 from rigvitals.training.notices import guarded, warn_once

@@ -9,7 +9,7 @@ from typing import Any
 from xgboost import collective
 from xgboost.callback import TrainingCallback
 
-from rigvitals.collectors.files import StrPath
+from rigvitals.system.files import StrPath
 from rigvitals.training import arguments, forwarding
 from rigvitals.training.notices import LOG, guarded
 from rigvitals.training.publisher import destination

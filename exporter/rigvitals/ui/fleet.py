@@ -9,8 +9,8 @@ from http.client import HTTPException
 from urllib.parse import unquote, urlsplit, urlunsplit
 from urllib.request import Request, urlopen
 
-from rigvitals.analysis.overview import Json
 from rigvitals.errors import InputError
+from rigvitals.ui.overview import Json
 
 TIMEOUT_S = 2.0
 _MAX_REPLY_BYTES = 8 << 20

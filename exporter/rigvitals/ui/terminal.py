@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 
 from rigvitals import units
-from rigvitals.analysis.overview import Json
 from rigvitals.errors import printable
+from rigvitals.ui.overview import Json
 
 Line = tuple[str, str]  # a style, and text
 _STYLES = {"bold": "1", "dim": "2", "ok": "32", "warning": "33", "critical": "31"}

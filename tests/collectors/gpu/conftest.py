@@ -1,7 +1,7 @@
 import pytest
 
 from rigvitals.collectors.gpu.collector import GpuCollector, Settings
-from rigvitals.collectors.gpu.roster import Roster
+from rigvitals.gpu.inventory import Roster
 from tests.support.scrapes import collected, eventually
 
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from rigvitals.collectors.gpu import metrics as m
-from rigvitals.collectors.gpu.health import Health
-from rigvitals.collectors.gpu.kernel_log import Pairing
-from rigvitals.collectors.gpu.protocol import key
+from rigvitals.gpu.health import Health
+from rigvitals.gpu.nvidia.kernel_log import Pairing
+from rigvitals.gpu.nvidia.protocol import key
+from rigvitals.metrics.catalog import gpu as m
 from tests.support.driver import hopper, uuid
 from tests.support.scrapes import write_tree
 

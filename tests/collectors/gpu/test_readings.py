@@ -3,8 +3,8 @@ import time
 import pytest
 
 from rigvitals.collectors import Failed
-from rigvitals.collectors.gpu.protocol import Options
-from rigvitals.collectors.gpu.worker.gate import as_text
+from rigvitals.gpu.nvidia.protocol import Options
+from rigvitals.gpu.nvidia.worker.gate import as_text
 from tests.support.driver import MIB, hopper, mig_device, now_us, uuid
 
 NOT_SUPPORTED, NO_PERMISSION, NO_SUCH_FUNCTION, UNKNOWN = 3, 4, 13, 999

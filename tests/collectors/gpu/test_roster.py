@@ -1,8 +1,8 @@
-from rigvitals.collectors.gpu import metrics as m
 from rigvitals.collectors.gpu.collector import GpuCollector, Settings
-from rigvitals.collectors.gpu.protocol import Report, key
-from rigvitals.collectors.gpu.roster import Roster
-from rigvitals.collectors.gpu.supervisor import Round
+from rigvitals.gpu.inventory import Roster
+from rigvitals.gpu.nvidia.protocol import Report, key
+from rigvitals.gpu.nvidia.supervisor import Round
+from rigvitals.metrics.catalog import gpu as m
 from tests.support.driver import hopper
 from tests.support.scrapes import collected
 

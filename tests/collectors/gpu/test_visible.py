@@ -1,7 +1,7 @@
 import pytest
 
-from rigvitals.collectors.gpu.protocol import Report
-from rigvitals.collectors.gpu.visible import cuda_order, visible_uuids
+from rigvitals.gpu.nvidia.cuda_order import cuda_order, visible_uuids
+from rigvitals.gpu.nvidia.protocol import Report
 
 A, B, C = "GPU-aaaa1111-0000", "GPU-aaaa2222-0000", "GPU-cccc3333-0000"
 SLICES = {("gpu_mig_info", "1", "3g.40gb", "0", "MIG-1111"): 1, ("gpu_mig_info", "2", "3g.40gb", "0", "MIG-2222"): 1}

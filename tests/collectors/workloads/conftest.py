@@ -2,10 +2,10 @@ import time
 
 import pytest
 
-from rigvitals.collectors.gpu import metrics as gpu
-from rigvitals.collectors.gpu.card import View
-from rigvitals.collectors.gpu.protocol import Report, key
 from rigvitals.collectors.workloads.collector import Settings, WorkloadCollector
+from rigvitals.gpu.card import View
+from rigvitals.gpu.nvidia.protocol import Report, key
+from rigvitals.metrics.catalog import gpu
 from tests.support.cluster import Node
 from tests.support.scrapes import collected
 

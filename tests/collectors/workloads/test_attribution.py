@@ -1,9 +1,9 @@
 import pytest
 
-from rigvitals.collectors.gpu import metrics as gpu
-from rigvitals.collectors.gpu.protocol import key
-from rigvitals.collectors.workloads import census
-from rigvitals.collectors.workloads.podresources import Allocation
+from rigvitals.gpu.nvidia.protocol import key
+from rigvitals.metrics.catalog import gpu
+from rigvitals.system import discovery as census
+from rigvitals.system.podresources import Allocation
 from tests.support.cluster import GIB, container_id
 from tests.support.scrapes import write_tree
 

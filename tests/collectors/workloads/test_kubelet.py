@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rigvitals.collectors import Failed, Unavailable
-from rigvitals.collectors.gpu import metrics as gpu
-from rigvitals.collectors.gpu.protocol import key
 from rigvitals.collectors.workloads.kubelet import KubeletCollector
-from rigvitals.collectors.workloads.podresources import Allocation, parse_allocations
+from rigvitals.gpu.nvidia.protocol import key
+from rigvitals.metrics.catalog import gpu
+from rigvitals.system.podresources import Allocation, parse_allocations
 from tests.support.cluster import Kubelet, pod_resources
 from tests.support.scrapes import collected
 

@@ -1,6 +1,6 @@
 import pytest
 
-from rigvitals.collectors.workloads.places import parse_membership, parse_place
+from rigvitals.system.cgroup_paths import parse_membership, parse_place
 
 ID, OUTER = "ab" * 32, "cd" * 32
 UID = "0f6d1c2e-1111-2222-3333-444455556666"

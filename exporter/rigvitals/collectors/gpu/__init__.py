@@ -1,1 +1,1 @@
-"""NVIDIA GPUs. The `worker` package runs in a child process and alone touches NVML; the rest is the daemon's."""
+"""The GPUs' readings as samples, under our names and under those of dcgm-exporter."""

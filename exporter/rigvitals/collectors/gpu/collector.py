@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from rigvitals.collectors import Failed, Incomplete, Unavailable
-from rigvitals.collectors.gpu import metrics as m
-from rigvitals.collectors.gpu.card import Card, View
 from rigvitals.collectors.gpu.dcgm import Compat, Counters
-from rigvitals.collectors.gpu.kernel_log import KernelLog, Pairing, pci_address
-from rigvitals.collectors.gpu.protocol import FORBIDDEN, Options, Xid
-from rigvitals.collectors.gpu.roster import Roster
-from rigvitals.collectors.gpu.state import HeldXids
-from rigvitals.collectors.gpu.supervisor import Round, Supervisor
+from rigvitals.gpu.card import Card, View
+from rigvitals.gpu.health_file import HeldXids
+from rigvitals.gpu.inventory import Roster
+from rigvitals.gpu.nvidia.kernel_log import KernelLog, Pairing, pci_address
+from rigvitals.gpu.nvidia.protocol import FORBIDDEN, Options, Xid
+from rigvitals.gpu.nvidia.supervisor import Round, Supervisor
+from rigvitals.metrics.catalog import gpu as m
 from rigvitals.metrics.model import Sample
 
 
@@ -47,7 +47,7 @@ class GpuCollector:
         self.views: tuple[View, ...] = ()
         self.source: Source
         if settings.demo:
-            from rigvitals.collectors.gpu.demo import SimulatedRig
+            from rigvitals.gpu.demo import SimulatedRig
 
             self.source = SimulatedRig(clock)
         else:

@@ -4,11 +4,11 @@ import csv
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rigvitals.collectors.gpu import metrics as m
-from rigvitals.collectors.gpu.card import Card
 from rigvitals.collectors.gpu.dcgm_fields import DEFAULT_FIELDS, FIELDS, LABEL_FIELDS, LAST_XID, NVLINK_RATE
-from rigvitals.collectors.gpu.protocol import Readings, key
 from rigvitals.errors import InputError
+from rigvitals.gpu.card import Card
+from rigvitals.gpu.nvidia.protocol import Readings, key
+from rigvitals.metrics.catalog import gpu as m
 from rigvitals.metrics.model import Gauge, Metric, Sample, Untyped
 
 PREFIX = "DCGM_FI_"

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rigvitals.collectors.gpu import metrics as m
-from rigvitals.collectors.gpu.protocol import Key, key
+from rigvitals.gpu.nvidia.protocol import Key, key
+from rigvitals.metrics.catalog import gpu as m
 from rigvitals.metrics.model import Metric
 
 

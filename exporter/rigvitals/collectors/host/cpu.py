@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigvitals.collectors.files import read_text, whole_numbers
-from rigvitals.collectors.pids import TICKS_PER_S
 from rigvitals.metrics.model import Counter, Gauge, Sample
+from rigvitals.system.files import read_text, whole_numbers
+from rigvitals.system.pids import TICKS_PER_S
 
 CPU = Counter("node_cpu_seconds_total", "Time that each CPU spent in each mode.", ("cpu", "mode"))
 GUEST = Counter("node_cpu_guest_seconds_total", "The part of user and nice time spent running guests.", ("cpu", "mode"))

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigvitals.collectors.files import read_text, whole_numbers
 from rigvitals.metrics.model import Counter, Gauge, Sample
+from rigvitals.system.files import read_text, whole_numbers
 
 _DEVICE = ("device",)
 READS = Counter("node_disk_reads_completed_total", "Reads completed.", _DEVICE)

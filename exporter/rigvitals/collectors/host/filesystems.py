@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rigvitals.collectors import Incomplete
-from rigvitals.collectors.files import raise_if_ours, read_text
-from rigvitals.collectors.host.statfs import Prober
 from rigvitals.metrics.model import Gauge, Sample
+from rigvitals.system.files import raise_if_ours, read_text
+from rigvitals.system.statfs import Prober
 
 _MOUNT = ("device", "fstype", "mountpoint")
 SIZE = Gauge("node_filesystem_size_bytes", "The filesystem's size.", _MOUNT)

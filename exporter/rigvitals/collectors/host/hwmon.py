@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rigvitals.collectors import Unavailable
-from rigvitals.collectors.files import list_folder, read_int, read_line
 from rigvitals.metrics.model import Gauge, Sample
+from rigvitals.system.files import list_folder, read_int, read_line
 
 _SENSOR = ("chip", "sensor")
 CHIP_NAME = Gauge("node_hwmon_chip_names", "The chip's own name, as a label.", ("chip", "chip_name"))

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rigvitals.collectors import Unavailable
-from rigvitals.collectors.files import WHOLE, list_folder, read_int, read_line
 from rigvitals.metrics.model import Counter, Gauge, Sample
+from rigvitals.system.files import WHOLE, list_folder, read_int, read_line
 
 _PORT = ("device", "port")
 INFO = Gauge("node_infiniband_info", "The adapter, as labels.", ("board_id", "device", "firmware_version", "hca_type"))

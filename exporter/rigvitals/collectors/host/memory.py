@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigvitals.collectors.files import WHOLE, read_text
 from rigvitals.metrics.model import Sample, Template
+from rigvitals.system.files import WHOLE, read_text
 
 MEMINFO = Template("gauge", "node_memory_<field>", "<field> from /proc/meminfo.")
 VMSTAT = Template("untyped", "node_vmstat_<field>", "<field> from /proc/vmstat.")

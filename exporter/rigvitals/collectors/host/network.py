@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigvitals.collectors.files import list_folder, read_int, read_line, read_text, whole_numbers
 from rigvitals.metrics.model import Counter, Gauge, Sample
+from rigvitals.system.files import list_folder, read_int, read_line, read_text, whole_numbers
 
 _DEVICE = ("device",)
 _EITHER_WAY = {"bytes": "Bytes", "packets": "Packets", "errs": "Errors", "drop": "Dropped packets"}

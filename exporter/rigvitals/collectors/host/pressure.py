@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rigvitals.collectors import Unavailable
-from rigvitals.collectors.files import WHOLE, read_line
 from rigvitals.metrics.model import Counter, Sample
+from rigvitals.system.files import WHOLE, read_line
 
 STALLS = {
     resource: {

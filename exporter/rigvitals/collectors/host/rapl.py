@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rigvitals.collectors import Unavailable
-from rigvitals.collectors.files import WHOLE, list_folder, read_int, read_line
 from rigvitals.metrics.model import Sample, Template
+from rigvitals.system.files import WHOLE, list_folder, read_int, read_line
 
 ENERGY = Template("counter", "node_rapl_<field>_joules_total", "Energy that the <field> zone used.", ("index", "path"))
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rigvitals.collectors import Unavailable
-from rigvitals.collectors.files import malformed, read_line, read_text, whole_numbers
 from rigvitals.metrics.model import Gauge, Sample
+from rigvitals.system.files import malformed, read_line, read_text, whole_numbers
 
 LOAD = tuple(Gauge(f"node_load{n}", f"Load average over {n} min.") for n in (1, 5, 15))
 FILES_ALLOCATED = Gauge("node_filefd_allocated", "File handles in use.")

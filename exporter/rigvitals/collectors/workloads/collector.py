@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rigvitals.collectors import Incomplete
-from rigvitals.collectors.gpu.card import View
-from rigvitals.collectors.workloads import metrics as m
-from rigvitals.collectors.workloads.census import Census, Owner, Workload
-from rigvitals.collectors.workloads.cgroups import Tree
-from rigvitals.collectors.workloads.kills import Kills
 from rigvitals.collectors.workloads.kubelet import holders
-from rigvitals.collectors.workloads.naming import Holders, Naming
-from rigvitals.collectors.workloads.places import POD
-from rigvitals.collectors.workloads.podresources import Allocation
 from rigvitals.collectors.workloads.shares import Shares
-from rigvitals.collectors.workloads.usage import Usage, read_host
+from rigvitals.gpu.card import View
+from rigvitals.metrics.catalog import workloads as m
 from rigvitals.metrics.model import Sample
+from rigvitals.system.cgroup_paths import POD
+from rigvitals.system.cgroups import Tree
+from rigvitals.system.discovery import Census, Owner, Workload
+from rigvitals.system.naming import Holders, Naming
+from rigvitals.system.oom_kills import Kills
+from rigvitals.system.podresources import Allocation
+from rigvitals.system.usage import Usage, read_host
 
 _SANDBOX_BYTES = 8 << 20
 

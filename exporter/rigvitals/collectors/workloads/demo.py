@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from rigvitals.collectors.gpu.card import View
-from rigvitals.collectors.gpu.demo import pid_of
-from rigvitals.collectors.workloads import metrics as m
 from rigvitals.collectors.workloads.shares import Shares
+from rigvitals.gpu.card import View
+from rigvitals.gpu.demo import pid_of
+from rigvitals.metrics.catalog import workloads as m
 from rigvitals.metrics.model import Gauge, Sample
 
 _GIB = 2**30

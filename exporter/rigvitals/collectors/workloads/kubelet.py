@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rigvitals.collectors import Failed, Unavailable
-from rigvitals.collectors.gpu import metrics as gpu
-from rigvitals.collectors.gpu.card import View
-from rigvitals.collectors.workloads.names import ContainerName
-from rigvitals.collectors.workloads.podresources import Allocation, call_list, parse_allocations
+from rigvitals.gpu.card import View
+from rigvitals.metrics.catalog import gpu
 from rigvitals.metrics.model import Gauge, Sample
+from rigvitals.system.name_sources import ContainerName
+from rigvitals.system.podresources import Allocation, call_list, parse_allocations
 
 DEVICES = Gauge("rigvitals_kubelet_devices", "Devices of any kind that the kubelet has allocated to containers.")
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from rigvitals.collectors.gpu import metrics as gpu
-from rigvitals.collectors.gpu.card import View
-from rigvitals.collectors.gpu.protocol import Process, Readings, Report, key
-from rigvitals.collectors.workloads import metrics as m
+from rigvitals.gpu.card import View
+from rigvitals.gpu.nvidia.protocol import Process, Readings, Report, key
+from rigvitals.metrics.catalog import gpu
+from rigvitals.metrics.catalog import workloads as m
 from rigvitals.metrics.model import Sample
 
 Part = tuple[str, ...]  # a workload's labels, with its container

@@ -1,0 +1,1 @@
+"""What makes readings of GPUs. Only the `nvidia` folder knows a driver."""

@@ -1,0 +1,58 @@
+"""The driver's ring buffers of recent samples."""
+
+import ctypes
+import struct
+
+from rigvitals.gpu.nvidia.worker.gate import TOO_SMALL, VALUE_FORMATS, Gate, pointer
+
+POWER, UTILIZATION = 0, 1  # nvmlSamplingType_t
+_SAMPLES = [struct.Struct(f"Q{value}") for value in VALUE_FORMATS]  # nvmlSample_t
+_SAMPLE_BYTES = 16
+_LEAST_ROOM = 256
+_USUAL_DRAIN_S, _LONGEST_DRAIN_S = 1.0, 5.0  # the power buffer may hold as little as 2 s
+
+
+class Buffer:
+    def __init__(self, gate: Gate, kind: int) -> None:
+        self._gate = gate
+        self._kind = kind
+        self.newest_us = 0  # by the driver's clock, never ours
+        self._room = 0
+        self._depth = 0
+        self._step_us = float("inf")
+
+    @property
+    def exists(self) -> bool:
+        return ("samples", self._kind) not in self._gate.unsupported
+
+    @property
+    def drain_every_s(self) -> float:
+        """Well before it wraps, going by the most samples that it has given at once and the fastest pace seen."""
+        lasts_s = self._depth * self._step_us / 1e6 if self._depth > 1 else 0
+        return min(max(0.75 * lasts_s, _USUAL_DRAIN_S), _LONGEST_DRAIN_S)
+
+    def drain(self) -> list[tuple[int, float]]:
+        """New samples as microseconds and value, oldest first."""
+        if not self._room:  # its depth does not change, so this is asked once
+            if (size := self._ask(0, None)) is None:
+                return []
+            self._room = max(2 * size[1], _LEAST_ROOM)
+        space = bytearray(self._room * _SAMPLE_BYTES)
+        if (answer := self._ask(self._room, pointer(space))) is None or answer[0] >= len(_SAMPLES):
+            self._room = self._room if answer or self._gate.last_code != TOO_SMALL else 0
+            return []
+        samples = sorted(_SAMPLES[answer[0]].iter_unpack(memoryview(space)[: answer[1] * _SAMPLE_BYTES]))
+        if samples and samples[0][0] <= self.newest_us:
+            samples = [sample for sample in samples if sample[0] > self.newest_us]
+        if len(samples) > 1:
+            self._depth = max(self._depth, len(samples))
+            self._step_us = min(self._step_us, (samples[-1][0] - samples[0][0]) / (len(samples) - 1))
+        self.newest_us = samples[-1][0] if samples else self.newest_us
+        return samples
+
+    def _ask(self, room: int, space: object) -> tuple[int, int] | None:
+        """The values' type and their number."""
+        gate, value_type, count = self._gate, ctypes.c_uint(), ctypes.c_uint(room)
+        arguments = self._kind, ctypes.c_ulonglong(self.newest_us), ctypes.byref(value_type), ctypes.byref(count), space
+        answered = gate.call("nvmlDeviceGetSamples", gate.handle, *arguments, key=("samples", self._kind))
+        return (value_type.value, count.value) if answered else None

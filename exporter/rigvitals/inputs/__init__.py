@@ -1,0 +1,1 @@
+"""Files and values that users write or export: YAML, tables, times and numbers."""

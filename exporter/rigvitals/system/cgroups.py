@@ -1,0 +1,147 @@
+"""The cgroup tree, v1 or v2: which workloads are in it, and the limits that apply at a place."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from rigvitals.system.cgroup_paths import CONTAINER, POD, Place, parse_place
+from rigvitals.system.files import WHOLE, is_whole, raise_if_ours, read_int, read_line
+
+_DEEPEST = 12
+_NO_LIMIT = 2**62  # v1 writes "none" as a number just under 2**63
+_PAIR = re.compile(rf"^(\w+) {WHOLE}$", re.MULTILINE)
+_CPU_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+_V1_FOLDERS = {
+    "memory": ("memory",),
+    "cpu": ("cpu", "cpu,cpuacct", "cpuacct,cpu"),
+    "cpuacct": ("cpuacct", "cpu,cpuacct", "cpuacct,cpu"),
+    "cpuset": ("cpuset",),
+    "blkio": ("blkio",),
+    "perf_event": ("perf_event", "unified"),
+    "unified": ("unified",),
+}
+_KERNEL_MEMORY = ("slab_unreclaimable", "kernel_stack", "pagetables")
+_MEMORY_KEYS = ("anon", "rss", "shmem", "swap", "inactive_file", "pgfault", "pgmajfault", *_KERNEL_MEMORY)
+_MEMORY_PAIR = re.compile(rf"\n((?:total_)?(?:{'|'.join(_MEMORY_KEYS)})) {WHOLE}$", re.MULTILINE)
+
+
+def subfolders(folder: str) -> list[str]:
+    try:
+        if os.stat(folder).st_nlink == 2:  # a leaf, told without listing its sixty files
+            return []
+        with os.scandir(folder) as entries:
+            return sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+    except OSError as error:
+        raise_if_ours(error)
+        return []
+
+
+class Tree:
+    """For one round: what it has read, it remembers, since siblings share their ancestors."""
+
+    def __init__(self, root: Path) -> None:
+        try:
+            there = set(os.listdir(root))
+        except OSError as error:
+            raise_if_ours(error)
+            there = set()
+        self.v2 = "cgroup.controllers" in there or there.isdisjoint(("memory", *_V1_FOLDERS["cpuacct"]))
+        self._folders = {
+            controller: str(root) if self.v2 else f"{root}/{next(filter(there.__contains__, names), names[0])}"
+            for controller, names in _V1_FOLDERS.items()
+        }
+        self._main = self._folders["memory" if "memory" in there else "cpuacct"]
+        self._children: dict[str, list[str]] = {}
+        self._stats: dict[str, dict[str, int]] = {}
+        self._memory_bounds: dict[str, tuple[float, float]] = {}
+        self._quotas: dict[str, float] = {}
+
+    def folder(self, controller: str, path: str) -> str:
+        return self._folders[controller] + path
+
+    def line(self, controller: str, path: str, file: str) -> str:
+        return read_line(f"{self._folders[controller]}{path}/{file}") or ""
+
+    def number(self, controller: str, path: str, file: str) -> int | None:
+        return read_int(f"{self._folders[controller]}{path}/{file}")
+
+    def pairs(self, controller: str, path: str, file: str) -> dict[str, int]:
+        return {name: int(value) for name, value in _PAIR.findall(self.line(controller, path, file))}
+
+    def workloads(self, path: str = "", depth: int = 0) -> Iterator[tuple[Place, str]]:
+        """Each workload and each container of a pod, with its path."""
+        for name in self._subfolders(path) if depth < _DEEPEST else ():
+            child = f"{path}/{name}"
+            place = parse_place(child)
+            if place is None or (place.kind == CONTAINER and place.root != child):
+                yield from self.workloads(child, depth + 1)
+            elif place.kind == CONTAINER:  # one that holds a cluster gives way to its pods, or both would count
+                yield from list(self.workloads(child, depth + 1)) or [(place, child)]
+            elif place.root == child or place.container_id:
+                yield place, child
+                if place.kind == POD and not place.container_id:
+                    yield from self.workloads(child, depth + 1)
+
+    def below(self, path: str, depth: int = 0) -> Iterator[str]:
+        """This cgroup and all under it."""
+        yield path
+        for name in self._subfolders(path) if depth < _DEEPEST else ():
+            yield from self.below(f"{path}/{name}", depth + 1)
+
+    def pids(self, path: str) -> list[int]:
+        lines = (read_line(f"{self._main}{place}/cgroup.procs") or "" for place in self.below(path))
+        return [int(word) for line in lines for word in line.split() if is_whole(word)]
+
+    def is_empty(self, path: str) -> bool:
+        return self.v2 and self.pairs("memory", path, "cgroup.events").get("populated") == 0
+
+    def memory_stat(self, path: str) -> dict[str, int]:
+        """The few lines of `memory.stat` that are of use here, under their v2 names."""
+        if path not in self._stats:
+            found = _MEMORY_PAIR.findall("\n" + self.line("memory", path, "memory.stat"))
+            stat = {name: int(value) for name, value in found}
+            if not self.v2:
+                stat |= {name[6:]: value for name, value in stat.items() if name.startswith("total_")}
+                stat |= {"anon": stat["rss"]} if "rss" in stat else {}
+            self._stats[path] = stat
+        return self._stats[path]
+
+    def unreclaimable_bytes(self, path: str) -> int | None:
+        stat = self.memory_stat(path)
+        return sum(stat.get(name, 0) for name in ("anon", "shmem", *_KERNEL_MEMORY)) if "anon" in stat else None
+
+    def memory_bounds(self, path: str) -> tuple[float, float]:
+        """The lowest limit from here up, and the least room left under any of them. Infinite for none."""
+        if path not in self._memory_bounds:
+            limit, room = self.memory_bounds(path.rpartition("/")[0]) if path else (float("inf"),) * 2
+            own = self.number("memory", path, "memory.max" if self.v2 else "memory.limit_in_bytes")
+            if own is not None and own < _NO_LIMIT:
+                limit, room = min(limit, own), min(room, own - (self.unreclaimable_bytes(path) or 0))
+            self._memory_bounds[path] = (limit, room)
+        return self._memory_bounds[path]
+
+    def cpu_limit(self, path: str) -> float:
+        """In cores: the lowest quota from here up, or the CPU set. Infinite for none."""
+        cpus = self.line("cpuset", path, "cpuset.cpus.effective" if self.v2 else "cpuset.effective_cpus")
+        ranges = _CPU_RANGE.findall(cpus)
+        return min(self._quota(path), sum(max(0, int(b or a) - int(a) + 1) for a, b in ranges) or float("inf"))
+
+    def oom_kills(self, path: str) -> int | None:
+        return self.pairs("memory", path, "memory.events" if self.v2 else "memory.oom_control").get("oom_kill")
+
+    def _subfolders(self, path: str) -> list[str]:
+        if path not in self._children:
+            self._children[path] = subfolders(self._main + path)
+        return self._children[path]
+
+    def _quota(self, path: str) -> float:
+        if path not in self._quotas:
+            if self.v2:
+                quota, _, period = self.line("cpu", path, "cpu.max").partition(" ")
+            else:
+                quota, period = (self.line("cpu", path, f"cpu.cfs_{part}_us") for part in ("quota", "period"))
+            limited = is_whole(quota) and is_whole(period) and int(period)
+            above = self._quota(path.rpartition("/")[0]) if path else float("inf")
+            self._quotas[path] = min(above, int(quota) / int(period)) if limited else above
+        return self._quotas[path]

@@ -1,0 +1,72 @@
+"""What /proc says of one process. It may end at any moment, so every reader may give None."""
+
+import os
+import re
+import resource
+from functools import cache
+from operator import itemgetter
+from pathlib import Path
+from typing import NamedTuple
+
+from rigvitals.system.files import WHOLE, read_line
+
+TICKS_PER_S = os.sysconf("SC_CLK_TCK")
+_PAGE_BYTES = resource.getpagesize()
+_NUMBERS = itemgetter(1, 7, 9, 11, 12, 13, 14, 19, 21)  # counted from the field after the name
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str
+    parent: int
+    started_s: float  # after boot. With the pid, this is the process's identity.
+    user_s: float
+    system_s: float
+    children_user_s: float  # of the children that it has waited for
+    children_system_s: float
+    minor_faults: int
+    major_faults: int
+    resident_bytes: int
+    stack: str  # where it begins, which only forks of one program have in common; empty if that is hidden
+
+
+def parse_stat(line: str) -> Stat | None:
+    """The name is any 15 bytes, brackets and spaces included."""
+    head, _, tail = line.rpartition(")")
+    fields = tail.split(None, 26)
+    try:
+        numbers = tuple(map(int, _NUMBERS(fields)))
+    except (ValueError, IndexError):
+        return None
+    if min(numbers) < 0 or max(numbers) >> 64:
+        return None
+    parent, minor_faults, major_faults, user, system, child_user, child_system, started, pages = numbers
+    return Stat(
+        name=head.partition("(")[2],
+        state=fields[0],
+        parent=parent,
+        started_s=started / TICKS_PER_S,
+        user_s=user / TICKS_PER_S,
+        system_s=system / TICKS_PER_S,
+        children_user_s=child_user / TICKS_PER_S,
+        children_system_s=child_system / TICKS_PER_S,
+        minor_faults=minor_faults,
+        major_faults=major_faults,
+        resident_bytes=pages * _PAGE_BYTES,
+        stack="".join(fields[25:26]).lstrip("0"),
+    )
+
+
+def read_stat(proc: Path | str, pid: int | str) -> Stat | None:
+    return parse_stat(read_line(f"{proc}/{pid}/stat") or "")
+
+
+def read_amounts(proc: Path | str, pid: int | str, file: str, *names: str) -> dict[str, int]:
+    """Some numbers of `status`, `io` or `smaps_rollup`, with kB as bytes."""
+    found = _amounts(names).findall("\n" + (read_line(f"{proc}/{pid}/{file}") or ""))
+    return {name: int(value) * (1024 if kb else 1) for name, value, kb in found}
+
+
+@cache
+def _amounts(names: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile(rf"\n({'|'.join(names)}):[ \t]*{WHOLE}( kB)?$", re.MULTILINE)
