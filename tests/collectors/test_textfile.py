@@ -30,8 +30,9 @@ def test_types_and_names_are_kept(tmp_path):
     assert modified == (tmp_path / "a.prom").stat().st_mtime
 
 
-def test_a_bom_and_crlf_read_like_a_clean_file(tmp_path):
-    scrape = read(tmp_path, a="\ufeff" + GOOD.replace("\n", "\r\n"))
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_bom_and_crlf_read_like_a_clean_file(tmp_path, encoding):
+    scrape = read(tmp_path, a=GOOD.replace("\n", "\r\n").encode(encoding))
     assert (scrape.families[0].type, scrape.get("jobs_total")) == ("counter", 3)
 
 
@@ -43,7 +44,7 @@ def test_a_bom_and_crlf_read_like_a_clean_file(tmp_path):
         ("x 1,5\n", "line 1"),
         ("x 12", "no line end"),
         ("x 1 1700000000000\n", "timestamp"),
-        ("x 1\n".encode("utf-16"), "save the file as UTF-8"),
+        ("x 1 # é\n".encode("latin-1"), "save the file as UTF-8"),
         ("x 1\nx 2\n", "repeats a series"),
         ('jobs_total{queue="a",empty=""} 1\n', "clashes"),
         (GOOD, "repeats a series of"),

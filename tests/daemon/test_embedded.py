@@ -40,3 +40,12 @@ def test_collectors_can_be_chosen_and_a_wrong_setting_is_named():
 def test_importing_the_package_loads_and_starts_nothing():
     code = "import sys; before = set(sys.modules); import rigvitals; print(*set(sys.modules) - before)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["rigvitals"]
+
+
+@pytest.mark.parametrize("several", [",".join, list, tuple, set])
+def test_a_list_of_names_works_as_the_string_does(several):
+    collector = rigvitals.PrometheusCollector(disable=several(["gpu", "cpu"]), enable=several(["processes"]))
+    ups = next(family for family in collector.collect() if family.name == "rigvitals_collector_up")
+    collector.close()
+    names = {sample.labels["collector"] for sample in ups.samples}
+    assert names & {"gpu", "cpu", "process", "processes", "meminfo"} == {"processes", "meminfo"}

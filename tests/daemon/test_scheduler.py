@@ -144,29 +144,6 @@ def test_a_stuck_collector_holds_up_no_other_and_threads_do_not_pile_up(bench):
     eventually(lambda: sum(thread.name == "collectors" for thread in set(threading.enumerate()) - bench.before) == 2)
 
 
-def test_a_reply_is_encoded_ahead_in_just_the_rounds_in_which_its_scrape_is_due(bench):
-    bench.start()
-    ahead = []
-    for now in range(5, 150, 5):
-        bench.at(now)
-        ahead += [now] if now > 80 and (Format.OPENMETRICS, True) in bench.scheduler.snapshot()._bodies else []
-        if now % 15 == 0:
-            bench.now = now + 2
-            bench.scheduler.scrape(Format.OPENMETRICS, True)
-    assert ahead == [90, 105, 120, 135]
-
-
-def test_a_reply_is_encoded_ahead_in_every_round_for_frequent_scrapes_that_keep_no_time(bench):
-    bench.start()
-    scrapes = {int(7.3 * n // 5) * 5: 7.3 * n for n in range(40)}
-    for now in range(5, 250, 5):
-        bench.at(now)
-        assert now < 15 or bench.scheduler.snapshot().ready_body(Format.OPENMETRICS, True)
-        if now in scrapes:
-            bench.now = scrapes[now]
-            bench.scheduler.scrape(Format.OPENMETRICS, True)
-
-
 def test_a_scrape_early_in_a_round_gets_the_last_whole_one_but_a_slow_collector_keeps_no_news_back(bench):
     def scrape_at(now):
         bench.at(now)

@@ -126,6 +126,21 @@ def test_with_tls_it_serves_https_and_not_http(guarded):
     assert "ERROR" not in daemon.log
 
 
+def test_each_cause_of_a_failed_handshake_is_logged_once_and_a_probe_of_the_port_is_not(guarded):
+    daemon, old = guarded(MUTUAL | {"min_version": "TLS13"}), client("a")
+    old.maximum_version = ssl.TLSVersion.TLSv1_2
+    for _ in range(20):
+        socket.create_connection(("127.0.0.1", daemon.port)).close()
+        for context in (client("a", trusts=STRANGERS), client("a", issuer=STRANGERS), old):
+            assert daemon.status(context=context) is None
+        with closing(HTTPConnection("127.0.0.1", daemon.port, timeout=30)) as plain, pytest.raises(ConnectionError):
+            ask(plain)
+    causes = ["does not trust our certificate", "its certificate is not trusted", "TLS version", "plain HTTP"]
+    assert daemon.status(context=client("a")) == 200
+    assert [daemon.log.count(cause) for cause in causes] == [1] * 4
+    assert daemon.log.count("a TLS handshake with 127.0.0.1 failed") == 4
+
+
 @pytest.mark.parametrize(
     ("bounds", "statuses"),
     [({}, [200, 200]), ({"min_version": "TLS13"}, [None, 200]), ({"max_version": "TLS12"}, [200, None])],

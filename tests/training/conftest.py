@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from rigvitals.once import Once
 from rigvitals.training import feed, notices, probe
 
 _SETTINGS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "RIGVITALS_TEXTFILE_DIR", "RANK", "LOCAL_RANK")
@@ -18,7 +19,8 @@ def fresh_process(monkeypatch, tmp_path):
     monkeypatch.setenv("RIGVITALS_SYSFS", str(tmp_path / "sys"))
     monkeypatch.setattr(feed, "_feed", feed.Feed())
     monkeypatch.setattr(feed, "_START_WITHIN_S", 30)  # a busy test machine is no stuck driver
-    monkeypatch.setattr(notices, "_said", {})
+    monkeypatch.setattr(notices, "_once", Once())
+    monkeypatch.setattr(notices, "_said", [])
     monkeypatch.setattr(probe, "_shared", {})
     yield
     for thread in threading.enumerate():  # or its warnings would turn up in the next test

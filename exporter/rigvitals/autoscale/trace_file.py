@@ -12,6 +12,7 @@ from typing import Any
 from rigvitals.autoscale.trace import Reading
 from rigvitals.errors import InputError
 from rigvitals.inputs.series import Point, read_series
+from rigvitals.inputs.text import encoding_of
 from rigvitals.inputs.timestamps import TimeReader
 from rigvitals.inputs.values import shown
 
@@ -49,7 +50,8 @@ def _is_json(path: str) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):  # a pipe can be read only once
         return False
     with open(path, "rb") as file:
-        return file.read(64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n[").startswith(b"{")
+        start = file.read(128)
+    return start.decode(encoding_of(start), "ignore").lstrip(" \t\r\n[").startswith("{")
 
 
 def _with_times(path: str, points: list[Point], day_first: bool | None) -> list[Reading]:

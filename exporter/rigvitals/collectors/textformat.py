@@ -8,6 +8,7 @@ from prometheus_client import Metric as Family
 from prometheus_client.openmetrics.parser import text_string_to_metric_families as parse_openmetrics
 from prometheus_client.parser import text_string_to_metric_families as parse_families
 
+from rigvitals.inputs.text import encoding_of
 from rigvitals.metrics.encoding import ENDING, Encoder, Format
 from rigvitals.metrics.model import Kind, Metric, Sample
 
@@ -25,7 +26,7 @@ _SUFFIXES = {
 def parse_text(data: bytes) -> list[Sample]:
     """Raises ValueError with the place and the fix."""
     try:
-        lines = data.decode("utf-8-sig").split("\n")
+        lines = data.decode(encoding_of(data)).split("\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8; save the file as UTF-8") from None

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import logging
 import resource
 import socket
 import ssl
@@ -12,6 +13,7 @@ from typing import Any, cast
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from rigvitals.daemon.scheduler import log
+from rigvitals.once import Once
 
 MAX_REQUEST_BYTES = 32 * 1024
 MOST_HEADERS = 100
@@ -22,7 +24,27 @@ MOST_CONNECTIONS = 512
 _TOO_LARGE = b"HTTP/1.1 431 Request Too Large\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 _BACKLOG = 2048
 _ACCEPT_AGAIN_S = 0.1
+_LOG_AGAIN_AFTER_S = 300
+_DISTRUSTED = "it does not trust our certificate; give it the issuer of cert_file, and a name that cert_file has"
+_TLS_CAUSES = {  # by OpenSSL's reason
+    "HTTP_REQUEST": "it speaks plain HTTP; use https://",
+    "WRONG_VERSION_NUMBER": "it does not speak TLS; use https://",
+    "UNSUPPORTED_PROTOCOL": "its TLS version is not offered; see min_version and max_version",
+    "TLSV1_ALERT_UNKNOWN_CA": _DISTRUSTED,
+    "SSLV3_ALERT_BAD_CERTIFICATE": _DISTRUSTED,
+    "SSLV3_ALERT_CERTIFICATE_UNKNOWN": _DISTRUSTED,
+    "SSLV3_ALERT_CERTIFICATE_EXPIRED": "it says that our certificate has expired; renew cert_file",
+}
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+
+
+def _tls_cause(error: OSError) -> tuple[int, str]:
+    """Return a log level and one of a fixed set of sentences, so that no client can fill the log."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return logging.WARNING, f"its certificate is not trusted ({error.verify_message}); see client_ca_file"
+    if isinstance(error, ssl.SSLError):
+        return logging.WARNING, _TLS_CAUSES.get(error.reason, f"OpenSSL says {error.reason}")
+    return logging.DEBUG, "it left without a reason, as a TCP probe does"
 
 
 def most_connections() -> int:
@@ -44,7 +66,7 @@ class Listener:
         self._make_protocol = make_protocol
         self._opening: set[asyncio.Task[None]] = set()
         self._retry: asyncio.TimerHandle | None = None
-        self._quiet_until = 0.0
+        self._once = Once(_LOG_AGAIN_AFTER_S)
         listening.setblocking(False)
         listening.listen(_BACKLOG)
         self._watch()
@@ -79,9 +101,8 @@ class Listener:
 
     def _pause(self, error: OSError) -> None:
         """Clients wait in the kernel's queue meanwhile."""
-        if self._loop.time() >= self._quiet_until:
+        if self._once.is_new(error.errno, self._loop.time()):
             log.warning("cannot accept connections: %s", error.strerror)
-        self._quiet_until = self._loop.time() + 300
         self._loop.remove_reader(self._socket)
         self._retry = self._loop.call_later(_ACCEPT_AGAIN_S, self._watch)
 
@@ -90,6 +111,7 @@ def bounded_protocol(tls: Callable[[], ssl.SSLContext | None]) -> type[asyncio.P
     # By the time of their last answer, or of their opening. Those that never finished a request go first.
     fresh: dict[Any, None] = {}
     proven: dict[Any, None] = {}
+    once = Once(_LOG_AGAIN_AFTER_S)
 
     class Bounded(HttpToolsProtocol):
         def connection_made(self, transport: Any) -> None:
@@ -116,8 +138,12 @@ def bounded_protocol(tls: Callable[[], ssl.SSLContext | None]) -> type[asyncio.P
                     if self._raw.is_closing()
                     else await self.loop.start_tls(self._raw, self, context, server_side=True)
                 )
-            except OSError:
+            except OSError as error:
                 secure = None
+                level, cause = _tls_cause(error)
+                if once.is_new(cause, self.loop.time()):
+                    client = (self._raw.get_extra_info("peername") or "?")[0]
+                    log.log(level, "a TLS handshake with %s failed: %s", client, cause)
             if secure is None or self._raw.is_closing():
                 self._drop()
                 return

@@ -24,11 +24,12 @@ class PrometheusCollector(Collector):
     """
 
     def __init__(self, collectors: Iterable[str] | None = None, **settings: object) -> None:
-        flags: dict[str, object] = {name: str(value) for name, value in settings.items() if value is not None}
+        flags: dict[str, object] = {name: _as_flag(value) for name, value in settings.items() if value is not None}
         if collectors is None:
-            flags["disable"] = f"process,{flags.get('disable', '')}"
+            if "process" not in values.some_of(*COLLECTORS)(flags.get("enable", "")):
+                flags["disable"] = f"process,{flags.get('disable', '')}"
         else:
-            names = values.some_of(*COLLECTORS)(collectors if isinstance(collectors, str) else list(collectors))
+            names = values.some_of(*COLLECTORS)(_as_flag(collectors))
             flags |= {"enable": list(names), "disable": list(COLLECTORS.keys() - names)}
         self._background = Background(load_config(None, {}, flags))
         atexit.register(self.close)
@@ -44,6 +45,10 @@ class PrometheusCollector(Collector):
         """Stops the readings and lets go of the driver."""
         atexit.unregister(self.close)
         self._background.close()
+
+
+def _as_flag(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
 
 
 def _family(samples: list[Sample]) -> Family:

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from rigvitals import __version__
 from rigvitals.collectors import Collector, Failed, Outcome, Unavailable, run_once
-from rigvitals.daemon.habits import Habits
 from rigvitals.daemon.runners import Runners, Task
 from rigvitals.metrics.encoding import Format
 from rigvitals.metrics.model import Gauge, Sample
@@ -72,7 +71,6 @@ class Scheduler:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._loop = asyncio.get_running_loop()
         self._runners = Runners(self._loop)
-        self._habits = Habits()
         self._clock = clock
         self._origin = clock()
         self._jobs: dict[str, _Job] = {}
@@ -160,7 +158,7 @@ class Scheduler:
 
     def scrape(self, format: Format, gzip: bool, names: frozenset[str] | None = None) -> bytes:
         if names is None:
-            self._habits.see(now := self._clock(), format, gzip)
+            now = self._clock()
             began, before = self._before_round or (now, None)
             if before and now < began + _BRIEF_ROUND_S and (body := before.ready_body(format, gzip)):
                 return body
@@ -214,8 +212,6 @@ class Scheduler:
         self._start_asked(now)
         if jobs and all(job.running_since is None or job.up is False for job in jobs):
             self._before_round = None
-            for form in self._habits.expected(now, min(job.due for job in jobs)):
-                self.snapshot().body(*form)
 
     def _review(self, now: float) -> None:
         for job in self._jobs.values():

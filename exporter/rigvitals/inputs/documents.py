@@ -1,6 +1,5 @@
 """Files that users write: bounded in size and depth, with a line number for every key."""
 
-import codecs
 from collections import abc
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import yaml
 
 from rigvitals.errors import InputError, suggest
 from rigvitals.inputs import values
+from rigvitals.inputs.text import encoding_of
 
 MAX_BYTES = 1 << 20
 _MAX_DEPTH = 20
@@ -32,7 +32,7 @@ def read_document(path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: larger than 1 MiB; is it the right file?")
     try:
-        return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        return data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None

@@ -2,15 +2,18 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from functools import partial
 from typing import NamedTuple
 
 from rigvitals.inputs.numbers import LARGEST, is_missing, readings
-from rigvitals.inputs.tables import DELIMITERS, MAX_TITLE_LINES, LineError, open_lines, quote, shown_name, split
+from rigvitals.inputs.tables import DELIMITERS, LineError, Lines, find_header, open_lines, quote, shown_name, split
 from rigvitals.inputs.timestamps import TimeReader
+from rigvitals.once import Once
 
 MAX_LOOK_AHEAD_ROWS = 1000
 _TIME_NAMES = ("timestamp", "time", "datetime", "date")
+_NO_HEADER = "found no timestamp and value columns; start the file with 'timestamp,value'"
+_NO_COLUMN = "found no column of values named {}; spell it as the header does"
 
 
 class Point(NamedTuple):
@@ -43,47 +46,31 @@ def read_series(
     Raises InputError on reaching bad input. Each kind of odd row is passed to `warn` once.
     """
     with open_lines(path) as lines:
-        layout, first = _find_layout(lines) if column is None else _find_column(lines, column)
-        points = _points(_rows(chain([first], lines), layout), layout.delimiter, decimal_mark)
+        absent = _NO_HEADER if column is None else _NO_COLUMN.format(quote(column))
+        layout, rest = find_header(lines, partial(_recognise, column), absent)
+        points = _points(_rows(rest, layout), layout.delimiter, decimal_mark)
         yield from _warn_of_odd_rows(points, lambda line, text: warn(f"{shown_name(path)}, line {line}: {text}"))
 
 
-def _find_layout(lines: Iterator[tuple[int, str]]) -> tuple[_Layout, tuple[int, str]]:
-    """Skips titles, up to the header or, where the columns have other names or none, the first point."""
-    number = 1
-    for number, line in islice(lines, MAX_TITLE_LINES):
-        splits = {delimiter: split(line, delimiter) for delimiter in reversed(DELIMITERS)}
-        for delimiter, cells in splits.items():
-            names = [cell.casefold() for cell in cells]
-            times = [name for name in _TIME_NAMES if name in names]
-            if times and "value" in names:
-                if names.count("value") > 1:
-                    raise LineError(number, "two columns are named 'value'; rename one")
-                columns = names.index(times[0]), names.index("value")
-                return _Layout(delimiter, len(cells), *columns, cells), (number, line)
-        for delimiter, cells in splits.items():
-            filled = [column for column, cell in enumerate(cells) if cell]
-            if len(cells) > 1 and filled and _starts_a_point(cells[filled[0] :]):
-                if filled[-1] > filled[0] + 1:
-                    raise LineError(number, "more than two columns; name two 'timestamp' and 'value'")
-                return _Layout(delimiter, filled[0] + 2, filled[0], filled[0] + 1, None), (number, line)
-    raise LineError(number, "found no timestamp and value columns; start the file with 'timestamp,value'")
-
-
-def _find_column(lines: Iterator[tuple[int, str]], column: str) -> tuple[_Layout, tuple[int, str]]:
-    """Skips titles, up to a header with `column` in it. The times are in the first column, unless one is so named."""
-    for number, line in islice(lines, MAX_TITLE_LINES):
-        for delimiter in DELIMITERS:
-            cells = split(line, delimiter)
-            names = [cell.casefold() for cell in cells]
-            if len(cells) > 1 and column.casefold() in names:
-                if names.count(column.casefold()) > 1:
-                    raise LineError(number, f"two columns are named {quote(column)}; rename one")
-                time_column = next((names.index(name) for name in _TIME_NAMES if name in names), 0)
-                value_column = names.index(column.casefold())
-                if time_column != value_column:
-                    return _Layout(delimiter, len(cells), time_column, value_column, cells), (number, line)
-    raise LineError(1, f"found no column of values named {quote(column)}; spell it as the header does")
+def _recognise(column: str | None, number: int, line: str) -> _Layout | None:
+    """Recognise the header or, where the columns have other names or none, the first point."""
+    splits = {delimiter: split(line, delimiter) for delimiter in reversed(DELIMITERS)}
+    wanted = "value" if column is None else column.casefold()
+    for delimiter, cells in splits.items():
+        names = [cell.casefold() for cell in cells]
+        # Beside a column that the user has named, the first one has the times, unless another is named so.
+        time_column = next((names.index(name) for name in _TIME_NAMES if name in names), None if column is None else 0)
+        if wanted in names and time_column is not None and time_column != names.index(wanted):
+            if names.count(wanted) > 1:
+                raise LineError(number, f"two columns are named {quote(column or wanted)}; rename one")
+            return _Layout(delimiter, len(cells), time_column, names.index(wanted), cells)
+    for delimiter, cells in splits.items() if column is None else ():
+        filled = [place for place, cell in enumerate(cells) if cell]
+        if len(cells) > 1 and filled and _starts_a_point(cells[filled[0] :]):
+            if filled[-1] > filled[0] + 1:
+                raise LineError(number, "more than two columns; name two 'timestamp' and 'value'")
+            return _Layout(delimiter, filled[0] + 2, filled[0], filled[0] + 1, None)
+    return None
 
 
 def _starts_a_point(cells: list[str]) -> bool:
@@ -92,7 +79,7 @@ def _starts_a_point(cells: list[str]) -> bool:
     return cells[0][0].isdigit() and len(cells) > 1 and bool(readings(cells[1]))
 
 
-def _rows(lines: Iterator[tuple[int, str]], layout: _Layout) -> Iterator[_Row]:
+def _rows(lines: Lines, layout: _Layout) -> Iterator[_Row]:
     for number, line in lines:
         cells = split(line, layout.delimiter)
         if not any(cells) or cells == layout.header:  # files joined with `cat` repeat the header
@@ -147,7 +134,7 @@ def _find_mark(row: _Row, rows: Iterator[_Row], ahead: deque[_Row], delimiter: s
 
 def _warn_of_odd_rows(points: Iterator[Point], warn: Callable[[int, str], None]) -> Iterator[Point]:
     last_s: float | None = None
-    warned: set[str] = set()
+    once = Once()
     for point in points:
         trouble = None
         if point.time_s is None:
@@ -157,8 +144,7 @@ def _warn_of_odd_rows(points: Iterator[Point], warn: Callable[[int, str], None])
             trouble += "; all rows are taken in file order"
         elif point.value is None:
             trouble = "has no value; such rows count for nothing"
-        if trouble and trouble not in warned:
-            warned.add(trouble)
+        if trouble and once.is_new(trouble):
             warn(point.line, f"{quote(point.timestamp)} {trouble}")
         last_s = point.time_s
         yield point

@@ -1,17 +1,22 @@
 """Text files a line and a cell at a time, in constant memory."""
 
-import codecs
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
+from typing import TypeVar
 
 from rigvitals.errors import InputError, printable
 from rigvitals.inputs.numbers import readings
+from rigvitals.inputs.text import encoding_of
 
 MAX_LINE_CHARACTERS = 65_536
 MAX_TITLE_LINES = 100
 DELIMITERS = ",;\t|"
+
+Lines = Iterator[tuple[int, str]]  # each with its number
+_Layout = TypeVar("_Layout")
 
 
 class LineError(Exception):
@@ -23,20 +28,18 @@ def shown_name(path: str) -> str:
 
 
 @contextmanager
-def open_lines(path: str) -> Iterator[Iterator[tuple[int, str]]]:
+def open_lines(path: str) -> Iterator[Lines]:
     """Numbered lines, without blank ones and comments. A LineError from within becomes an InputError."""
     try:
         with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            utf16 = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            with io.TextIOWrapper(file, "utf-16" if utf16 else "utf-8-sig", errors="replace") as text:
-                yield _lines(text)
+            yield _lines(io.TextIOWrapper(file, encoding_of(file.peek(4)), errors="replace"))
     except LineError as error:
         raise InputError(f"{shown_name(path)}, line {error.args[0]}: {error.args[1]}") from None
     except OSError as error:
         raise InputError(f"{shown_name(path)}: {error.strerror}; name a file, or - for standard input") from None
 
 
-def _lines(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
+def _lines(text: io.TextIOWrapper) -> Lines:
     for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
         if "\0" in line:
             line = line.rstrip("\0")  # a machine that crashed may leave zeros where the last writes were to go
@@ -46,6 +49,15 @@ def _lines(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
             raise LineError(number, f"longer than {MAX_LINE_CHARACTERS} characters; put each row on a line")
         if line.strip() and not line.startswith("#"):
             yield number, line
+
+
+def find_header(lines: Lines, recognise: Callable[[int, str], _Layout | None], otherwise: str) -> tuple[_Layout, Lines]:
+    """Skip title rows until `recognise` makes a layout of a line. Return that, and the lines from that one on."""
+    number = 1
+    for number, line in islice(lines, MAX_TITLE_LINES):
+        if layout := recognise(number, line):
+            return layout, chain([(number, line)], lines)
+    raise LineError(number, otherwise)
 
 
 def split(line: str, delimiter: str) -> list[str]:

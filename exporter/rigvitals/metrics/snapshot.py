@@ -37,7 +37,7 @@ class Snapshot:
             yield from batch.samples
 
     def ready_body(self, format: Format, gzip: bool) -> bytes | None:
-        """If it has been encoded already."""
+        """Return the cached body, or None if this format has not been encoded yet."""
         return self._bodies.get((format, gzip))
 
     def body(self, format: Format, gzip: bool = False) -> bytes:

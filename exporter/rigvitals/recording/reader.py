@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any, TextIO
 
 from rigvitals.inputs.tables import inert, open_lines, shown_name
+from rigvitals.once import Once
 from rigvitals.recording import rows
 from rigvitals.recording.rows import Row
 from rigvitals.recording.smi_log import parse_log
@@ -21,11 +22,10 @@ def read_rows(
     progress: Callable[[int], None] = lambda _: None,
 ) -> Iterator[Row]:
     """Each kind of oddity is passed to `warn` once. `progress` is told the characters read, now and then."""
-    warned: set[str] = set()
+    once = Once()
 
     def warn_once(line: int, words: str) -> None:
-        if (kind := words.rpartition("'")[2]) not in warned:
-            warned.add(kind)
+        if once.is_new(words.rpartition("'")[2]):  # without the cell that it quotes
             warn(f"{shown_name(path)}, line {line}: {words}")
 
     def counted(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:

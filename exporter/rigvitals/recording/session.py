@@ -9,6 +9,7 @@ from functools import partial
 from typing import Literal
 
 from rigvitals.metrics.encoding import as_utf8
+from rigvitals.once import Once
 from rigvitals.recording.gpus import Gpus
 from rigvitals.recording.rows import Row, Writer, header
 from rigvitals.recording.subjects import Job, Machine
@@ -33,7 +34,7 @@ class Session:
         perf: bool = False,
     ) -> None:
         self._scope, self._hz, self._warn = scope, hz, warn
-        self._warned: set[str] = set()
+        self._once = Once()
         self.writer = Writer(path, overwrite, self._report) if path else None
         self.summary = Summary()
         self._stopping = threading.Event()
@@ -90,7 +91,7 @@ class Session:
         try:
             self._emit(sample())
         except Exception as error:
-            self._report(f"a sample failed: {error!r}")
+            self._report(f"a sample failed: {type(error).__name__}")
 
     def _sample_subject(self) -> Row:
         self._sampled_s = self._elapsed_s()
@@ -114,6 +115,5 @@ class Session:
                 self.writer.write(rows)
 
     def _report(self, message: str) -> None:
-        if message not in self._warned and len(self._warned) < 20:
-            self._warned.add(message)
+        if self._once.is_new(message):
             self._warn(message)

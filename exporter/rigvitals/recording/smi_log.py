@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from rigvitals.inputs.numbers import is_missing, readings
-from rigvitals.inputs.tables import DELIMITERS, MAX_TITLE_LINES, LineError, quote, split
+from rigvitals.inputs.tables import DELIMITERS, LineError, Lines, find_header, quote, split
 from rigvitals.inputs.timestamps import TimeReader
 from rigvitals.recording import rows
 
-Lines = Iterator[tuple[int, str]]
 Warn = Callable[[int, str], None]
 
 # Our column, its unit in the log, and the highest possible value there. Of two for one column, the first stands.
@@ -26,10 +26,12 @@ NUMBERS = {
     "temperature.gpu": ("temperature_celsius", 1, 200),
 }
 _IDENTITIES = ("uuid", "gpu_uuid", "index", "pci.bus_id", "gpu_bus_id", "serial")
+_HEADER_NAMES = frozenset(("timestamp", *NUMBERS))
 _THROTTLED = re.compile(r"clocks_(event|throttle)_reasons\.(hw_\w*slowdown|sw_thermal_slowdown)")
 _UNIT = re.compile(r"(%|W|MiB|°?C)$")
 _PLAIN = re.compile(r"\d{1,9}(\.\d{1,2})?", re.ASCII)
 _LOOK_AHEAD_ROWS = 400
+_NOT_A_LOG = "this is neither a rigvitals recording nor a CSV log of nvidia-smi --query-gpu with a header"
 _UNSAVED = "a spreadsheet does that, so use the log as nvidia-smi wrote it"
 
 
@@ -39,7 +41,7 @@ class _Layout(NamedTuple):
 
 
 def parse_log(lines: Lines, columns: Sequence[str] | None, warn: Warn) -> Iterator[rows.Row]:
-    layout, lines = _find_layout(lines, columns)
+    layout, lines = find_header(lines, partial(_recognise, columns), _NOT_A_LOG)
     records = _records(lines, layout, warn)
     ahead = list(islice(records, _LOOK_AHEAD_ROWS))
     if not ahead:
@@ -83,26 +85,24 @@ def _names(cells: Sequence[str]) -> list[str]:
     return [cell.partition("[")[0].strip().lower() for cell in cells]
 
 
-def _find_layout(lines: Lines, columns: Sequence[str] | None) -> tuple[_Layout, Lines]:
-    for number, line in islice(lines, MAX_TITLE_LINES):
-        delimiter = max(reversed(DELIMITERS), key=lambda d: (d != "," and d in line, len(split(line, d))))
-        cells = split(line, delimiter)
-        if len(cells) == 1 and "," in cells[0]:  # a spreadsheet took each line for one cell
-            delimiter, cells = ",", split(cells[0], ",")
-        names = _names(cells)
-        is_header = not NUMBERS.keys().isdisjoint(names)
-        is_row = len(cells) > 1 and any(":" in cell and TimeReader(True).seconds(cell) is not None for cell in cells)
-        if is_header or (is_row and columns):
-            names = _names(columns) if columns else names
-            if "timestamp" not in names:
-                raise LineError(number, "there is no timestamp column; add timestamp to --query-gpu")
-            if NUMBERS.keys().isdisjoint(names):
-                raise LineError(number, f"none of the columns is one of {', '.join(NUMBERS)}")
-            return _Layout(delimiter, names), lines if is_header else chain([(number, line)], lines)
-        if is_row and len(cells) > 2:
-            example = "--columns timestamp,utilization.gpu,power.draw"
-            raise LineError(number, f"the log has no header; name its {len(cells)} columns, as in {example}")
-    raise LineError(1, "this is neither a rigvitals recording nor a CSV log of nvidia-smi --query-gpu with a header")
+def _recognise(columns: Sequence[str] | None, number: int, line: str) -> _Layout | None:
+    delimiter = max(reversed(DELIMITERS), key=lambda d: (d != "," and d in line, len(split(line, d))))
+    cells = split(line, delimiter)
+    if len(cells) == 1 and "," in cells[0]:  # a spreadsheet took each line for one cell
+        delimiter, cells = ",", split(cells[0], ",")
+    is_header = not NUMBERS.keys().isdisjoint(_names(cells))
+    is_row = len(cells) > 1 and any(":" in cell and TimeReader(True).seconds(cell) is not None for cell in cells)
+    if is_header or (is_row and columns):
+        names = _names(columns or cells)
+        if "timestamp" not in names:
+            raise LineError(number, "there is no timestamp column; add timestamp to --query-gpu")
+        if NUMBERS.keys().isdisjoint(names):
+            raise LineError(number, f"none of the columns is one of {', '.join(NUMBERS)}")
+        return _Layout(delimiter, names)
+    if is_row and len(cells) > 2:
+        example = "--columns timestamp,utilization.gpu,power.draw"
+        raise LineError(number, f"the log has no header; name its {len(cells)} columns, as in {example}")
+    return None
 
 
 def _records(lines: Lines, layout: _Layout, warn: Warn) -> Iterator[tuple[int, float, dict[str, str]]]:
@@ -110,7 +110,7 @@ def _records(lines: Lines, layout: _Layout, warn: Warn) -> Iterator[tuple[int, f
     for number, line in lines:
         cells = split(line, layout.delimiter)
         cells = split(cells[0], ",") if len(cells) == 1 else cells
-        if not any(cells) or "timestamp" in _names(cells):
+        if not any(cells) or not _HEADER_NAMES.isdisjoint(_names(cells)):
             continue
         if not line.endswith("\n") and (len(cells) < width or (", " in line and _is_cut(cells[-1], above))):
             warn(number, "the last line is cut off, and is left out")

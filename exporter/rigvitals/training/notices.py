@@ -6,10 +6,12 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 from rigvitals.errors import printable
+from rigvitals.once import Once
 
 LOG = logging.getLogger("rigvitals.training")
 
-_said: dict[Hashable, list[str]] = {}
+_once = Once()
+_said: list[str] = []
 
 
 class MonitoringWarning(RuntimeWarning):
@@ -26,14 +28,14 @@ def warn(message: str) -> None:
 
 def warn_once(message: str, about: Hashable = None) -> None:
     """Once in a process for each message, or for each `about` where the wording varies."""
-    claim = [message]
-    if _said.setdefault(about or message, claim) is claim:  # atomic, with no lock for a fork to inherit
+    if _once.is_new(about or message):
+        _said.append(message)
         warn(message)
 
 
 def said() -> list[str]:
     """All that `warn_once` has said, oldest first."""
-    return [message for (message,) in list(_said.values())]
+    return list(_said)
 
 
 @contextmanager
