@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import psutil
 
-from rigvitals.collectors import Failed, run_once
+from rigvitals.collectors import run_once
 from rigvitals.daemon.config import load_config
 from rigvitals.daemon.registry import Registry
 from rigvitals.metrics.encoding import Format
@@ -104,16 +104,18 @@ class Daemon:
         flags["interval"] = "1h"  # so that no GPU goes stale, however long a round takes here
         self.batches: dict[str, Batch] = {}
         self.registry = Registry()
-        self.registry.latest = lambda name: self.batches[name].samples if name in self.batches else ()
+        self.readings: dict[str, object] = {}
+        self.registry.reading = self.readings.get
         plans = self.registry.plans(load_config(None, {}, {name: str(value) for name, value in flags.items()}))
         self.parts: dict[str, Callable[[], int]] = {plan.name: self._collecting(plan) for plan in plans}
         self.parts |= {ENCODING: self._encode, RESHAPING: self._encode_new_series}
 
     def _collecting(self, plan) -> Callable[[], int]:
         def collect() -> int:
-            samples, outcome = run_once(plan.collector)
-            if isinstance(outcome, Failed) and plan.name != "gpu":  # whose start is waited for
-                raise SystemExit(f"{plan.name}: {outcome}")
+            result = run_once(plan.collector)
+            if result.down and plan.name != "gpu":  # whose start is waited for
+                raise SystemExit(f"{plan.name}: {result.down}")
+            samples, self.readings[plan.name] = result.samples, result.reading
             self.batches[plan.name] = Batch(samples, self.batches.get(plan.name))
             return len(samples)
 
@@ -131,7 +133,7 @@ class Daemon:
 
     def start(self, gpus: int) -> None:
         deadline = time.monotonic() + 120
-        while sum(bool(view.report) for view in self.registry.gpu_views()) < gpus:
+        while sum(gpu.up for gpu in self.registry.gpus()) < gpus:
             if time.monotonic() > deadline:
                 raise SystemExit("the stand-in driver did not start")
             self.parts["gpu"]()

@@ -4,9 +4,11 @@ import re
 from pathlib import Path
 
 from rigvitals.collectors.gpu import dcgm, dcgm_fields
-from rigvitals.daemon import registry, scheduler
+from rigvitals.daemon import registry
 from rigvitals.daemon.config import FLAGS
 from rigvitals.metrics.catalog import training
+from rigvitals.metrics.catalog.daemon import Status
+from rigvitals.metrics.catalog.index import BY_COLLECTOR
 from rigvitals.metrics.model import declared_in
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
@@ -26,8 +28,8 @@ def metrics():
     titles = {
         name: name if entry.default else f"{name} (off by default)" for name, entry in registry.COLLECTORS.items()
     }
-    groups = {title: registry.declarations(name) for name, title in titles.items()}
-    groups |= {"Always there": declared_in(vars(scheduler)), "From training loops": declared_in(vars(training))}
+    groups = {title: declared_in(BY_COLLECTOR[name]) for name, title in titles.items()}
+    groups |= {"Always there": declared_in(Status), "From training loops": declared_in(training)}
     return "".join(
         f"\n## {title}\n\n"
         + table(

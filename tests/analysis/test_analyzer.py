@@ -1,31 +1,33 @@
-"""The analysis, on the real collectors' samples, with a clock of the test's own."""
+"""The analysis, on the real collectors' readings, with a clock of the test's own."""
 
 import random
 
 import pytest
 
-from rigvitals.analysis.analyzer import Analyzer
-from rigvitals.collectors import run_once
-from rigvitals.collectors.gpu.collector import GpuCollector, Settings
-from rigvitals.collectors.host.memory import MEMINFO, collect_meminfo
+from rigvitals.analysis.analyzer import Analyzer, Readings
 from rigvitals.collectors.workloads import collector as workloads
 from rigvitals.collectors.workloads.demo import SimulatedPods
-from rigvitals.gpu.inventory import Roster
-from rigvitals.metrics.catalog import gpu
+from rigvitals.daemon.analysis import as_samples
+from rigvitals.gpu.health import GpuStatus
+from rigvitals.gpu.reading import Totals
+from rigvitals.system.host import CpuReading, DeviceIo, HostReading, HostSampler, IoReading, MemoryReading
+from rigvitals.ui.overview import overview
 from tests.support.cluster import GIB, Node
+from tests.support.readings import gpu_reading, simulated_gpus
 from tests.support.scrapes import collected
 
 
-def analysed(analyzer, now, samples):
-    return collected(lambda: analyzer.update(now, samples).findings)
+def analysed(analyzer, **readings):
+    return collected(lambda: as_samples(analyzer.update(Readings(**readings))))
 
 
 def test_the_demo_shows_each_case():
-    now = [0]
-    gpus = GpuCollector(Settings(5, demo=True), Roster(), lambda: now[0])
-    pods, analyzer = SimulatedPods(lambda: gpus.views, lambda: now[0]), Analyzer()
+    now, analyzer = [0], Analyzer()
+    gpus = simulated_gpus(lambda: now[0])
+    pods = SimulatedPods(lambda: [status.reading for status in statuses], lambda: now[0])
     for now[0] in range(0, 205, 5):
-        scrape = analysed(analyzer, now[0], run_once(gpus)[0] + run_once(pods)[0])
+        statuses = gpus().reading
+        scrape = analysed(analyzer, gpus=statuses, workloads=pods().reading)
     assert {s.labels["pod"]: s.labels["bound"] for s in scrape.select("workload_bottleneck")} == {
         "healthy-training": "compute",
         "straggling-training": "throttled",
@@ -44,11 +46,13 @@ def test_the_demo_shows_each_case():
 def test_a_job_is_judged_against_its_own_limit_and_page_cache_is_no_leak(tmp_path):
     node, analyzer, noise = Node(tmp_path), Analyzer(), random.Random(2)
     proc, cgroups, logs, _ = node.settings.values()
-    collector = workloads.WorkloadCollector(workloads.Settings(proc, tmp_path, cgroups, logs, False, 9), list, list)
+    settings = workloads.Settings(proc, tmp_path, cgroups, logs, False, 9)
+    collector = workloads.WorkloadCollector(settings, list, list, lambda: 5 * step)
     for step in range(13):
         node.pod("leak", anon=int(GIB + 2e7 * step + noise.gauss(0, 5e6)), limit=4 * GIB)
         node.pod("reader", anon=GIB, cache=2 * 10**8 * step, limit=4 * GIB)
-        scrape = analysed(analyzer, 5 * step, [*run_once(collector)[0], *collect_meminfo(proc)])
+        host = HostReading(memory=HostSampler(proc).memory()._replace(taken_s=5 * step))
+        scrape = analysed(analyzer, host=host, workloads=collector().reading)
     left_s = (3 * GIB - 2e7 * 12) / (2e7 / 5)
     assert scrape.by("pod", "workload_memory_exhaustion_seconds") == pytest.approx({"leak": left_s}, rel=0.2)
     assert scrape.get("rigvitals_memory_exhaustion_seconds") is None
@@ -59,17 +63,49 @@ def test_the_host_is_forecast_and_with_no_workloads_its_baseline_is_its_lowest_u
     analyzer = Analyzer()
     for step in range(20):  # a kernel without MemAvailable
         fields = {"MemTotal": 100 * GIB, "MemFree": (50 - step) * GIB, "Inactive_file": 10 * GIB}
-        scrape = analysed(analyzer, 10 * step, [(MEMINFO[f"{name}_bytes"], (), v) for name, v in fields.items()])
+        memory = MemoryReading(10 * step, {f"{name}_bytes": value for name, value in fields.items()})
+        scrape = analysed(analyzer, host=HostReading(memory=memory))
     assert scrape.get("rigvitals_memory_exhaustion_seconds") == pytest.approx(410, rel=0.01)
     assert scrape.get("rigvitals_memory_baseline_bytes") == 40 * GIB
 
 
 @pytest.mark.parametrize("change_at", [100, 360, 1000], ids=["young", "at the handover", "old"])
 def test_a_lasting_change_of_level_alarms_once(change_at):
-    analyzer, noise, labels = Analyzer(), random.Random(3), ("0", "GPU-a")
+    analyzer, noise = Analyzer(), random.Random(3)
     counts = []
     for step in range(change_at + 1500):
         watts = (300 if step < change_at else 520) + noise.gauss(0, 4)
-        found = analyzer.update(5 * step, [(gpu.UP, labels, 1), (gpu.POWER, labels, watts)])
-        counts += [value for metric, _, value in found.findings if metric.name == "rigvitals_anomalies_total"]
+        ((_, judged),) = analyzer.update(Readings(gpus=[GpuStatus(gpu_reading(5 * step, watts=watts))])).gpus
+        counts.append(judged.anomalies["gpu_power"])
     assert (counts[change_at - 1], counts[change_at + 24], counts[-1]) == (0, 1, 1)
+
+
+def utilizations(*readings):
+    analyzer = Analyzer()
+    views = (overview(analyzer.update(Readings(gpus=[GpuStatus(reading)]))) for reading in readings)
+    return [view["gpus"][0]["utilization_ratio"] for view in views]
+
+
+def busy_gpu(taken_s, busy_s, gaps=0):
+    """Its instant figure is half of its mean, to tell which of the two is shown."""
+    return gpu_reading(taken_s, busy=0.4, totals=Totals(busy_s, gaps=gaps))
+
+
+def test_the_same_reading_twice_gives_no_rate_and_the_next_covers_the_time():
+    assert utilizations(busy_gpu(0, 0), busy_gpu(5, 4), busy_gpu(5, 4), busy_gpu(15, 12)) == [0.4, 0.8, 0.8, 0.8]
+
+
+def test_a_gap_gives_no_rate():
+    assert utilizations(busy_gpu(0, 0), busy_gpu(60, 4, gaps=1), busy_gpu(65, 8, gaps=1)) == [0.4, 0.4, 0.8]
+
+
+def test_each_signal_is_judged_at_its_own_pace():
+    analyzer, rows = Analyzer(), []
+    for now in range(0, 900, 5):
+        if now % 300 == 0:
+            disks = IoReading(now, {"sda": DeviceIo(1000 * now, 0, ())})
+        cpu = CpuReading(now, {"0": (now**2 / 2000, 0, 0, now - now**2 / 2000)})
+        rows.append(analyzer.update(Readings(HostReading(cpu, disks=disks))).host)
+    assert [row.row.get("disk_read_bytes_per_second") for row in rows] == [None] * 60 + [1000] * 120
+    assert len({row.row.get("cpu_utilization_ratio") for row in rows}) == len(rows)
+    assert list(rows[-1].zscores) == ["cpu"], "two readings of the disks are no history"

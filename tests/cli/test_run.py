@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -208,6 +209,71 @@ def test_a_gpu_that_is_hidden_from_the_job_is_seldom_asked_and_yet_found_if_the_
         process.communicate("\n")
     assert [gpu["uuid"] for gpu in summary(out)["gpus"]] == [uuid(1)]
     assert not driver.calls("nvmlDeviceGetSamples")  # a recording has no use for the driver's buffers
+
+
+@pytest.mark.parametrize("hang", ["first", "middle", "last", None])
+def test_the_report_says_for_how_long_a_hung_gpu_is_missing_unless_the_counter_bridges_it(out, driver, hang):
+    driver.install(hopper(0, fault="hang" if hang == "first" else None), hopper(1))
+
+    def wait(seconds):
+        def elapsed_s():
+            return rows(out, "sample")[-1]["elapsed_seconds"] if rows(out, "sample") else 0
+
+        until_s = elapsed_s() + seconds
+        eventually(lambda: elapsed_s() > until_s, timeout_s=60)
+
+    with start(out, "print(flush=True); input()", env=os.environ | {"CUDA_VISIBLE_DEVICES": "0"}) as process:
+        for part in ("first", "middle", "last"):
+            written = len(rows(out, "gpu"))
+            driver.set({"fault": "hang" if hang == part else None}, gpu=0)
+            wait(4) if hang == part else eventually(lambda n=written: len(rows(out, "gpu")) > n + 5, timeout_s=60)
+        verdict = process.communicate("\n")[1]
+    found = summary(out)
+    (gpu,) = found["gpus"]
+    missing_s = gpu["unmeasured_start_seconds"] + gpu["unmeasured_end_seconds"]
+    assert (missing_s >= 3.5, "missing    GPU 0 gave no readings" in verdict) == (hang in ("first", "last"),) * 2
+    assert (hang in ("first", "last")) == any(f"in the {hang} " in words for words in found["warnings"])
+    assert gpu["energy_joules"] == pytest.approx(300 * (found["duration_seconds"] - missing_s), abs=450)
+
+
+def test_a_gpu_that_never_answers_is_named_in_the_report(out, driver):
+    driver.install(hopper(0), hopper(1, fault="hang"))
+    verdict = rigvitals(
+        "run", "--out", out, "--", "sleep", "5", env=os.environ | {"CUDA_VISIBLE_DEVICES": "0,1"}
+    ).stderr
+    assert summary(out)["warnings"] == ["no GPU readings: GPU 1: unresponsive"]
+    assert "missing    no GPU readings: GPU 1" in verdict
+
+
+def test_a_dead_pid_that_stays_listed_does_not_give_the_job_a_gpu(out, driver):
+    driver.install(hopper())
+    with start(out, "import subprocess; print(flush=True); input(); subprocess.run(['sleep', '3'])") as process:
+        last_pid = int(Path("/proc/loadavg").read_text().split()[-1])
+        driver.set({f"compute.{n}": f"{last_pid + n + 1} {MIB}" for n in range(3000)}, gpu=0).start_trace()
+        eventually(lambda: len(driver.calls("nvmlDeviceGetComputeRunningProcesses_v3")) > 4)
+        process.communicate("\n")
+    assert max(row["processes"] for row in rows(out, "sample")) == 2
+    assert summary(out)["gpus"] == []
+
+
+def test_recording_at_10_hz_takes_few_driver_calls(out, driver):
+    driver.install(hopper(0))
+    with start(out, "import os; print(os.getpid(), flush=True); input()") as process:
+        driver.set({"compute.0": f"{process.ready} {MIB}"}, gpu=0)
+        eventually(lambda: rows(out, "gpu"))
+        driver.start_trace()
+        eventually(lambda: (calls := driver.calls()) and calls[-1][1] - calls[0][1] > 6, every_s=0.5)
+        calls = driver.calls()
+        process.communicate("\n")
+    seconds = calls[-1][1] - calls[0][1]
+    assert len(calls) / seconds <= 60
+    assert sum("Process" in function for *_, function in calls) / seconds <= 3
+
+
+def test_the_worker_of_a_job_that_measures_itself_is_not_the_jobs(out, driver):
+    driver.install(hopper())
+    rigvitals("run", "--out", out, "--", *python("import rigvitals, time; rigvitals.snapshot(); time.sleep(2)"))
+    assert rows(out, "sample")[-5]["processes"] == 1
 
 
 def test_what_others_do_on_a_gpu_that_the_job_may_use_is_not_its_bottleneck(driver):

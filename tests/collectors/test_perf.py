@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from rigvitals.collectors import Unavailable
 from rigvitals.collectors.perf import PerfCollector
+from rigvitals.failures import Effect
+from rigvitals.metrics.catalog.workloads import WorkloadId
 from rigvitals.system.cgroups import Tree
-from rigvitals.system.discovery import Workload
 from rigvitals.system.perf_events import Counters, scaled
+from rigvitals.system.workloads import WorkloadReading
 from tests.support.needs import missing
 from tests.support.scrapes import collected
 
@@ -43,7 +44,7 @@ def test_the_host_and_a_cgroup_are_counted_and_their_descriptors_given_back():
     if not os.path.isdir(Tree(CGROUPS).folder("perf_event", "")) or os.geteuid():
         missing("needs root and the cgroup tree")
     descriptors = len(os.listdir("/proc/self/fd"))
-    workloads = [Workload("slurm", "1", root="/", name="1"), Workload("slurm", "2", root="/gone", name="2")]
+    workloads = [WorkloadReading(WorkloadId("slurm", n), n, 0, cgroup=path) for n, path in (("1", "/"), ("2", "/gone"))]
     with closing(PerfCollector(Path("/proc"), CGROUPS, lambda: workloads, SOFTWARE)) as collector:
         collected(collector)
         bytearray(b"x") * 50_000_000
@@ -55,14 +56,14 @@ def test_the_host_and_a_cgroup_are_counted_and_their_descriptors_given_back():
 
 def test_a_machine_without_the_counters_says_so():
     scrape = collected(PerfCollector(Path("/proc"), CGROUPS, list, {"unheard_of": (1, 999)}))
-    assert isinstance(scrape.outcome, Unavailable)
-    assert "perf counters" in str(scrape.outcome)
+    assert scrape.effects == {Effect.SKIPPED}
+    assert "perf counters" in scrape.said
     assert not scrape.samples
 
 
 def test_hardware_counters_count_where_there_are_any():
     with closing(PerfCollector(Path("/proc"), CGROUPS, list)) as collector:
-        if isinstance(outcome := collected(collector).outcome, Unavailable):
-            pytest.skip(f"hardware: {outcome}")
+        if (scrape := collected(collector)).effects == {Effect.SKIPPED}:
+            pytest.skip(f"hardware: {scrape.said}")
         sum(range(10**6))
         assert collected(collector).get("perf_events_total", event="instructions") > 10**6

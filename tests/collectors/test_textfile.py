@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rigvitals.collectors import Failed, Incomplete
+from rigvitals.collectors import textformat
 from rigvitals.collectors.textfile import TextfileCollector
+from rigvitals.failures import Cause, Effect
 from tests.support.scrapes import collected, write_tree
 
 GOOD = '# HELP jobs_total Jobs.\n# TYPE jobs_total counter\njobs_total{queue="a"} 3\n'
@@ -50,16 +51,16 @@ def test_a_bom_and_crlf_read_like_a_clean_file(tmp_path, encoding):
         (GOOD, "repeats a series of"),
         ("jobs 1\n", "clashes with the counter jobs_total"),
         ("x 1\ngpu_up 1\n", "own metrics"),
-        ('{"my.name"} 1\n', "not a valid metric name"),
+        ('{"my.name"} 1\n', "with a valid name"),
         pytest.param("x 1\n" * 300_000, "larger than 1 MiB", id="large"),
         pytest.param(f'x{{a="{"b" * 20000}"}} 1\n', "longer than", id="long"),
     ],
 )
 def test_a_bad_file_is_reported_and_costs_only_itself(tmp_path, content, words):
     scrape = read(tmp_path, a=GOOD, bad=content)
-    assert isinstance(scrape.outcome, Incomplete)
-    assert str(tmp_path / "bad.prom") in str(scrape.outcome)
-    assert words in scrape.outcome.args[0]
+    assert scrape.effects == {Effect.PARTIAL}
+    assert str(tmp_path / "bad.prom") in scrape.said
+    assert words in scrape.said
     assert (scrape.get("jobs_total"), scrape.get("x"), scrape.get("node_textfile_scrape_error")) == (3, None, 1)
     assert scrape.by("file", "rigvitals_textfile_error") == {str(tmp_path / "bad.prom"): 1}
 
@@ -68,12 +69,12 @@ def test_a_pipe_or_a_broken_link_does_not_hang_it(tmp_path):
     os.mkfifo(tmp_path / "pipe.prom")
     (tmp_path / "link.prom").symlink_to("nowhere")
     scrape = read(tmp_path, a=GOOD)
-    assert (scrape.get("jobs_total"), len(scrape.outcome.args)) == (3, 2)
+    assert (scrape.get("jobs_total"), len(scrape.causes)) == (3, 2)
 
 
 def test_changes_and_removals_are_followed(tmp_path):
     collector = TextfileCollector(tmp_path / "folder", "gpu_up")
-    assert isinstance(collected(collector).outcome, Failed)
+    assert Effect.DOWN in collected(collector).effects
     for value in (1, 22):
         write_tree(tmp_path, {"folder/a.prom": f"x {value}\n", "folder/a.prom.tmp": "junk"})
         assert collected(collector).get("x") == value
@@ -93,3 +94,43 @@ LINES = st.builds("# TYPE {} {}\n".format, NAMES, TYPES) | st.builds(
 def test_no_pair_of_files_spoils_the_scrape(tmp_path_factory, files):
     scrape = read(tmp_path_factory.mktemp("prom"), a=files[0], b=files[1], c="fine 1\n")
     assert scrape.get("fine") == 1
+
+
+@pytest.mark.parametrize("name", ["up", "scrape_duration_seconds", "scrape_samples_scraped", "scrape_series_added"])
+def test_prometheus_own_names_are_refused_by_name(tmp_path, name):
+    scrape = read(tmp_path, a=f"{name} 1\n", b="uptime 1\nscrape_jobs 2\n")
+    assert f"a.prom: {name} is one of Prometheus' own" in scrape.said
+    assert (scrape.get(name), scrape.get("uptime"), scrape.get("scrape_jobs")) == (None, 1, 2)
+
+
+@pytest.mark.parametrize(
+    "secret",
+    ["hunter2 123 456", "hunter2", "hunter2 1\nhunter2 1", "hunter2 1" + "0" * 400, '{"hunter2!"} 1', "a{hunter2} 1"],
+)
+def test_a_link_works_and_an_error_never_quotes_what_is_behind_one(tmp_path, secret):
+    write_tree(tmp_path, {"elsewhere/secret": f"{secret}\n", "elsewhere/metrics": GOOD})
+    for name in ("secret", "metrics"):
+        (tmp_path / f"{name}.prom").symlink_to(f"elsewhere/{name}")
+    scrape = read(tmp_path)
+    assert (scrape.get("jobs_total"), scrape.causes) == (3, [Cause.LEFT_OUT])
+    assert "hunter2" not in scrape.said + scrape.text
+
+
+def test_past_the_total_the_largest_files_are_named_and_never_parsed(tmp_path, monkeypatch):
+    parsed, parse = [], textformat.parse_text
+    monkeypatch.setattr(textformat, "parse_text", lambda data: parsed.append(data) or parse(data))
+    flood = {f"big{n:02}.prom": "".join(f'm{n:02}{{i="{i}"}} 1\n' for i in range(55_000)) for n in range(30)}
+    collector = TextfileCollector(write_tree(tmp_path, flood | {"small.prom": GOOD}), "gpu_up")
+    samples, failures, *_ = [collector() for _ in range(2)][-1]
+    assert len(parsed) == 2
+    assert [failure.subject for failure in failures] == [str(tmp_path / name) for name in list(flood)[1:]]
+    assert "past 100,000 series" in failures[0].detail
+    assert {"jobs_total", "m00"} < {metric.name for metric, _, _ in samples}
+    (tmp_path / "big00.prom").unlink()
+    assert "m01" in {metric.name for metric, _, _ in collector().samples}
+
+
+def test_the_number_of_files_is_bounded(tmp_path):
+    scrape = read(tmp_path, **{f"{n:04}": f"m{n} 1\n" for n in range(2100)})
+    assert (scrape.get("m1999"), scrape.get("m2000")) == (1, None)
+    assert scrape.said == f"{tmp_path}/2000.prom: left out with all that sort after it, past 2,000 files"

@@ -6,8 +6,9 @@ import threading
 
 import pytest
 
-from rigvitals.collectors import Failed, Unavailable
+from rigvitals.collectors import Result
 from rigvitals.daemon.scheduler import Plan, Scheduler
+from rigvitals.failures import Cause, Failure
 from rigvitals.metrics.encoding import Format
 from rigvitals.metrics.model import Gauge
 from tests.support.scrapes import Scrape, eventually
@@ -24,9 +25,9 @@ class Probe:
     def __call__(self):
         self.rounds += 1
         self.free.wait()
-        yield self.metric, (), self.rounds
-        if self.error:
+        if isinstance(self.error, Exception):
             raise self.error
+        return Result([(self.metric, (), self.rounds)], [self.error] if self.error else [], self.rounds)
 
     def close(self):
         self.closed = True
@@ -89,7 +90,7 @@ def test_a_stuck_call_is_not_started_again_and_its_samples_are_withdrawn(bench):
     assert (late.get("a"), late.by("collector", "rigvitals_collector_up")) == (1, {"a": 0, "b": 1})
     stale = [bench.at(now) for now in (10, 15.1, 20)][1]
     assert (stale.get("a"), stale.get("b")) == (None, 2)
-    assert bench.a.rounds == 2
+    assert (bench.a.rounds, bench.scheduler.reading("a")) == (2, None)
     bench.a.free.set()
     assert bench.at(21).get("a") is None, "an answer after the deadline is of unknown age"
     assert bench.at(25).get("a") == 3
@@ -119,7 +120,12 @@ def test_readiness_waits_for_the_first_round_but_not_past_the_deadline(bench):
 
 
 @pytest.mark.parametrize(
-    ("error", "value", "up"), [(KeyError("cause"), None, 0), (Failed("cause"), 200, 0), (Unavailable("cause"), 200, 1)]
+    ("error", "value", "up"),
+    [
+        (KeyError("cause"), None, 0),
+        (Failure(Cause.UNREADABLE, "cause"), 200, 0),
+        (Failure(Cause.ABSENT, "cause"), 200, 1),
+    ],
 )
 def test_a_repeating_error_is_logged_once(bench, caplog, error, value, up):
     bench.start()
@@ -127,6 +133,14 @@ def test_a_repeating_error_is_logged_once(bench, caplog, error, value, up):
     scrape = [bench.at(now) for now in range(5, 1000, 5)][-1]
     assert (scrape.get("a"), scrape.get("rigvitals_collector_up", collector="a")) == (value, up)
     assert caplog.text.count("cause") == 1
+
+
+def test_a_bug_is_logged_once_with_its_traceback_though_it_comes_and_goes_in_other_words(bench, caplog):
+    bench.start()
+    for now in range(5, 1000, 5):
+        bench.a.error = KeyError(now) if now % 2 else None
+        assert bench.at(now).get("rigvitals_collector_up", collector="a") == (not bench.a.error)
+    assert caplog.text.count("Traceback") == caplog.text.count("raise self.error") == 1
 
 
 def test_a_reload_keeps_a_collector_that_stays_and_closes_one_that_goes(bench):

@@ -4,16 +4,18 @@ import re
 
 import pytest
 
-from rigvitals.daemon import registry, scheduler
+from rigvitals.daemon import registry
 from rigvitals.metrics.catalog import training
+from rigvitals.metrics.catalog.daemon import Status
+from rigvitals.metrics.catalog.index import BY_COLLECTOR
 from rigvitals.metrics.model import declared_in
 from tests.autoscale.support import every_rule
 from tests.deploy.chart import RULES
 from tests.deploy.dashboards import DASHBOARDS, panels, variables
 
 TARGET_LABELS = {"job", "instance", "node"}
-DECLARED = [row for name in registry.COLLECTORS for row in registry.declarations(name)]
-DECLARED += declared_in(vars(scheduler)) + declared_in(vars(training))
+DECLARED = [row for name in registry.COLLECTORS for row in declared_in(BY_COLLECTOR[name])]
+DECLARED += declared_in(Status) + declared_in(training)
 LABELS = {row.name.replace("<field>", r"\w+"): set(row.labels) for row in DECLARED}
 LABELS |= {r["record"]: set(re.findall(r"\w+", r["expr"].partition(")")[0])) for r in RULES if "record" in r}
 LABELS |= {rule["record"]: {"policy", "signal", "reason"} for rule in every_rule() if "record" in rule}

@@ -83,7 +83,8 @@ def test_a_gpu_is_lost_and_the_driver_closes_ranks(start, driver):
     driver.set({"fault": LOST}, gpu=2)
     assert until_up(daemon, one_down).get("gpu_healthy", gpu=2, uuid=uuid(2)) == 0
     driver.install(*driver.gpus[:2], *driver.gpus[3:])
-    scrape = daemon.until(lambda s: s.get("rigvitals_gpu_worker_restarts_total") and ups(s) == one_down, QUERY)
+    driver.set({"temperature": 77}, gpu=6)
+    scrape = daemon.until(lambda s: s.get("gpu_temperature_celsius", gpu=7) == 77 and ups(s) == one_down, QUERY)
     assert scrape.by("gpu", "gpu_problem", reason="lost", action="reboot") == {"2": 1}
     assert scrape.select("gpu_power_watts", gpu=7, uuid=uuid(7))
     driver.install(*map(hopper, range(8)))
@@ -101,7 +102,7 @@ def test_a_gpu_is_gone_before_the_start(start, driver, fault, healthy):
 
 
 def test_the_only_gpu_is_lost_and_stays_reported_across_fresh_starts(start, driver):
-    daemon = start(1)
+    daemon = start(1, "--gpu-timeout", "2s")
     until_up(daemon, all_up(1))
     driver.set({"fault": LOST}, gpu=0)
     scrape = daemon.until(lambda s: s.get("rigvitals_gpu_worker_restarts_total"), QUERY)
@@ -215,8 +216,7 @@ def test_an_operator_resets_a_gpu(start, driver):
     assert (daemon.children(), driver.calls()[-1][3]) == ([], "nvmlShutdown")
     driver.reset(1)
     daemon.process.send_signal(signal.SIGUSR2)
-    scrape = until_up(daemon, all_up(2))
-    assert (scrape.get("gpu_healthy", gpu=1), scrape.get("gpu_xid_errors_total", gpu=1, xid=119)) == (1, 1)
+    assert daemon.until(lambda s: s.get("gpu_healthy", gpu=1), QUERY).get("gpu_xid_errors_total", gpu=1, xid=119) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 import gc
+import json
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -76,3 +79,17 @@ def test_misuse_is_named(tmp_path):
         rigvitals.Recorder(hz=0)
     with pytest.raises(RuntimeError, match="inside the with block"):
         rigvitals.Recorder().mark("early")
+
+
+def test_a_snapshot_inside_a_recording_and_the_recording_count_neither_worker(driver):
+    driver.install(hopper())
+    code = """
+import json, time, rigvitals
+with rigvitals.Recorder(hz=20) as recorder:
+    taken = [rigvitals.snapshot().process.processes for _ in range(3)]
+    time.sleep(1)
+counts = [row["processes"] for row in rigvitals.read_recording(recorder.path) if row["type"] == "sample"]
+print(json.dumps([taken, counts[-10:]]))
+"""
+    taken, recorded = json.loads(subprocess.check_output([sys.executable, "-c", code]))
+    assert set(taken) == set(recorded) == {1}

@@ -22,33 +22,37 @@ import h2.connection
 import uvicorn
 from uvicorn.server import ServerState
 
-from rigvitals.analysis.analyzer import Analyzer
+from rigvitals.analysis.analyzer import Analyzer, Readings
 from rigvitals.autoscale.policy_file import read_policy
 from rigvitals.autoscale.trace import build_trace
 from rigvitals.autoscale.trace_file import read_trace
 from rigvitals.cli import anomalies, report
-from rigvitals.collectors import Outcome, textformat  # noqa: F401  (loaded late otherwise, and so not traced)
+from rigvitals.collectors import run_once, textformat  # noqa: F401  (loaded late otherwise, and so not traced)
 from rigvitals.collectors.gpu.dcgm import Compat, parse_counters
+from rigvitals.collectors.gpu.history import GpuHistory
 from rigvitals.collectors.workloads.collector import Settings, WorkloadCollector
 from rigvitals.collectors.workloads.kubelet import holders
 from rigvitals.daemon.access import Access, load_access
+from rigvitals.daemon.analysis import as_samples
 from rigvitals.daemon.config import load_config
 from rigvitals.daemon.connections import bounded_protocol
 from rigvitals.daemon.guard import Guard
 from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.routes import make_app
 from rigvitals.errors import InputError
-from rigvitals.gpu.card import Card, View
-from rigvitals.gpu.health_file import HeldXids
+from rigvitals.failures import Cause
+from rigvitals.gpu.health_file import HealthFile
 from rigvitals.gpu.nvidia.kernel_log import KernelLog
-from rigvitals.gpu.nvidia.protocol import Report
+from rigvitals.gpu.reading import GpuProcess
 from rigvitals.metrics.encoding import Format
 from rigvitals.metrics.snapshot import Batch, Snapshot
 from rigvitals.system import podresources
-from rigvitals.system.cgroup_paths import parse_membership, parse_place
+from rigvitals.system.cgroup_paths import parse_cgroup_path, parse_membership
+from rigvitals.system.host import HostReading
 from rigvitals.ui.overview import overview
 from tests.support.cluster import Node, container_id, pod_resources, pod_uid
 from tests.support.needs import ROOT
+from tests.support.readings import gpu_reading
 from tests.support.scrapes import Scrape, write_tree
 
 
@@ -89,10 +93,16 @@ def check_scrape(samples):
 
 def one_round(collector):
     """A collector may give up with a sentence of its own, but with no exception of Python's."""
-    samples = []
-    with suppress(Outcome):
-        samples.extend(collector())
-    return samples
+    result = run_once(collector)
+    assert [failure for failure in result.failures if failure.cause in (Cause.BUG, Cause.UNREADABLE)] == []
+    return result
+
+
+def as_readings(file, result):
+    part = {"cpu": "cpu", "meminfo": "memory", "diskstats": "disks", "netdev": "network"}.get(file.partition("/")[0])
+    if part:
+        return Readings(HostReading(**{part: result.reading}))
+    return Readings(workloads=result.reading or ())
 
 
 def daemons_collectors(**settings):
@@ -117,17 +127,17 @@ def replacing_one(root, files, collect):
         name = names[data[0] % len(names) if data else 0]
         (root / name).write_bytes(expanded(data[1:]))
         try:
-            samples = one_round(collect(name))
+            samples = (result := one_round(collect(name))).samples
         finally:
             (root / name).write_text(files[name])
-        if set(samples) <= set(usual[name]):  # nothing new to check, which is most of the time
+        if set(samples) <= set(usual[name].samples):  # nothing new to check, which is most of the time
             return
         assert all(math.isfinite(value) for _, _, value in samples)
         analyzer = Analyzer()
-        analyzer.update(0, usual[name])
-        state = analyzer.update(5, samples)
-        json.dumps(overview(state), allow_nan=False)
-        check_scrape(samples + state.findings)
+        analyzer.update(as_readings(name, usual[name]))
+        findings = analyzer.update(as_readings(name, result))
+        json.dumps(overview(findings), allow_nan=False)
+        check_scrape([*samples, *as_samples(findings)])
 
     return run
 
@@ -226,12 +236,11 @@ def _workloads(root, version):
     write_tree(root, {"proc/2/comm": "kthreadd"})
     settings = Settings(root / "proc", root / "sys", root / "cgroup", root / "log/pods", False, 500)
 
-    def views():
-        processes = ((7, 1, None, None), (8, 1, None, None))
-        return [View(("0", "GPU-0"), "0", Report(0, time.monotonic(), 0, "GPU-0", {}, {}, processes=processes))]
+    def gpus():
+        return [gpu_reading(time.monotonic(), watts=300, processes=(GpuProcess(7, 1), GpuProcess(8, 1)))]
 
     def collect(_):
-        return lambda: WorkloadCollector(settings, views, list)()
+        return lambda: WorkloadCollector(settings, gpus, list)()
 
     return replacing_one(root, _CGROUPS[version], collect)
 
@@ -255,7 +264,7 @@ def cgroup_v1_files(root):
 def cgroup_paths(_):
     def run(data):
         path = parse_membership(expanded(data).decode(errors="surrogateescape")) or ""
-        if place := parse_place(path):
+        if place := parse_cgroup_path(path):
             assert path.startswith(place.root)
             assert place.uid.replace("-", "_") in place.root.replace("-", "_")
             assert place.container_id in path
@@ -296,7 +305,7 @@ def textfile(root):
         (root / "fuzzed.prom").unlink(missing_ok=True)
         one_round(collector)  # or a file of the same size and time would count as unchanged
         (root / "fuzzed.prom").write_bytes(expanded(data))
-        check_scrape(one_round(collector))
+        check_scrape(one_round(collector).samples)
 
     return run
 
@@ -305,28 +314,21 @@ def textfile(root):
 def saved_state(root):
     def run(data):
         (root / "gpu-health.json").write_bytes(expanded(data))
-        card = Card("GPU-0", 0)
-        card.take_report(report := Report(0, 0, 0, "GPU-0", {}, {("gpu_energy_joules_total",): 5}))
-        card.readings = report.readings
-        try:
-            HeldXids(root, root).sync([card])
-        except ValueError as error:
-            if "move it away" not in str(error):
-                raise
-        check_scrape(list(card.samples(0, 30)))
+        history, reading, file = GpuHistory(), gpu_reading(0, joules=5), HealthFile(root, None)
+        file.load(lambda _: history.health)
+        history.see_reading(reading)
+        assert file.save({"GPU-0": history.health}) is None
+        check_scrape(history.samples(history.health.status(reading, 0), 30))
 
     return run
 
 
 @target(b'# x\nDCGM_FI_DEV_POWER_USAGE, gauge, Power (in W).\n"DCGM_FI_DRIVER_VERSION";label;a\nDCGM_X\tcounter\n')
 def dcgm_counters(_):
-    card = Card("GPU-0", 0)
-    card.readings = {("gpu_power_watts",): 5}
-
     def run(data):
         with suppress(InputError):
             counters = parse_counters(expanded(data).decode(errors="replace"), "counters.csv")
-            check_scrape(list(Compat(counters, "host").samples(card)))
+            check_scrape(list(Compat(counters, "host").samples(gpu_reading(0, watts=5), None)))
 
     return run
 
@@ -452,7 +454,7 @@ def kubelet_message(_):
                 raise
         else:
             assert len(allocations) <= len(data) / 2
-            holders(allocations, [View(("0", "GPU-0"), "0", None)])
+            holders(allocations, [gpu_reading(0)])
 
     return run
 

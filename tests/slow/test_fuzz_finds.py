@@ -2,9 +2,9 @@
 
 import pytest
 
-from rigvitals.collectors import Failed
 from rigvitals.daemon.config import load_config
 from rigvitals.errors import InputError
+from rigvitals.failures import Cause
 from rigvitals.system.files import read_int, read_line, read_text
 from rigvitals.system.podresources import parse_allocations
 from tests.slow.fuzz_targets import FILES, TARGETS, daemons_collectors
@@ -39,8 +39,8 @@ def test_no_number_in_a_kernel_file_spoils_the_scrape(name, number, tmp_path):
 )
 def test_a_malformed_table_is_named_and_gives_no_reading(collector, file, content, tmp_path):
     scrape = collected(daemons_collectors(procfs=write_tree(tmp_path, {file: content}))[collector])
-    assert (scrape.samples, type(scrape.outcome)) == ([], Failed)
-    assert scrape.outcome.args == (f"{file} in procfs is not in the kernel's format",)
+    assert (scrape.samples, scrape.causes) == ([], [Cause.MALFORMED])
+    assert scrape.said == f"{file} in procfs is not in the kernel's format"
 
 
 def test_a_mount_point_with_a_nul_costs_only_itself(tmp_path):
@@ -48,7 +48,7 @@ def test_a_mount_point_with_a_nul_costs_only_itself(tmp_path):
     collector = daemons_collectors(procfs=write_tree(tmp_path, {"1/mountinfo": lines}))["filesystem"]
     scrape = collected(collector)
     assert scrape.by("device", "node_filesystem_device_error") == {"/dev/a": 1, "/dev/b": 0}
-    assert scrape.outcome.args == ("/a\0b: not a path",)
+    assert scrape.said == "/a\0b: not a path"
 
 
 def test_a_file_with_no_end_is_given_up():

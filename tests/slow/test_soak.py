@@ -1,7 +1,7 @@
 """Six days of rounds in minutes, with the node churning and the driver failing: nothing may grow.
 
 The real scheduler, collectors, analysis, encoders and worker process run here. Only the scheduler's clock, and
-the two by which things age, are the test's: each round moves them on by an interval.
+those by which the host and the workloads age, are the test's: each round moves them on by an interval.
 """
 
 import asyncio
@@ -21,13 +21,14 @@ from typing import NamedTuple
 import psutil
 import pytest
 
-from rigvitals.collectors.workloads import collector as workloads
-from rigvitals.daemon import analysis as insight
+from rigvitals.daemon import analysis
 from rigvitals.daemon.config import load_config
 from rigvitals.daemon.registry import COLLECTORS, Registry
 from rigvitals.daemon.scheduler import Scheduler
+from rigvitals.failures import Cause
 from rigvitals.gpu.nvidia import supervisor
 from rigvitals.metrics.encoding import Format
+from rigvitals.system import host
 from tests.support.cluster import GIB, Node, container_id, pod_uid
 from tests.support.driver import hopper, mig_device
 from tests.support.scrapes import Scrape, write_tree
@@ -36,7 +37,7 @@ ROUNDS = int(os.environ.get("SOAK_ROUNDS", 100_000))
 SEED = int(os.environ.get("SOAK_SEED", 1))
 INTERVAL_S = 5
 CHURNED = ("gpu", "workloads", "filesystem", "processes", "analysis")
-SOURCES = ("cpu", "meminfo")  # the analysis keeps the pace of the slowest collector that it reads
+SOURCES = ("cpu", "meminfo")
 MIB = 2**20
 ONE_LINK = {"field.91": 1} | {f"nvlink.{link}": None for link in range(1, 18)}  # 18 only make a round slower
 CALLS = ("GetPowerUsage", "GetUtilizationRates", "GetClockInfo", "GetFieldValues", "GetSamples", "GetUUID")
@@ -180,8 +181,8 @@ class Rig:
         self.world, self.scheduler, self.registry = world, Stepped(), Registry()
         self.rounds = self.gpu_rounds = 0
         clock = SimpleNamespace(monotonic=lambda: self.scheduler.now, time=lambda: self.scheduler.now)
-        monkeypatch.setattr(insight, "time", clock)
-        monkeypatch.setattr(workloads, "time", clock)
+        monkeypatch.setattr(analysis, "time", clock)
+        monkeypatch.setattr(host, "time", clock)
         monkeypatch.setattr(supervisor, "FIRST_RETRY_S", 0.02)
         monkeypatch.setattr(supervisor, "LONGEST_RETRY_S", 0.05)
         monkeypatch.setattr(self.registry, "_scheduler", self.scheduler)
@@ -191,6 +192,7 @@ class Rig:
         flags = world.node.settings | {"rootfs": root, "sysfs": root / "sys", "state_dir": root / "state"}
         flags |= {"enable": "processes", "disable": "perf,diskstats,netdev"}
         self.registry.apply(load_config(root / "settings.yaml", {}, {k: str(v) for k, v in flags.items()}))
+        self.registry._built["workloads"][1]._clock = clock.monotonic
 
     async def run(self, rounds, faults=True):
         for _ in range(rounds):
@@ -202,11 +204,11 @@ class Rig:
     async def round(self):
         await self.scheduler.round()
         self.rounds += 1
-        self.gpu_rounds += any(view.report for view in self.registry.gpu_views())
+        self.gpu_rounds += any(gpu.up for gpu in self.registry.gpus())
         # The GPU's alone may be down: any other failure would be a fault of ours, such as an exception.
-        failures = self.scheduler.failures()
+        failures = {name: result.down for name, result in self.scheduler.results().items() if result.down}
         assert failures.keys() <= {"gpu"}, failures
-        assert "Error:" not in failures.get("gpu", "")
+        assert all(failure.cause is not Cause.BUG for failure in failures.values()), failures
         if self.rounds % 3 == 0:
             self.scheduler.snapshot().body(Format.OPENMETRICS, gzip=True)
 

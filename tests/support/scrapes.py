@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families as parse_tex
 from rigvitals.collectors import run_once
 from rigvitals.metrics.encoding import Format
 from rigvitals.metrics.snapshot import Batch, Snapshot
+from rigvitals.ui.failures import describe
 
 
 class Scrape:
@@ -34,10 +35,13 @@ class Scrape:
 
 
 def collected(collector):
-    """One round, after a trip through the strict OpenMetrics parser. Its `outcome` says what the collector said."""
-    samples, outcome = run_once(collector)
-    scrape = Scrape(Snapshot({"": Batch(samples)}).body(Format.OPENMETRICS).decode(), openmetrics=True)
-    scrape.outcome = outcome
+    """One round, after a trip through the strict OpenMetrics parser. What the collector said comes with it."""
+    result = run_once(collector)
+    scrape = Scrape(Snapshot({"": Batch(result.samples)}).body(Format.OPENMETRICS).decode(), openmetrics=True)
+    scrape.reading = result.reading
+    scrape.causes = [failure.cause for failure in result.failures]
+    scrape.effects = {cause.effect for cause in scrape.causes}
+    scrape.said = "\n".join(describe(failure, with_traceback=True) for failure in result.failures)
     return scrape
 
 

@@ -29,7 +29,7 @@ def fresh_process(monkeypatch, tmp_path):
             if thread.is_alive():
                 gc.collect()
                 thread.join(10)
-    feed.feed()._supervisor.close()
+    feed.feed().supervisor.close()
 
 
 @pytest.fixture

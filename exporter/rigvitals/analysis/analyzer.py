@@ -1,189 +1,237 @@
-"""All the analysis of one machine: a round's samples in, findings out."""
+"""All the analysis of one machine: readings in, findings out.
+
+Each signal is judged when it has a new reading, and its findings stand until the next, so each keeps its own pace.
+"""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from rigvitals.analysis.anomalies import CALM, Detector
 from rigvitals.analysis.bottlenecks import Bottleneck
-from rigvitals.analysis.evidence import Frame, Labels, combined, gpu_rows, host_row, workload_evidence
+from rigvitals.analysis.evidence import (
+    combined,
+    counter_evidence,
+    cpu_utilization,
+    moved_bytes,
+    rate,
+    workload_evidence,
+)
 from rigvitals.analysis.forecast import ExhaustionForecast
-from rigvitals.analysis.gpu_rows import gpu_evidence
-from rigvitals.metrics.catalog import analysis as m
-from rigvitals.metrics.model import Metric, Sample
+from rigvitals.analysis.gpu_rows import gpu_evidence, gpu_row
+from rigvitals.analysis.signals import Signals
+from rigvitals.gpu.health import GpuStatus
+from rigvitals.gpu.reading import GpuReading
+from rigvitals.metrics.catalog import gpu as m
+from rigvitals.metrics.catalog.workloads import WorkloadId
+from rigvitals.system.host import HostReading, IoReading, MemoryReading
+from rigvitals.system.workloads import PerfReading, WorkloadReading
 
-_T = TypeVar("_T")
-_KEPT_ROUNDS = 12  # a series may be away this long and still be remembered
-_SLOW_ROUNDS = 12
+_Row = dict[str, float]
+_KEPT_ROUNDS = 12  # a workload or a container may be away this long and still be remembered
 _HOURS_OF_LOWS = 24
-_SMALLEST_CHANGES = {  # that may alarm, in each signal's unit
-    "cpu": 0.1,
-    "memory": 0.03,
-    "disk": 5e7,
-    "network": 5e7,
-    "gpu_utilization": 0.15,
-    "gpu_memory": 0.03,
-    "gpu_power": 30,
-    "gpu_temperature": 5,
-}
-_GPU_SIGNALS = {
-    "gpu_utilization": "utilization_ratio",
-    "gpu_power": "power_watts",
-    "gpu_temperature": "temperature_celsius",
-}
+_GPU_SIGNALS = {"gpu_utilization": "utilization_ratio", "gpu_power": "power_watts"}
+_GPU_SIGNALS |= {"gpu_temperature": "temperature_celsius"}
 
 
-class State(NamedTuple):
-    """One round, read and judged."""
+class Readings(NamedTuple):
+    """The latest of each. What is not fresh is left out."""
 
-    frame: Frame
-    host: dict[str, float]
-    gpus: dict[Labels, dict[str, float]]
-    workloads: dict[Labels, dict[str, float]]
-    findings: list[Sample]
+    host: HostReading = HostReading()
+    gpus: Sequence[GpuStatus] = ()
+    workloads: Sequence[WorkloadReading] = ()
+    perf: PerfReading | None = None
 
 
-class _States(Generic[_T]):
-    """One piece of state for each series, forgotten some rounds after the series has gone."""
+class Judged(NamedTuple):
+    """The findings on the host or on one GPU."""
 
+    row: Mapping[str, float] = {}
+    zscores: Mapping[str, float] = {}
+    anomalies: Mapping[str, int] = {}
+    exhaustion_s: float | None = None
+    bottleneck: str | None = None
+
+
+class JudgedWorkload(NamedTuple):
+    reading: WorkloadReading
+    evidence: Mapping[str, float]
+    exhaustion_s: Mapping[str, float]  # by container
+    bottleneck: str
+
+
+class Findings(NamedTuple):
+    host: Judged
+    baseline_bytes: float | None
+    gpus: Sequence[tuple[GpuStatus, Judged]]
+    workloads: Sequence[JudgedWorkload]
+
+
+def _forecast(forecast: ExhaustionForecast, taken_s: float, used: float | None, room: float | None) -> float | None:
+    seconds = None if used is None or room is None else forecast.update(taken_s, used, used + room)
+    return seconds and round(seconds, 1)
+
+
+class _Host:
     def __init__(self) -> None:
-        self._states: dict[Hashable, tuple[_T, int]] = {}
-        self._round = 0
+        self._before = HostReading()
+        self._row: dict[str, float | None] = {}
+        self._signals = Signals()
+        self._forecast = ExhaustionForecast()
+        self._exhaustion_s: float | None = None
+        self.lows: deque[tuple[int, float]] = deque(maxlen=_HOURS_OF_LOWS)  # the least memory in use, by the hour
 
-    def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
-        state = self._states[key][0] if key in self._states else make()
-        self._states[key] = (state, self._round)
-        return state
+    def update(self, now: HostReading) -> Judged:
+        before, self._before = self._before, now
+        if now.cpu is not before.cpu:
+            self._row["cpus"] = len(now.cpu.seconds) if now.cpu else None
+            self._row["cpu_utilization_ratio"] = (
+                cpu_utilization(before.cpu, now.cpu) if now.cpu and before.cpu else None
+            )
+            self._signals.update("cpu", self._row["cpu_utilization_ratio"])
+        if now.memory is not before.memory:
+            self._memory(now.memory or MemoryReading(0, {}))
+        self._io("disk", ("read", "write"), before.disks, now.disks)
+        self._io("network", ("receive", "transmit"), before.network, now.network)
+        row = {name: value for name, value in self._row.items() if value is not None}
+        return Judged(row, dict(self._signals.zscores), dict(self._signals.anomalies), self._exhaustion_s)
 
-    def end_round(self) -> None:
-        self._round += 1
-        if self._round % _KEPT_ROUNDS == 0:
-            self._states = {k: kept for k, kept in self._states.items() if self._round - kept[1] <= _KEPT_ROUNDS}
+    def _memory(self, memory: MemoryReading) -> None:
+        used, total = memory.used_bytes, memory.total_bytes
+        self._row |= {"memory_used_bytes": used, "memory_total_bytes": None if used is None else total}
+        self._signals.update("memory", used / total if used is not None and total else None)
+        self._exhaustion_s = _forecast(self._forecast, memory.taken_s, used, memory.available_bytes)
+        if used is not None:
+            hour = int(memory.taken_s // 3600)
+            low = self.lows.pop()[1] if self.lows and self.lows[-1][0] == hour else used
+            self.lows.append((hour, min(low, used)))
+
+    def _io(self, signal: str, ways: tuple[str, str], before: IoReading | None, now: IoReading | None) -> None:
+        if now is before:
+            return
+        flows: Sequence[float | None] = (None, None)
+        if before and now and now.devices and now.taken_s > before.taken_s:
+            flows = [moved / (now.taken_s - before.taken_s) for moved in moved_bytes(before, now)]
+        self._row |= {f"{signal}_{way}_bytes_per_second": flow for way, flow in zip(ways, flows, strict=True)}
+        self._signals.update(signal, None if None in flows else sum(filter(None, flows)))
 
 
-class _Signal:
-    """Two detectors. One on every round reacts at once; one on means of many rounds knows the days.
+class _Gpu:
+    def __init__(self) -> None:
+        self.judged = Judged()
+        self._before: GpuReading | None = None
+        self._signals = Signals()
+        self._forecast = ExhaustionForecast()
+        self._verdict = Bottleneck()
 
-    Once the second has seen enough, it alone alarms: what is new this hour may be usual at this time of day.
-    """
+    def measure(self, gpu: GpuReading) -> bool:
+        """Return whether the reading is a new one."""
+        before, self._before = self._before, gpu if gpu.up else None
+        if not gpu.up or (before and before.taken_s == gpu.taken_s):
+            self.judged = self.judged if gpu.up else Judged()
+            return False
+        row, used, total = gpu_row(gpu, before), gpu.get(m.MEMORY_USED), gpu.get(m.MEMORY_TOTAL)
+        self._signals.update("gpu_memory", used / total if used is not None and total else None)
+        for signal, column in _GPU_SIGNALS.items():
+            self._signals.update(signal, row.get(column))
+        left_s = _forecast(self._forecast, gpu.taken_s, used, gpu.get(m.MEMORY_FREE))
+        self.judged = Judged(row, dict(self._signals.zscores), dict(self._signals.anomalies), left_s)
+        return True
 
-    def __init__(self, smallest_change: float) -> None:
-        self._fast, self._slow = Detector(smallest_change), Detector(smallest_change)
-        self._block: list[float] = []
-        self._slow_is_ready = False
-        self._blocks_since_alarm = CALM
-        self.anomalies = 0
+    def judge(self, main_user: Mapping[str, float]) -> None:
+        bound = self._verdict.update({**main_user, **gpu_evidence(self.judged.row)}, has_gpu=True)
+        self.judged = self.judged._replace(bottleneck=bound)
 
-    def update(self, value: float) -> float | None:
-        zscore, begins = self._fast.update(value)
-        if begins and not self._slow_is_ready:
-            self.anomalies += 1
-            self._blocks_since_alarm = 0
-        self._block.append(value)
-        if len(self._block) == _SLOW_ROUNDS:
-            slow = self._slow.update(sum(self._block) / _SLOW_ROUNDS)
-            self._block.clear()
-            self.anomalies += slow.anomaly and self._blocks_since_alarm >= CALM  # else it is the same one, late
-            self._blocks_since_alarm += 1
-            self._slow_is_ready = slow.zscore is not None
-        return zscore
+
+class _Workload:
+    def __init__(self) -> None:
+        self.judged: JudgedWorkload | None = None
+        self.rounds_away = 0
+        self._verdict = Bottleneck()
+        self._life: object = None
+        self._forecasts: dict[str, tuple[ExhaustionForecast, int]] = {}  # by container, with its rounds away
+
+    def update(self, now: WorkloadReading, gpus: Mapping[str, _Row], counters: _Row) -> JudgedWorkload:
+        before = self.judged.reading if self.judged else None
+        evidence = workload_evidence(before.containers if before else {}, now.containers) | counters
+        views = [_as_seen_by(gpus.get(uuid, {}), share) for uuid, share in _gpu_use(now).items()]
+        bound = self._verdict.update(evidence | combined(views), bool(views))
+        if (life := (now.uid, now.oom_kills)) != self._life:
+            self._life, self._forecasts = life, {}
+        self._forecasts = {name: (f, away + 1) for name, (f, away) in self._forecasts.items() if away < _KEPT_ROUNDS}
+        left = {}
+        for name, usage in now.containers.items():
+            forecast = self._forecasts[name][0] if name in self._forecasts else ExhaustionForecast()
+            self._forecasts[name] = (forecast, 0)
+            left[name] = _forecast(forecast, usage.taken_s, usage.held_bytes, usage.headroom_bytes)
+        self.judged = JudgedWorkload(now, evidence, {name: s for name, s in left.items() if s is not None}, bound)
+        self.rounds_away = 0
+        return self.judged
 
 
 class Analyzer:
     def __init__(self) -> None:
-        self._before, self._then = Frame(), 0.0
-        self._signals: dict[Labels, _Signal] = {}
-        self._forecasts: _States[ExhaustionForecast] = _States()
-        self._verdicts: _States[Bottleneck] = _States()
-        self._lows: deque[tuple[int, float]] = deque(maxlen=_HOURS_OF_LOWS)
+        self._before = Readings()
+        self._host = _Host()
+        self._gpus: dict[str, _Gpu] = {}  # by UUID
+        self._workloads: dict[WorkloadId, _Workload] = {}
+        self._judged: list[JudgedWorkload] = []
+        self._counters: dict[WorkloadId, _Row] = {}
 
-    def update(self, now: float, samples: Iterable[Sample]) -> State:
-        frame = Frame(samples)
-        rounds = (frame, self._before, now - self._then)
-        state = State(frame, host_row(*rounds), gpu_rows(*rounds), workload_evidence(*rounds), [])
-        state.findings.extend([*self._anomalies(state), *self._memory(state, now), *self._bottlenecks(state)])
-        self._before, self._then = frame, now
-        self._forecasts.end_round()
-        self._verdicts.end_round()
-        return state
+    def update(self, now: Readings) -> Findings:
+        before, self._before = self._before, now
+        readings = {status.reading.uuid: status.reading for status in now.gpus}
+        if readings:  # while the driver is away, its GPUs are not forgotten
+            self._gpus = {uuid: self._gpus.get(uuid) or _Gpu() for uuid in readings}
+        new = [uuid for uuid, gpu in self._gpus.items() if gpu.measure(readings.get(uuid) or GpuReading(0))]
+        if now.perf is not before.perf:
+            self._counters = _counter_evidence(before.perf, now.perf) if before.perf and now.perf else {}
+        if now.workloads is not before.workloads:
+            self._judge_workloads(now.workloads)
+        main_users: dict[str, tuple[float, Mapping[str, float]]] = {}
+        for workload in self._judged:
+            for uuid, share in _gpu_use(workload.reading).items():
+                if uuid not in main_users or (share or 0) > main_users[uuid][0]:
+                    main_users[uuid] = (share or 0, workload.evidence)
+        for uuid in new:
+            self._gpus[uuid].judge(main_users[uuid][1] if uuid in main_users else {})
+        host = self._host.update(now.host)
+        gpus = [(status, self._gpus[status.reading.uuid].judged) for status in now.gpus]
+        return Findings(host, self._baseline(host.row.get("memory_used_bytes"), now.workloads), gpus, self._judged)
 
-    def _anomalies(self, state: State) -> Iterator[Sample]:
-        values = dict(_signal_values(state.host, state.gpus))
-        uuids = {"", *(gpu[1] for gpu in state.frame["gpu_up"])}
-        if len(uuids) > 1:  # while the driver is away, its GPUs are not forgotten
-            self._signals = {key: signal for key, signal in self._signals.items() if key[1] in uuids}
-        for labels, value in values.items():
-            key = (labels[0], labels[2])
-            if key not in self._signals:
-                self._signals[key] = _Signal(_SMALLEST_CHANGES[labels[0]])
-            if (zscore := self._signals[key].update(value)) is not None:
-                yield m.ZSCORE, labels, round(zscore, 3)
-            yield m.ANOMALIES, labels, self._signals[key].anomalies
+    def _judge_workloads(self, readings: Sequence[WorkloadReading]) -> None:
+        gpus = {uuid: gpu_evidence(gpu.judged.row) for uuid, gpu in self._gpus.items()}
+        for workload in self._workloads.values():
+            workload.judged = None if workload.rounds_away else workload.judged  # a gap gives no rate
+            workload.rounds_away += 1
+        self._workloads = {id: w for id, w in self._workloads.items() if w.rounds_away <= _KEPT_ROUNDS}
+        self._workloads |= {r.id: _Workload() for r in readings if r.id not in self._workloads}
+        self._judged = [self._workloads[r.id].update(r, gpus, self._counters.get(r.id, {})) for r in readings]
 
-    def _memory(self, state: State, now: float) -> Iterator[Sample]:
-        frame = state.frame
-        shared, rooms = frame["workload_memory_shared_bytes"], frame["workload_memory_headroom_bytes"]
-        held = {part: used + shared.get(part, 0) for part, used in frame["workload_memory_anonymous_bytes"].items()}
-        uids = {labels[:4]: labels[4] for labels in frame["workload_info"]}
-        # Each as the metric, its labels, what tells one life from the next, and the bytes used and left.
-        series: list[tuple[Metric, Labels, object, float, float]] = [
-            (
-                m.WORKLOAD_EXHAUSTION,
-                part,
-                (uids.get(part[:4]), frame["workload_oom_kills_total"].get(part[:4])),
-                used,
-                rooms[part],
-            )
-            for part, used in held.items()
-            if part in rooms
-        ]
-        free = frame["gpu_memory_free_bytes"]
-        series += [
-            (m.GPU_EXHAUSTION, g, None, used, free[g])
-            for g, used in frame["gpu_memory_used_bytes"].items()
-            if g in free
-        ]
-        if (taken := state.host.get("memory_used_bytes")) is not None:
-            series.append((m.HOST_EXHAUSTION, (), None, taken, state.host["memory_total_bytes"] - taken))
-            yield m.BASELINE, (), self._baseline(now, taken, held)
-        for metric, labels, life, used, room in series:
-            forecast = self._forecasts.get((metric, labels, life), ExhaustionForecast)
-            if (seconds := forecast.update(now, used, used + room)) is not None:
-                yield metric, labels, round(seconds, 1)
-
-    def _baseline(self, now: float, used: float, held: dict[Labels, float]) -> float:
-        hour = int(now // 3600)
-        low = self._lows.pop()[1] if self._lows and self._lows[-1][0] == hour else used
-        self._lows.append((hour, min(low, used)))
-        if 0 < (theirs := sum(held.values())) <= used:
+    def _baseline(self, used: float | None, workloads: Sequence[WorkloadReading]) -> float | None:
+        if used is None:
+            return None
+        if 0 < (theirs := sum(usage.held_bytes or 0 for w in workloads for usage in w.containers.values())) <= used:
             return used - theirs
         # No workload can be told from the system, so the quietest moment of the day has to stand for it.
-        return min(low for _, low in self._lows)
+        return min(low for _, low in self._host.lows)
 
-    def _bottlenecks(self, state: State) -> Iterator[Sample]:
-        frame, hosts = state.frame, state.workloads
-        gpus = {gpu: gpu_evidence(row) for gpu, row in state.gpus.items()}
-        uses: dict[Labels, dict[Labels, float | None]] = {}  # each workload's utilisation of each of its GPUs
-        for name in ("workload_gpu_allocated", "workload_gpu_memory_bytes"):
-            for labels in frame[name]:
-                uses.setdefault(labels[:4], {})[labels[5:]] = None
-        for labels, share in frame["workload_gpu_utilization_ratio"].items():
-            own = uses.setdefault(labels[:4], {})
-            own[labels[5:]] = (own.get(labels[5:]) or 0) + share
-        for workload in (labels[:4] for labels in frame["workload_info"]):
-            views = [_as_seen_by(gpus.get(gpu, {}), share) for gpu, share in uses.get(workload, {}).items()]
-            bound = self._verdicts.get(workload, Bottleneck).update(
-                hosts.get(workload, {}) | combined(views), bool(views)
-            )
-            yield m.WORKLOAD_BOTTLENECK, (*workload, bound), 1
-        users_by_gpu: dict[Labels, dict[Labels, float]] = {}
-        for workload, shares in uses.items():
-            for gpu, used in shares.items():
-                users_by_gpu.setdefault(gpu, {})[workload] = used or 0
-        for gpu, evidence in gpus.items():
-            users = users_by_gpu.get(gpu, {})
-            host = hosts.get(max(users, key=users.__getitem__), {}) if users else {}
-            yield m.GPU_BOTTLENECK, (*gpu, self._verdicts.get(gpu, Bottleneck).update(host | evidence, True)), 1
+
+def _gpu_use(workload: WorkloadReading) -> dict[str, float | None]:
+    """Return its utilisation of each of its GPUs, by UUID."""
+    use: dict[str, float | None] = {}
+    for share in (share for share in workload.gpus if share.in_use):
+        so_far = use.get(share.gpu.uuid)
+        use[share.gpu.uuid] = so_far if share.utilization is None else (so_far or 0) + share.utilization
+    return use
+
+
+def _counter_evidence(before: PerfReading, now: PerfReading) -> dict[WorkloadId, _Row]:
+    events, elapsed_s = ("cycles", "instructions", "cache_misses"), now.taken_s - before.taken_s
+    return {
+        id: counter_evidence(*(rate(before.counts[id].get(event), counts.get(event), elapsed_s) for event in events))
+        for id, counts in now.counts.items()
+        if id in before.counts
+    }
 
 
 def _as_seen_by(gpu: dict[str, float], share: float | None) -> dict[str, float]:
@@ -191,15 +239,3 @@ def _as_seen_by(gpu: dict[str, float], share: float | None) -> dict[str, float]:
     if share is not None and ("gpu_busy" not in gpu or share < gpu["gpu_busy"] / 4):
         return {"gpu_busy": share} | {name: value for name, value in gpu.items() if name == "gpu_throttled"}
     return gpu
-
-
-def _signal_values(host: dict[str, float], gpus: dict[Labels, dict[str, float]]) -> Iterator[tuple[Labels, float]]:
-    if "cpu_utilization_ratio" in host:
-        yield ("cpu", "", ""), host["cpu_utilization_ratio"]
-    for signal in ("disk", "network"):
-        if flows := [value for name, value in host.items() if name.startswith(signal)]:
-            yield (signal, "", ""), sum(flows)
-    for prefix, labels, row in [("", ("", ""), host), *(("gpu_", gpu, row) for gpu, row in gpus.items())]:
-        if "memory_used_bytes" in row and row.get("memory_total_bytes"):
-            yield (f"{prefix}memory", *labels), row["memory_used_bytes"] / row["memory_total_bytes"]
-        yield from (((signal, *labels), row[name]) for signal, name in _GPU_SIGNALS.items() if name in row)

@@ -1,117 +1,75 @@
-"""What two rounds of samples say of the host, each GPU and each workload."""
+"""What two readings say of the host or of a workload. Every rate comes from the readings' own times."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 
-from rigvitals.analysis.gpu_rows import gpu_row
-from rigvitals.metrics.model import Sample
-
-Labels = tuple[str, ...]
+from rigvitals.system.host import CpuReading, IoReading
+from rigvitals.system.workloads import Usage
 
 # Their traffic is also on a real device.
 _STACKED = re.compile(r"dm-|md\d|lo$|docker|br-|cni|flannel|bond|virbr|tun|vxlan|cilium|kube|ifb")
-_FLOWS = {
-    "disk_read": "node_disk_read_bytes_total",
-    "disk_write": "node_disk_written_bytes_total",
-    "network_receive": "node_network_receive_bytes_total",
-    "network_transmit": "node_network_transmit_bytes_total",
-}
 
 
-class Frame(defaultdict[str, dict[Labels, float]]):
-    """One round's values, by metric name and then by label values."""
-
-    def __init__(self, samples: Iterable[Sample] = ()) -> None:
-        super().__init__(dict)
-        for metric, labels, value in samples:
-            self[metric.name][labels] = value
-
-    def rates(self, name: str, before: "Frame", elapsed_s: float) -> dict[Labels, float]:
-        """Of each series that was there before and has not been reset."""
-        old = before[name]
-        return {k: (v - old[k]) / elapsed_s for k, v in self[name].items() if elapsed_s > 0 and old.get(k, v + 1) <= v}
+def rate(before: float | None, now: float | None, elapsed_s: float) -> float | None:
+    """Return None unless time has passed, and the counter was there both times and has not been reset."""
+    return None if before is None or now is None or now < before or elapsed_s <= 0 else (now - before) / elapsed_s
 
 
-def host_row(frame: Frame, before: Frame, elapsed_s: float) -> dict[str, float]:
-    row = {}
-    spent = frame.rates("node_cpu_seconds_total", before, 1)
-    if total := sum(spent.values()):
-        row["cpu_utilization_ratio"] = (
-            1 - sum(v for (_, mode), v in spent.items() if mode in ("idle", "iowait")) / total
-        )
-    names = ("MemTotal", "MemAvailable", "MemFree", "Active_file", "Inactive_file", "SReclaimable")
-    size, available, *parts = (frame[f"node_memory_{name}_bytes"].get((), 0) for name in names)
-    if size and (available := available or sum(parts)):
-        row |= {"memory_used_bytes": size - available, "memory_total_bytes": size}
-    for flow, name in _FLOWS.items():
-        if rates := frame.rates(name, before, elapsed_s):
-            row[f"{flow}_bytes_per_second"] = sum(v for (device,), v in rates.items() if not _STACKED.match(device))
-    return row
+def cpu_utilization(before: CpuReading, now: CpuReading) -> float | None:
+    busy_s, all_s = now.spent_since(before)
+    return busy_s / all_s if all_s > 0 else None
 
 
-def gpu_rows(frame: Frame, before: Frame, elapsed_s: float) -> dict[Labels, dict[str, float]]:
-    """Of each GPU that is up."""
-    busy = frame.rates("gpu_busy_seconds_total", before, elapsed_s) if elapsed_s >= 2 else {}
-    nvlink = frame.rates("gpu_nvlink_bytes_total", before, elapsed_s)
-    rows = {}
-    for gpu in (gpu for gpu, up in frame["gpu_up"].items() if up):
-        rows[gpu] = row = gpu_row(partial(_reading, frame, gpu))
-        row |= {"utilization_ratio": min(1, busy[gpu])} if gpu in busy else {}
-        row |= {f"nvlink_{w}_bytes_per_second": nvlink[k] for w in ("tx", "rx") if (k := (*gpu, w)) in nvlink}
-    return rows
+def moved_bytes(before: IoReading, now: IoReading) -> tuple[float, float]:
+    """Return the bytes in and out between two readings, over all real devices."""
+    pairs = [(before.devices[n], io) for n, io in now.devices.items() if n in before.devices and not _STACKED.match(n)]
+    return sum(max(0, b.in_bytes - a.in_bytes) for a, b in pairs), sum(
+        max(0, b.out_bytes - a.out_bytes) for a, b in pairs
+    )
 
 
-def _reading(frame: Frame, gpu: Labels, key: Labels) -> float | None:
-    return frame[key[0]].get(gpu + key[1:])
+def usage_evidence(before: Usage | None, now: Usage) -> dict[str, float]:
+    """Return the evidence on one container or process tree."""
+    then = before or now
+
+    def pace(field: str) -> float | None:
+        return rate(getattr(then, field), getattr(now, field), now.taken_s - then.taken_s)
+
+    cores, flows = pace("cpu_s"), [flow for way in ("read", "write") if (flow := pace(f"{way}_bytes")) is not None]
+    evidence = {
+        "cores": cores,
+        "cpu_limit_share": _share(cores, now.cpu_limit_cores),
+        "cpu_throttled": _share(pace("throttled_periods"), pace("periods")),
+        **{f"{what}_waiting": pace(f"{what}_waiting_s") for what in ("cpu", "memory", "io")},
+        "io_bytes_per_s": sum(flows) if flows else None,
+        "major_faults_per_s": pace("major_faults"),
+        "memory_limit_share": _share(now.memory_bytes, now.memory_limit_bytes),
+    }
+    return {name: value for name, value in evidence.items() if value is not None}
+
+
+def workload_evidence(before: Mapping[str, Usage], now: Mapping[str, Usage]) -> dict[str, float]:
+    """The containers' amounts add up; of their shares, the worst counts."""
+    containers = [usage_evidence(before.get(name), usage) for name, usage in now.items()]
+    all_cores, evidence = sum(container.get("cores", 0) for container in containers), dict[str, float]()
+    for container in containers:
+        is_sidecar = container.get("cores", all_cores) < all_cores / 10  # whose want of CPU is not the job's
+        for name, value in container.items():
+            if name in ("cores", "io_bytes_per_s", "major_faults_per_s"):
+                evidence[name] = evidence.get(name, 0) + value
+            elif not (is_sidecar and name.startswith("cpu_")):
+                evidence[name] = max(evidence.get(name, 0), value)
+    return evidence
+
+
+def _share(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole else None
 
 
 def combined(gpus: Sequence[dict[str, float]]) -> dict[str, float]:
     """The mean of a workload's GPUs, but one that is throttled holds them all back."""
     values = {name: [gpu[name] for gpu in gpus if name in gpu] for name in {name for gpu in gpus for name in gpu}}
     return {name: max(v) if name == "gpu_throttled" else sum(v) / len(v) for name, v in values.items()}
-
-
-def workload_evidence(frame: Frame, before: Frame, elapsed_s: float) -> dict[Labels, dict[str, float]]:
-    """By workload. Its containers' amounts add up; of their shares, the worst counts."""
-    result: dict[Labels, dict[str, float]] = defaultdict(dict)
-
-    def note(labels: Labels, name: str, value: float, add: bool = False) -> None:
-        evidence = result[labels[:4]]
-        so_far = evidence.get(name, 0)
-        evidence[name] = so_far + value if add else value if value > so_far else so_far
-
-    def rates(name: str) -> dict[Labels, float]:
-        return frame.rates(name, before, elapsed_s)
-
-    cores: dict[Labels, float] = defaultdict(float)
-    for labels, rate in rates("workload_cpu_seconds_total").items():
-        cores[labels[:5]] += rate
-    periods, throttled = rates("workload_cpu_periods_total"), rates("workload_cpu_throttled_periods_total")
-    for part, used in cores.items():
-        note(part, "cores", used, add=True)
-    minor = {part for part, used in cores.items() if used < result[part[:4]]["cores"] / 10}  # a sidecar is not the job
-    for part in cores.keys() - minor:
-        if limit := frame["workload_cpu_limit_cores"].get(part):
-            note(part, "cpu_limit_share", cores[part] / limit)
-        if periods.get(part) and part in throttled:
-            note(part, "cpu_throttled", throttled[part] / periods[part])
-    for labels, rate in rates("workload_pressure_waiting_seconds_total").items():
-        if labels[5] != "cpu" or labels[:5] not in minor:
-            note(labels, f"{labels[5]}_waiting", rate)
-    for labels, rate in rates("workload_io_bytes_total").items():
-        note(labels, "io_bytes_per_s", rate, add=True)
-    for labels, rate in rates("workload_page_faults_total").items():
-        if labels[5] == "major":
-            note(labels, "major_faults_per_s", rate, add=True)
-    for part, used in frame["workload_memory_bytes"].items():
-        if limit := frame["workload_memory_limit_bytes"].get(part):
-            note(part, "memory_limit_share", used / limit)
-    events = rates("workload_perf_events_total")
-    for workload, evidence in result.items() if events else ():
-        evidence |= counter_evidence(*(events.get((*workload, e)) for e in ("cycles", "instructions", "cache_misses")))
-    return result
 
 
 def counter_evidence(cycles: float | None, instructions: float | None, misses: float | None) -> dict[str, float]:

@@ -1,39 +1,57 @@
 """A GPU's load as one flat row. The API, recordings and the bottleneck rules all start from it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
-Reading = Callable[[tuple[str, ...]], float | None]  # by a metric's name and its labels after `gpu` and `uuid`
+from rigvitals.analysis.evidence import rate
+from rigvitals.gpu.reading import GpuReading, key
+from rigvitals.metrics.catalog import gpu as m
 
-_PLAIN = ["utilization_ratio", "memory_used_bytes", "memory_total_bytes", "power_watts", "power_limit_watts"]
-_PLAIN += ["temperature_celsius", "sm_active_ratio", "memory_bandwidth_ratio"]
-_SOURCES: dict[str, tuple[str, ...]] = {name: (f"gpu_{name}",) for name in _PLAIN}
-_SOURCES |= {"energy_joules": ("gpu_energy_joules_total",), "sm_clock_hertz": ("gpu_clock_hertz", "sm")}
-_SOURCES |= {f"pcie_{way}_bytes_per_second": ("gpu_pcie_bytes_per_second", way) for way in ("tx", "rx")}
-_MATH = [(f"gpu_{unit}_active_ratio",) for unit in ("tensor", "fp16", "fp32", "fp64")]
-_HARMFUL = [("gpu_throttled", reason) for reason in ("hw_slowdown", "sw_thermal", "hw_thermal", "hw_power_brake")]
+_SOURCES = {
+    "utilization_ratio": key(m.UTILIZATION),
+    "memory_used_bytes": key(m.MEMORY_USED),
+    "memory_total_bytes": key(m.MEMORY_TOTAL),
+    "power_watts": key(m.POWER),
+    "power_limit_watts": key(m.POWER_LIMIT),
+    "temperature_celsius": key(m.TEMPERATURE),
+    "sm_active_ratio": key(m.ACTIVITY["sm_active"]),
+    "memory_bandwidth_ratio": key(m.ACTIVITY["memory_bandwidth"]),
+    "energy_joules": key(m.ENERGY),
+    "sm_clock_hertz": key(m.CLOCK, "sm"),
+    **{f"pcie_{way}_bytes_per_second": key(m.PCIE_RATE, way) for way in ("tx", "rx")},
+}
+_MATH = [key(m.ACTIVITY[f"{unit}_active"]) for unit in ("tensor", "fp16", "fp32", "fp64")]
+_HARMFUL = [key(m.THROTTLED, reason) for reason in ("hw_slowdown", "sw_thermal", "hw_thermal", "hw_power_brake")]
+_SHORTEST_MEAN_S = 2  # over less, the driver's own figure for the utilisation is the better one
 _LANE_BYTES_PER_S = {1: 0.25e9, 2: 0.5e9, 3: 0.985e9, 4: 1.969e9, 5: 3.938e9, 6: 7.563e9}  # by PCIe generation
 
 COLUMNS = (*_SOURCES, "math_active_ratio", "pcie_busy_ratio", "throttled")
-COLUMNS += ("nvlink_tx_bytes_per_second", "nvlink_rx_bytes_per_second")  # rates, which the caller adds
+COLUMNS += ("nvlink_tx_bytes_per_second", "nvlink_rx_bytes_per_second")
 _EVIDENCE = {"gpu_busy": "utilization_ratio", "sm_active": "sm_active_ratio", "gpu_throttled": "throttled"}
 _EVIDENCE |= {"gpu_bandwidth": "memory_bandwidth_ratio", "gpu_math": "math_active_ratio"}
 _EVIDENCE |= {"pcie_share": "pcie_busy_ratio", "nvlink_bytes_per_s": "nvlink_tx_bytes_per_second"}
 
 
-def gpu_row(reading: Reading) -> dict[str, float]:
-    """What the GPU lacks is left out."""
-    row = {name: reading(source) for name, source in _SOURCES.items()}
+def gpu_row(gpu: GpuReading, before: GpuReading | None = None) -> dict[str, float]:
+    """What the GPU lacks is left out, and so are rates without an earlier reading."""
+    row = {name: gpu.values.get(source) for name, source in _SOURCES.items()}
+    if before and (elapsed_s := gpu.taken_s - before.taken_s) > 0:
+        for way in ("tx", "rx"):
+            sent = rate(before.get(m.NVLINK_BYTES, way), gpu.get(m.NVLINK_BYTES, way), elapsed_s)
+            row[f"nvlink_{way}_bytes_per_second"] = sent and round(sent)
+        busy = rate(before.totals.busy_s, gpu.totals.busy_s, elapsed_s)
+        if busy is not None and elapsed_s >= _SHORTEST_MEAN_S and before.totals.gaps == gpu.totals.gaps:
+            row["utilization_ratio"] = min(1, busy)
     if row["memory_bandwidth_ratio"] is None:
-        row["memory_bandwidth_ratio"] = reading(("gpu_memory_busy_ratio",))
-    row["math_active_ratio"] = _highest(map(reading, _MATH))
+        row["memory_bandwidth_ratio"] = gpu.get(m.MEMORY_BUSY)
+    row["math_active_ratio"] = _highest(map(gpu.values.get, _MATH))
     pcie = _highest((row["pcie_tx_bytes_per_second"], row["pcie_rx_bytes_per_second"]))
-    lane = _LANE_BYTES_PER_S.get(int(reading(("gpu_pcie_link_generation",)) or 0))
-    if pcie is not None and lane and (lanes := reading(("gpu_pcie_link_width",))):
+    lane = _LANE_BYTES_PER_S.get(int(gpu.get(m.PCIE_GENERATION) or 0))
+    if pcie is not None and lane and (lanes := gpu.get(m.PCIE_WIDTH)):
         row["pcie_busy_ratio"] = round(pcie / (lane * lanes), 4)
     # Reaching the power cap is what a busy GPU does. It counts only when it costs a third of the clock.
-    clock, fastest = row["sm_clock_hertz"], reading(("gpu_clock_max_hertz", "sm"))
-    capped = reading(("gpu_throttled", "sw_power_cap")) and clock and fastest and clock < fastest * 2 / 3
-    row["throttled"] = 1 if capped else _highest(map(reading, _HARMFUL))
+    clock, fastest = row["sm_clock_hertz"], gpu.get(m.CLOCK_MAX, "sm")
+    capped = gpu.get(m.THROTTLED, "sw_power_cap") and clock and fastest and clock < fastest * 2 / 3
+    row["throttled"] = 1 if capped else _highest(map(gpu.values.get, _HARMFUL))
     return {name: +value for name, value in row.items() if value is not None}
 
 

@@ -5,8 +5,7 @@ from array import array
 from collections import deque
 from typing import Any
 
-from rigvitals.analysis.analyzer import State
-from rigvitals.metrics.catalog import analysis as m
+from rigvitals.analysis.analyzer import Findings
 
 ROUNDS = 360
 _GPU_COLUMNS = ["utilization_ratio", "memory_used_bytes", "power_watts", "temperature_celsius"]
@@ -19,16 +18,17 @@ class History:
     def __init__(self) -> None:
         self._rounds: deque[tuple[float, tuple[_Name, ...], array[float]]] = deque(maxlen=ROUNDS)
         self._anomalies: deque[tuple[float, str, str]] = deque(maxlen=ROUNDS)
-        self._counts: dict[tuple[str, ...], float] = {}
+        self._counts: dict[tuple[str, str], int] = {}
 
-    def add(self, unix_time: float, state: State) -> None:
-        values = {("", name): value for name, value in state.host.items()}
-        values |= {(gpu[1], name): row[name] for gpu, row in state.gpus.items() for name in _GPU_COLUMNS if name in row}
-        counts = {labels: value for metric, labels, value in state.findings if metric is m.ANOMALIES}
-        for metric, labels, value in state.findings:
-            if metric is m.ZSCORE and not labels[2]:
-                values["", f"{labels[0]}_zscore"] = value
-        self._anomalies.extend((unix_time, k[0], k[2]) for k, n in counts.items() if n > self._counts.get(k, n))
+    def add(self, unix_time: float, findings: Findings) -> None:
+        host, gpus = findings.host, {status.reading.uuid: judged for status, judged in findings.gpus}
+        values = {("", name): value for name, value in host.row.items() if name != "cpus"}
+        values |= {("", f"{signal}_zscore"): value for signal, value in host.zscores.items()}
+        values |= {
+            (uuid, name): gpu.row[name] for uuid, gpu in gpus.items() for name in _GPU_COLUMNS if name in gpu.row
+        }
+        counts = {(signal, uuid): n for uuid, j in (*gpus.items(), ("", host)) for signal, n in j.anomalies.items()}
+        self._anomalies.extend((unix_time, *k) for k, n in counts.items() if n > self._counts.get(k, n))
         self._counts = counts
         names = tuple(values)
         if self._rounds and unix_time <= self._rounds[-1][0]:  # the clock was set back

@@ -7,6 +7,7 @@ from pathlib import Path
 from rigvitals.daemon.access import load_access
 from rigvitals.daemon.config import load_config
 from rigvitals.errors import printable
+from rigvitals.ui.failures import describe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,7 @@ def run(arguments: argparse.Namespace) -> int:
     config = load_config(arguments.file, {}, {})
     if config.web_config_file:
         load_access(config.web_config_file)
-    for warning in config.dcgm_counters.warnings if config.dcgm_counters else ():
-        print(f"warning: {printable(warning)}", file=sys.stderr)
+    for failure in config.dcgm_counters.left_out if config.dcgm_counters else ():
+        print(f"warning: {printable(describe(failure))}", file=sys.stderr)
     print(f"{printable(str(arguments.file))}: OK")
     return 0

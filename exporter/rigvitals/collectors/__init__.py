@@ -1,44 +1,49 @@
-"""A collector is a callable that yields fresh samples. It may have a `close()` method.
+"""A collector is a callable that gives fresh samples, or a `Result` if it has more to say. It may have a `close()`.
 
-It neither logs nor times itself. To say something, it raises an `Outcome` after its last sample: the
-samples stand, and the scheduler logs each sentence once. Any other exception discards the round.
+It neither logs nor times itself. An exception discards the round.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec
 
+from rigvitals.failures import Cause, Effect, Failure, failure_of
 from rigvitals.metrics.model import Sample
 
-Collector = Callable[[], Iterable[Sample]]
+_Arguments = ParamSpec("_Arguments")
 
 
-class Outcome(Exception):
-    """Each argument is a reason, and each note a plain fact, in words that stay the same while it holds."""
+class Result(NamedTuple):
+    samples: Sequence[Sample] = ()
+    failures: Sequence[Failure] = ()  # what was left out, and why
+    reading: Any = None  # what the samples were made from, for the collectors that build on this one
+    notes: Sequence[str] = ()  # plain facts for the log
 
-    def __init__(self, *reasons: str, notes: Iterable[str] = ()) -> None:
-        super().__init__(*reasons)
-        self.notes = tuple(notes)
-
-
-class Unavailable(Outcome):
-    """This machine has nothing of the kind to read, which is no fault."""
-
-
-class Incomplete(Outcome):
-    """The collector works, but had to leave something out."""
+    @property
+    def down(self) -> Failure | None:
+        return next((failure for failure in self.failures if failure.cause.effect is Effect.DOWN), None)
 
 
-class Failed(Outcome):
-    """The collector is down."""
+Collector = Callable[[], Result | Iterable[Sample]]
 
 
-def run_once(collector: Collector) -> tuple[list[Sample], Outcome]:
-    samples: list[Sample] = []
+def run_once(collector: Collector) -> Result:
     try:
-        samples.extend(collector())
-    except Outcome as outcome:
-        return samples, outcome.with_traceback(None)
-    except OSError as error:
-        return [], Failed(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        given = collector()
+        return given if isinstance(given, Result) else Result(list(given))
     except Exception as error:
-        return [], Failed(f"{type(error).__name__}: {error}")
-    return samples, Outcome()
+        return Result(failures=[failure_of(error)])
+
+
+def needs(what: str) -> Callable[[Callable[_Arguments, Iterable[Sample]]], Callable[_Arguments, Result]]:
+    """Decorate a collector that finds nothing where the machine has no `what`, which is no fault."""
+
+    def decorate(collect: Callable[_Arguments, Iterable[Sample]]) -> Callable[_Arguments, Result]:
+        @wraps(collect)
+        def collect_or_skip(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> Result:
+            samples = list(collect(*arguments, **keywords))
+            return Result(samples, [] if samples else [Failure(Cause.ABSENT, what)])
+
+        return collect_or_skip
+
+    return decorate

@@ -2,28 +2,26 @@
 
 import os
 import resource
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rigvitals.collectors import Incomplete, Unavailable
-from rigvitals.collectors.host.cpu import parse_cpu_ticks
-from rigvitals.metrics.catalog.workloads import WORKLOAD
-from rigvitals.metrics.model import Counter, Sample
+from rigvitals.collectors import Result
+from rigvitals.failures import Cause, Failure
+from rigvitals.metrics.catalog import perf as m
+from rigvitals.metrics.model import Sample
 from rigvitals.system.cgroups import Tree
-from rigvitals.system.discovery import Workload
 from rigvitals.system.files import read_text
+from rigvitals.system.host import parse_cpu_ticks
 from rigvitals.system.perf_events import HARDWARE, Counters, Events, explain
+from rigvitals.system.workloads import PerfReading, WorkloadReading
 
-_EVENTS = f"By `event`: {', '.join(HARDWARE)}. The cache is the last-level one."
-HOST = Counter("perf_events_total", f"The processors' counters. {_EVENTS}", ("event",))
-BY_WORKLOAD = Counter("workload_perf_events_total", "The same while the workload ran.", (*WORKLOAD, "event"))
-
-_MOST_DESCRIPTORS = 32768  # one is needed for each event, CPU and workload
+_MAX_DESCRIPTORS = 32768  # one is needed for each event, CPU and workload
 
 
 class PerfCollector:
     def __init__(
-        self, proc: Path, cgroups: Path, workloads: Callable[[], Sequence[Workload]], events: Events = HARDWARE
+        self, proc: Path, cgroups: Path, workloads: Callable[[], Sequence[WorkloadReading]], events: Events = HARDWARE
     ) -> None:
         self._proc = proc
         self._cgroups = cgroups
@@ -34,7 +32,7 @@ class PerfCollector:
         self._host: Counters | None = None
         self._by_cgroup: dict[str, Counters] = {}
 
-    def __call__(self) -> Iterator[Sample]:
+    def __call__(self) -> Result:
         cpus = list(map(int, parse_cpu_ticks(read_text(self._proc / "stat"))))
         if self._host is None or cpus != self._cpus:
             self.close()
@@ -42,26 +40,25 @@ class PerfCollector:
             try:
                 self._host = Counters(self._events, cpus)
             except OSError as error:
-                raise Unavailable(explain(error)) from None
-        yield from ((HOST, (event,), count) for event, count in self._host.read().items())
-        wanted = {w.root: w.labels for w in self._workloads() if w.root and not w.process}  # GPU workloads first
-        room = max(0, self._budget // len(self._host) - 1)
-        troubles = (
-            {f"perf counters cover {room} workloads: each needs {len(self._host)} descriptors"}
-            if len(wanted) > room
-            else set()
-        )
+                return Result(failures=[explain(error)])
+        wanted = {w.cgroup: w.id for w in self._workloads() if w.cgroup}  # GPU workloads first
+        failures, reading = set(), PerfReading(time.monotonic(), {})
+        if len(wanted) > (room := max(0, self._budget // len(self._host) - 1)):
+            why = f"each needs {len(self._host)} descriptors"
+            failures.add(Failure(Cause.LEFT_OUT, f"perf counters cover {room} workloads", why))
         wanted = dict(list(wanted.items())[:room])
         for path in self._by_cgroup.keys() - wanted.keys():
             self._by_cgroup.pop(path).close()
-        for path, labels in wanted.items():
+        for path, id in wanted.items():
             try:
                 counters = self._by_cgroup.get(path) or self._by_cgroup.setdefault(path, self._open(path))
             except OSError as error:
-                troubles.add(f"no perf counters for some workloads: {error.strerror}")
+                failures.add(Failure(Cause.LEFT_OUT, "no perf counters for some workloads", str(error.strerror)))
             else:
-                yield from ((BY_WORKLOAD, (*labels, event), count) for event, count in counters.read().items())
-        raise Incomplete(*troubles)
+                reading.counts[id] = counters.read()
+        samples: list[Sample] = [(m.HOST, (event,), count) for event, count in self._host.read().items()]
+        samples += [(m.BY_WORKLOAD, (*id, e), n) for id, counts in reading.counts.items() for e, n in counts.items()]
+        return Result(samples, list(failures), reading)
 
     def close(self) -> None:
         for counters in filter(None, (self._host, *self._by_cgroup.values())):
@@ -79,6 +76,6 @@ class PerfCollector:
 def _raise_descriptor_limit() -> int:
     """Returns how many descriptors the counters may take. The daemon keeps 512 for everything else."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    soft = max(soft, min(hard, _MOST_DESCRIPTORS + 512) if hard > 0 else soft)
+    soft = max(soft, min(hard, _MAX_DESCRIPTORS + 512) if hard > 0 else soft)
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-    return min(soft - 512, _MOST_DESCRIPTORS)
+    return min(soft - 512, _MAX_DESCRIPTORS)

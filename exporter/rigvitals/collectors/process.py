@@ -5,13 +5,9 @@ import resource
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from rigvitals.metrics.model import Counter, Gauge, Sample
+from rigvitals.metrics.catalog.daemon import Process
+from rigvitals.metrics.model import Sample
 from rigvitals.system.pids import read_stat
-
-CPU = Counter("process_cpu_seconds_total", "CPU time of the daemon and all its workers, past ones too.")
-MEMORY = Gauge("process_resident_memory_bytes", "Resident memory of the daemon plus that of its worker.")
-STARTED = Gauge("process_start_time_seconds", "When the daemon started, as Unix time.")
-DESCRIPTORS = Gauge("process_open_fds", "File descriptors that the daemon has open.")
 
 _STARTED = time.time()
 
@@ -29,8 +25,8 @@ class ProcessCollector:
         cpu_s = time.process_time() + ended.ru_utime + ended.ru_stime
         children = [stat for pid in self._children() if (stat := read_stat("/proc", pid))]
         self._cpu_s = max(self._cpu_s, cpu_s + sum(child.user_s + child.system_s for child in children))
-        yield CPU, (), self._cpu_s
-        yield STARTED, (), _STARTED
+        yield Process.CPU, (), self._cpu_s
+        yield Process.STARTED, (), _STARTED
         if own := read_stat("/proc", "self"):
-            yield MEMORY, (), sum(stat.resident_bytes for stat in (own, *children))
-            yield DESCRIPTORS, (), len(os.listdir("/proc/self/fd")) - 1
+            yield Process.MEMORY, (), sum(stat.resident_bytes for stat in (own, *children))
+            yield Process.DESCRIPTORS, (), len(os.listdir("/proc/self/fd")) - 1

@@ -1,45 +1,34 @@
-"""Metrics that other programs leave in `*.prom` files. A bad file costs only itself.
+"""Metrics that other programs leave in `*.prom` files. A bad file costs only itself."""
 
-A file named `*.locked.prom` counts only while its writer holds an exclusive `flock` on it. The kernel drops that
-lock however the writer ends, and shows it across containers, where a process id would mean nothing.
-"""
-
-import fcntl
 import os
 import re
 import stat
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from rigvitals.collectors import Failed, Incomplete, Unavailable
-from rigvitals.metrics.model import Gauge, Sample
-
-MODIFIED = Gauge("node_textfile_mtime_seconds", "When each good file was last written.", ("file",))
-ERROR = Gauge("node_textfile_scrape_error", "1 if any file could not be used.")
-FILE_ERROR = Gauge("rigvitals_textfile_error", "1 for each file that could not be used.", ("file",))
+from rigvitals.collectors import Result
+from rigvitals.failures import Cause, Failure, failure_of
+from rigvitals.metrics.catalog.node import Textfile as m
+from rigvitals.metrics.model import Sample
+from rigvitals.system.locked_files import is_abandoned
 
 MAX_FILE_BYTES = 1 << 20
-LOCKED_SUFFIX = ".locked.prom"
+MAX_FILES, MAX_TOTAL_BYTES, MAX_TOTAL_SERIES = 2000, 16 << 20, 100_000
 
-
-def is_abandoned(path: str) -> bool:
-    """Whether this is a file that its writer should hold, and does not."""
-    if not path.endswith(LOCKED_SUFFIX):
-        return False
-    try:
-        with open(path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            # A living writer, too, lets go of a file: the one that it has just replaced.
-            return os.path.samestat(os.fstat(file.fileno()), os.stat(path))
-    except OSError:
-        return False
+_TOO_MUCH = f"left out, past {MAX_TOTAL_SERIES:,} series or {MAX_TOTAL_BYTES >> 20} MiB in all files; write fewer"
+_SERIES_LINE = re.compile(rb"^[ \t\0]*[^#\s\0]", re.MULTILINE)
+_SCRAPE_NAMES = re.compile(  # Prometheus adds these to every scrape
+    r"up|scrape_(duration_seconds|timeout_seconds|samples_scraped|samples_post_metric_relabeling|series_added"
+    r"|sample_limit|body_size_bytes)"
+)
 
 
 class _File(NamedTuple):
     version: tuple[int, int, int]
-    modified: float
     content: list[Sample] | str  # or what is wrong with it
+    modified: float = 0
+    size_bytes: int = 0
+    series: int = 0
 
 
 class TextfileCollector:
@@ -48,58 +37,76 @@ class TextfileCollector:
         self._folder = folder
         self._reserved = reserved
         self._files: dict[str, _File] = {}
-        self._merged: tuple[list[Sample], list[str]] = ([(ERROR, (), 0)], [])
+        self._merged = Result([(m.ERROR, (), 0)])
 
-    def __call__(self) -> Iterator[Sample]:
+    def __call__(self) -> Result:
         if self._folder is None:
-            raise Unavailable("no textfile_dir is set")
+            return Result(failures=[Failure(Cause.ABSENT, "textfile_dir is set")])
         try:
-            names = sorted(name for name in os.listdir(self._folder) if name.endswith(".prom"))
+            paths = sorted(f"{self._folder}/{name}" for name in os.listdir(self._folder) if name.endswith(".prom"))
         except OSError as error:
-            yield ERROR, (), 1
-            raise Failed(f"cannot list {self._folder}: {error.strerror}") from None
-        paths = (f"{self._folder}/{name}" for name in names)
-        files = {path: file for path in paths if not is_abandoned(path) and (file := self._load(path))}
+            return Result([(m.ERROR, (), 1)], [failure_of(error)])
+        files = self._load_all([path for path in paths[:MAX_FILES] if not is_abandoned(path)])
+        for path in paths[MAX_FILES : MAX_FILES + 1]:
+            files[path] = _File((0, 0, 0), f"left out with all that sort after it, past {MAX_FILES:,} files")
         if files != self._files:
             self._files, self._merged = files, self._merge(files)
-        samples, troubles = self._merged
-        yield from samples
-        if troubles:
-            raise Incomplete(*troubles)
+        return self._merged
 
-    def _load(self, path: str) -> _File | None:
+    def _load_all(self, paths: list[str]) -> dict[str, _File]:
+        """Take the smallest first, so that a flood of large files costs no small one."""
+        files: dict[str, _File] = {}
+        statuses = {}
+        for path in paths:
+            try:
+                statuses[path] = os.stat(path)
+            except OSError as error:
+                files |= {path: _File((0, 0, 0), str(error.strerror))} if os.path.lexists(path) else {}
+        room_bytes, room_series = MAX_TOTAL_BYTES, MAX_TOTAL_SERIES
+        for path, status in sorted(statuses.items(), key=lambda item: item[1].st_size):
+            if file := self._load(path, status, room_bytes, room_series):
+                files[path] = file
+                if not isinstance(file.content, str):
+                    room_bytes, room_series = room_bytes - file.size_bytes, room_series - file.series
+        return dict(sorted(files.items()))
+
+    def _load(self, path: str, status: os.stat_result, room_bytes: int, room_series: int) -> _File | None:
         from rigvitals.collectors.textformat import parse_text  # loads prometheus-client
 
+        version, known = (status.st_ino, status.st_ctime_ns, status.st_size), self._files.get(path)
+        if known and known.version == version:
+            if known.size_bytes > room_bytes or known.series > room_series:
+                return known._replace(content=_TOO_MUCH)
+            if known.content != _TOO_MUCH:
+                return known
+        if not stat.S_ISREG(status.st_mode):
+            return _File(version, "not a regular file")
         try:
-            status = os.stat(path)
-            version = (status.st_ino, status.st_ctime_ns, status.st_size)
-            if path in self._files and self._files[path].version == version:
-                return self._files[path]
-            if not stat.S_ISREG(status.st_mode):
-                return _File(version, 0, "not a regular file")
-            with open(path, "rb") as file:
-                data = file.read(MAX_FILE_BYTES + 1)
+            with open(path, "rb") as opened:
+                data = opened.read(MAX_FILE_BYTES + 1)
         except OSError as error:
-            return _File((0, 0, 0), 0, str(error.strerror)) if os.path.lexists(path) else None
+            return _File((0, 0, 0), str(error.strerror)) if os.path.lexists(path) else None
         if len(data) > MAX_FILE_BYTES:
-            return _File(version, 0, "larger than 1 MiB; split it")
+            return _File(version, "larger than 1 MiB; split it")
+        file = _File(version, _TOO_MUCH, status.st_mtime, len(data), len(_SERIES_LINE.findall(data)))
         try:
-            return _File(version, status.st_mtime, parse_text(data))
+            fits = file.size_bytes <= room_bytes and file.series <= room_series
+            return file._replace(content=parse_text(data)) if fits else file
         except ValueError as error:
-            return _File(version, 0, str(error))
+            return _File(version, str(error))
 
-    def _merge(self, files: dict[str, _File]) -> tuple[list[Sample], list[str]]:
+    def _merge(self, files: dict[str, _File]) -> Result:
         samples: list[Sample] = []
-        troubles = []
+        failures = []
         claims = _Claims(self._reserved)
-        for path, (_, modified, content) in files.items():
-            trouble = content if isinstance(content, str) else claims.add(path, content)
-            if trouble or isinstance(content, str):
-                troubles.append(f"{path}: {trouble}")
-                samples.append((FILE_ERROR, (path,), 1))
+        for path, file in files.items():
+            fault = file.content if isinstance(file.content, str) else claims.add(path, file.content)
+            if fault or isinstance(file.content, str):
+                failures.append(Failure(Cause.LEFT_OUT, path, str(fault)))
+                samples.append((m.FILE_ERROR, (path,), 1))
             else:
-                samples += [*content, (MODIFIED, (path,), modified)]
-        return [*samples, (ERROR, (), bool(troubles))], troubles
+                samples += [*file.content, (m.MODIFIED, (path,), file.modified)]
+        return Result([*samples, (m.ERROR, (), bool(failures))], failures)
 
 
 class _Claims:
@@ -120,13 +127,17 @@ class _Claims:
             for name in names_taken_by(metric):
                 if self._reserved.fullmatch(name):
                     return f"{metric.family} is one of rigvitals' own metrics; rename it"
+                if _SCRAPE_NAMES.fullmatch(name):
+                    return f"{name} is one of Prometheus' own metrics; rename it"
                 other = self._names.get(name) or names.setdefault(name, owner)
                 if other != owner:
                     return f"the {owner[1]} {owner[0]} clashes with the {other[1]} {other[0]}; rename one"
         series: dict[object, str] = {}
         for metric, labels, _ in samples:
             key = (metric.name, metric.labels, labels)
-            if other_path := self._series.get(key) or series.get(key):
+            if key in series:  # unnamed, as this may be a link to a file of secrets
+                return f"sample {len(series) + 1} repeats a series of this file; tell them apart with a label"
+            if other_path := self._series.get(key):
                 return f"{metric.name} repeats a series of {other_path}; tell them apart with a label"
             series[key] = path
         self._names |= names

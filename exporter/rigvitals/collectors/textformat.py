@@ -23,8 +23,12 @@ _SUFFIXES = {
 }
 
 
+class _Timestamp(Exception):
+    """A sample has one, and Prometheus would never mark its series as gone."""
+
+
 def parse_text(data: bytes) -> list[Sample]:
-    """Raises ValueError with the place and the fix."""
+    """Raise ValueError with the place and the fix. It never quotes the file, which may be a link to any other."""
     try:
         lines = data.decode(encoding_of(data)).split("\n")
     except UnicodeDecodeError as error:
@@ -37,10 +41,13 @@ def parse_text(data: bytes) -> list[Sample]:
             raise ValueError(f"line {number} is longer than {MAX_LINE_CHARACTERS} characters")
     lines = [_BARE_COUNTER.sub(r"\1untyped", text) for text in lines]
     try:
-        families = list(parse_families("\n".join(lines)))
+        return _parse("\n".join(lines))
     except Exception:  # on malformed lines the library raises IndexError and the like, too
-        raise ValueError(f'{_first_bad_line(lines)} is not of the form name{{label="text"}} 1.5') from None
-    return [sample for family in _regrouped(families) for sample in _checked(family)]
+        raise ValueError(_first_fault(lines)) from None
+
+
+def _parse(text: str) -> list[Sample]:
+    return [sample for family in _regrouped(list(parse_families(text))) for sample in _checked(family)]
 
 
 def names_taken_by(metric: Metric) -> list[str]:
@@ -49,13 +56,15 @@ def names_taken_by(metric: Metric) -> list[str]:
     return [stem + suffix for suffix in _SUFFIXES.get(metric.kind, ("",))]
 
 
-def _first_bad_line(lines: list[str]) -> str:
+def _first_fault(lines: list[str]) -> str:
+    malformed = 'is not of the form name{label="text"} 1.5, with a valid name and a value that fits a float'
     for number, text in enumerate(lines, 1):
         try:
-            list(parse_families(text))
-        except Exception:
-            return f"line {number}"
-    return "a line"
+            _parse(text)
+        except Exception as error:
+            fault = "has a timestamp; leave it out" if isinstance(error, _Timestamp) else malformed
+            return f"line {number} {fault}"
+    return f"a line {malformed}"
 
 
 def _regrouped(families: list[Family]) -> list[Family]:
@@ -88,14 +97,11 @@ def _samples(family: Family, kind: Kind) -> Iterator[Sample]:
     metrics: dict[object, Metric] = {}
     for sample in family.samples:
         if sample.timestamp is not None:
-            raise ValueError(f"{sample.name} has a timestamp; leave it out")
+            raise _Timestamp
         labels = dict(sorted(pair for pair in sample.labels.items() if pair[1]))  # empty means absent
         key = (sample.name, *labels)
         if key not in metrics:
             help = family.documentation or "From a text file."
             whole = family.name if kind in ("histogram", "summary") else ""
             metrics[key] = Metric(kind, sample.name, help, tuple(labels), whole)
-        try:
-            yield metrics[key], tuple(labels.values()), float(sample.value)
-        except OverflowError:
-            raise ValueError(f"the value of {sample.name} is too large for a float") from None
+        yield metrics[key], tuple(labels.values()), float(sample.value)

@@ -1,20 +1,15 @@
 """The processes that use the most CPU and memory, summed by name. Command lines are never read."""
 
 import heapq
-from collections import Counter as Tally
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from rigvitals.metrics.catalog.daemon import TopProcesses as m
 from rigvitals.metrics.encoding import as_utf8
-from rigvitals.metrics.model import Counter, Gauge, Sample
+from rigvitals.metrics.model import Sample
 from rigvitals.system.files import list_folder
 from rigvitals.system.pids import read_stat
-
-_NAME = ("name",)
-CPU = Counter("top_process_cpu_seconds_total", "CPU time of processes of this name, ended ones too.", _NAME)
-MEMORY = Gauge("top_process_memory_bytes", "Their resident memory; pages that they share count for each.", _NAME)
-INSTANCES = Gauge("top_process_instances", "How many of them there are.", _NAME)
-OTHERS = Gauge("rigvitals_top_process_names_dropped", "Names that are not among the top ones now.")
 
 
 class TopProcesses:
@@ -28,8 +23,8 @@ class TopProcesses:
     def __call__(self) -> Iterator[Sample]:
         seen: dict[tuple[str, float], float] = {}
         used: dict[str, float] = {}
-        memory: Tally[str] = Tally()
-        instances: Tally[str] = Tally()
+        memory: Counter[str] = Counter()
+        instances: Counter[str] = Counter()
         for pid in filter(str.isdigit, list_folder(self._proc)):
             if stat := read_stat(self._proc, pid):
                 name, identity = as_utf8(stat.name), (pid, stat.started_s)
@@ -42,7 +37,7 @@ class TopProcesses:
         self._seen = seen
         names = {*heapq.nlargest(self._top, used, self._recent.__getitem__), *dict(memory.most_common(self._top))}
         for name in sorted(names):
-            yield CPU, (name,), round(self._totals[name], 2)
-            yield MEMORY, (name,), memory[name]
-            yield INSTANCES, (name,), instances[name]
-        yield OTHERS, (), len(used) - len(names)
+            yield m.CPU, (name,), round(self._totals[name], 2)
+            yield m.MEMORY, (name,), memory[name]
+            yield m.INSTANCES, (name,), instances[name]
+        yield m.OTHERS, (), len(used) - len(names)

@@ -1,26 +1,45 @@
-"""The `analysis` collector: it feeds other collectors' samples to the analysis, and keeps what the API shows."""
+"""The `analysis` collector: it feeds the other collectors' readings to the analysis, and keeps what the API shows."""
 
 import time
-from collections.abc import Callable, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator
 
-from rigvitals.analysis.analyzer import Analyzer, State
+from rigvitals.analysis.analyzer import Analyzer, Findings, Readings
 from rigvitals.analysis.history import History
+from rigvitals.collectors import Result
+from rigvitals.metrics.catalog import analysis as m
+from rigvitals.metrics.catalog.gpu import GpuId
 from rigvitals.metrics.model import Sample
 
-SOURCES = ("cpu", "meminfo", "diskstats", "netdev", "gpu", "workloads", "perf")
+_NO_GPU = GpuId("", "")
 
 
-class Insight:
-    def __init__(self, latest: Callable[[str], Sequence[Sample]]) -> None:
-        self._latest = latest
+class AnalysisCollector:
+    def __init__(self, readings: Callable[[], Readings]) -> None:
+        self._readings = readings
         self._analyzer = Analyzer()
         self.history = History()
-        self.last: tuple[float, State] | None = None  # with its Unix time
 
-    def __call__(self) -> list[Sample]:
-        state = self._analyzer.update(time.monotonic(), chain.from_iterable(map(self._latest, SOURCES)))
-        now = round(time.time(), 3)
-        self.history.add(now, state)
-        self.last = (now, state)
-        return state.findings
+    def __call__(self) -> Result:
+        """Its reading is the Unix time and the findings."""
+        findings, unix_time = self._analyzer.update(self._readings()), round(time.time(), 3)
+        self.history.add(unix_time, findings)
+        return Result(list(as_samples(findings)), reading=(unix_time, findings))
+
+
+def as_samples(findings: Findings) -> Iterator[Sample]:
+    gpus = [(status.reading.id, judged) for status, judged in findings.gpus]
+    for id, judged in [(_NO_GPU, findings.host), *gpus]:
+        yield from ((m.ZSCORE, (signal, *id), zscore) for signal, zscore in judged.zscores.items())
+        yield from ((m.ANOMALIES, (signal, *id), count) for signal, count in judged.anomalies.items())
+    for metric, value in ((m.BASELINE, findings.baseline_bytes), (m.HOST_EXHAUSTION, findings.host.exhaustion_s)):
+        if value is not None:
+            yield metric, (), value
+    for id, judged in gpus:
+        if judged.exhaustion_s is not None:
+            yield m.GPU_EXHAUSTION, id, judged.exhaustion_s
+        if judged.bottleneck:
+            yield m.GPU_BOTTLENECK, (*id, judged.bottleneck), 1
+    for workload in findings.workloads:
+        labels = workload.reading.id
+        yield from ((m.WORKLOAD_EXHAUSTION, (*labels, name), s) for name, s in workload.exhaustion_s.items())
+        yield m.WORKLOAD_BOTTLENECK, (*labels, workload.bottleneck), 1

@@ -40,7 +40,7 @@ def live_routes(registry: Registry) -> list[Route]:
             since = float(request.query_params.get("since", "-inf"))
         except ValueError:
             return _json({"error": "since must be a Unix time in seconds"}, 400)
-        return _json(registry.insight.history.since(since)) if registry.insight else _json(_NOT_YET, 503)
+        return _json(registry.analysis.history.since(since)) if registry.analysis else _json(_NOT_YET, 503)
 
     def static(path: str, name: str) -> Route:
         async def serve(_: Request) -> Response:

@@ -9,9 +9,9 @@ from typing import TypeVar
 from rigvitals.daemon.config import Config
 from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.scheduler import Scheduler
-from rigvitals.gpu.nvidia.protocol import STARTING
 from rigvitals.ui.overview import Json
 
+_ROUNDS_WITHIN_S = 4
 _T = TypeVar("_T")
 
 
@@ -47,9 +47,10 @@ class Background:
     def settle(self, within_s: float) -> None:
         """Waits for the driver to start, and then for two more rounds, which rates and verdicts need."""
         deadline = time.monotonic() + within_s
-        while self.call(self.scheduler.failures).get("gpu") == STARTING and time.monotonic() < deadline:
+        while self.registry.gpu and self.registry.gpu.is_starting and time.monotonic() < deadline:
             time.sleep(0.05)
         seen: set[float] = set()
+        deadline = time.monotonic() + _ROUNDS_WITHIN_S
         while len(seen) < 3 and time.monotonic() < deadline:
             seen |= {view["time"]} if (view := self.view()) else set()
             time.sleep(0.05)

@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rigvitals.collectors.gpu.dcgm import Counters, parse_counters
-from rigvitals.daemon.registry import COLLECTORS
 from rigvitals.errors import InputError, suggest
 from rigvitals.inputs import documents, values
 from rigvitals.inputs.documents import read_mapping, read_value
+from rigvitals.metrics.catalog.index import BY_COLLECTOR
+from rigvitals.system.host import DISK_EXCLUDE, NETWORK_EXCLUDE
 
-# Partitions repeat their disk. The rest come and go with pods, by the thousand.
-_DISKS = r"^(z?ram|loop|fd|(h|s|v|xv)d[a-z]+|nvme\d+n\d+p)\d+$"
-_INTERFACES = r"^(veth|cali|lxc[0-9a-f_]{4}|azv|gke[0-9a-f]{6}|eni[0-9a-f]{8}|tap|[0-9a-f]{15}$)"
 _MOUNTS = (
     r"^/(dev|proc|sys|run/(credentials|containerd|k3s|docker|netns|user|nvidia/driver)/.+"
     r"|var/lib/(docker|containerd|containers/storage)/.+)($|/)|/kubelet/(pods|plugins)/"
@@ -35,7 +33,7 @@ def _timings(value: object) -> dict[str, Timing]:
         raise ValueError("expected collector names, each with an interval or a timeout under it")
     timings = {}
     for name, timing in value.items():
-        read_value(value.places[name], values.one_of(*COLLECTORS), name)
+        read_value(value.places[name], values.one_of(*BY_COLLECTOR), name)
         if not isinstance(timing, documents.Mapping):
             raise InputError(f"{value.places[name]}: {name}: expected an interval or a timeout under it")
         timings[name] = Timing(**read_mapping(timing, dict.fromkeys(Timing._fields, values.duration)))
@@ -56,7 +54,7 @@ def _setting(read: Callable[[object], Any], default: str | None, metavar: str, h
     return field(default=value, metadata={"read": read, "default": default, "metavar": metavar, "help": help})
 
 
-_names = values.some_of(*COLLECTORS)
+_names = values.some_of(*BY_COLLECTOR)
 Pattern = re.Pattern[str] | None
 
 
@@ -87,8 +85,8 @@ class Config:
     textfile_dir: Path | None = _setting(_path, None, "DIR", "a folder of `*.prom` files to serve too")
     state_dir: Path | None = _setting(_path, None, "DIR",
         "a writable folder in which GPU problems outlast a restart of the daemon")
-    disk_exclude: Pattern = _setting(values.pattern, _DISKS, "REGEX", "block devices to leave out")
-    network_exclude: Pattern = _setting(values.pattern, _INTERFACES, "REGEX", "interfaces to leave out")
+    disk_exclude: Pattern = _setting(values.pattern, DISK_EXCLUDE, "REGEX", "block devices to leave out")
+    network_exclude: Pattern = _setting(values.pattern, NETWORK_EXCLUDE, "REGEX", "interfaces to leave out")
     mount_exclude: Pattern = _setting(values.pattern, _MOUNTS, "REGEX", "mount points to leave out")
     fstype_exclude: Pattern = _setting(values.pattern, _FSTYPES, "REGEX", "filesystem types to leave out")
     gpu_timeout: float = _setting(values.duration, "15s", "DURATION",

@@ -16,11 +16,11 @@ from rigvitals.daemon.scheduler import log
 from rigvitals.once import Once
 
 MAX_REQUEST_BYTES = 32 * 1024
-MOST_HEADERS = 100
-MOST_PIPELINED = 16
+MAX_HEADERS = 100
+MAX_PIPELINED = 16
 REQUEST_WITHIN_S = 10.0  # from the connection, a later request's first byte, or the last time that a reply moved
 IDLE_S = 75.0  # so that a scrape every minute keeps its connection
-MOST_CONNECTIONS = 512
+MAX_CONNECTIONS = 512
 _TOO_LARGE = b"HTTP/1.1 431 Request Too Large\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 _BACKLOG = 2048
 _ACCEPT_AGAIN_S = 0.1
@@ -50,7 +50,7 @@ def _tls_cause(error: OSError) -> tuple[int, str]:
 def most_connections() -> int:
     """Half of the descriptors are kept for the collectors. The limit may change while the daemon runs."""
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return MOST_CONNECTIONS if files < 0 else max(4, min(MOST_CONNECTIONS, (files - 32) // 2))
+    return MAX_CONNECTIONS if files < 0 else max(4, min(MAX_CONNECTIONS, (files - 32) // 2))
 
 
 class Listener:
@@ -171,12 +171,12 @@ def bounded_protocol(tls: Callable[[], ssl.SSLContext | None]) -> type[asyncio.P
             cast(dict[str, object], self.scope).update(ours)
 
         def on_header(self, name: bytes, value: bytes) -> None:
-            if len(self.headers) >= MOST_HEADERS:
+            if len(self.headers) >= MAX_HEADERS:
                 raise ValueError("too many headers")  # which the parser turns into a 400
             super().on_header(name, value)
 
         def on_headers_complete(self) -> None:
-            if len(self.pipeline) >= MOST_PIPELINED:  # each costs a hundred times the bytes that asked for it
+            if len(self.pipeline) >= MAX_PIPELINED:  # each costs a hundred times the bytes that asked for it
                 self._drop()
                 raise ValueError("too many requests")
             super().on_headers_complete()

@@ -1,34 +1,30 @@
 """What this machine lets the daemon measure, what it does not, and the fix. It runs the real collectors."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
-from rigvitals.collectors import Failed, Outcome, Unavailable
+import psutil
+
+from rigvitals.collectors import Result
 from rigvitals.daemon.background import Background
 from rigvitals.daemon.config import Config
 from rigvitals.daemon.registry import cgroup_root
 from rigvitals.daemon.server import open_socket
 from rigvitals.errors import InputError
-from rigvitals.gpu.nvidia.protocol import STARTING
+from rigvitals.failures import Cause, Effect, Failure
+from rigvitals.gpu.health import GpuStatus
 from rigvitals.system.cgroups import Tree
 from rigvitals.system.discovery import has_foreign_pids
+from rigvitals.ui.failures import describe, fix_for
+from rigvitals.ui.overview import describe_problems
 
-_DRIVER_WAIT_S = 4
-_DRIVER_FIXES = {
-    "no NVIDIA driver": "install the driver; in a container, use the NVIDIA runtime with NVIDIA_VISIBLE_DEVICES=all "
-    "and NVIDIA_DRIVER_CAPABILITIES=utility",
-    "not loaded": "run `modprobe nvidia`, and read `dmesg` if that fails",
-    "mismatch": "the driver was upgraded under a running kernel module: reload the module, or reboot",
-    "permission": "give this user or container access to /dev/nvidia*",
-    "no GPU": "see whether `lspci` lists the cards and what `dmesg` says; a container must be given them",
-}
-_HUNG_FIX = "look for Xid lines in `dmesg`; a hung driver needs a GPU reset or a reboot, a slow one persistence mode"
 _KUBELET_FIX = "on a Kubernetes node, mount its folder and run as root"
-_PERF_FIX = "use a machine or VM type that has them, with CAP_PERFMON"
+_SEE_DRIVER = "mend the driver first"
 _OWN_CHECKS = ("gpu", "kubelet", "perf", "textfile")
+_STATES = {Effect.DOWN: "broken", Effect.PARTIAL: "limited", Effect.SKIPPED: "absent"}  # the worst first
 
 
 class Check(NamedTuple):
@@ -44,54 +40,48 @@ def check_up(config: Config) -> list[Check]:
         config, interval=0.5, collectors={}, enable=config.enable | {"perf"}, disable=frozenset(), state_dir=None
     )
     with closing(Background(trial)) as background:
-        background.settle(_DRIVER_WAIT_S)
-        outcomes = background.call(background.scheduler.outcomes)
-        checks = [_driver(outcomes["gpu"]), *_gpus(background)]
-    checks += [
+        background.settle(config.gpu_timeout)
+        results = background.call(background.scheduler.results)
+    checks = [
+        driver_check(results["gpu"].down, "; ".join(results["gpu"].notes)),
+        *map(_gpu, results["gpu"].reading or ()),
         _cgroups(config),
         _pid_namespace(config),
-        _of("kubelet socket", outcomes["kubelet"], "it answers", _KUBELET_FIX),
-        _of("perf counters", outcomes["perf"], "they count; use --enable perf", _PERF_FIX),
+        _of("kubelet socket", results["kubelet"], "it answers", _KUBELET_FIX),
+        _of("perf counters", results["perf"], "they count; use --enable perf"),
         _port(config),
     ]
-    others = {name: outcome for name, outcome in outcomes.items() if name not in _OWN_CHECKS}
-    checks.append(
-        Check("host", "works", ", ".join(name for name, outcome in others.items() if not outcome.args) or "nothing")
-    )
-    checks += [_of(name, outcome, "", "") for name, outcome in others.items() if outcome.args]
-    return checks + ([_of("textfile", outcomes["textfile"], "all files are good", "")] if config.textfile_dir else [])
+    others = [_of(name, result) for name, result in results.items() if name not in _OWN_CHECKS]
+    checks.append(Check("host", "works", ", ".join(c.subject for c in others if c.state == "works") or "nothing"))
+    checks += [check for check in others if check.state != "works"]
+    return checks + ([_of("textfile", results["textfile"], "all files are good")] if config.textfile_dir else [])
 
 
-def _of(subject: str, outcome: Outcome, good: str, fix: str) -> Check:
-    if not outcome.args:
-        return Check(subject, "works", good)
-    state = "broken" if isinstance(outcome, Failed) else "absent" if isinstance(outcome, Unavailable) else "limited"
-    return Check(subject, state, "; ".join(outcome.args[:5]), fix)
+def _of(subject: str, result: Result, good: str = "", fix: str = "") -> Check:
+    for effect, state in _STATES.items():
+        if failures := [failure for failure in result.failures if failure.cause.effect is effect]:
+            return Check(subject, state, "; ".join(map(describe, failures[:5])), fix_for(failures[0]) or fix)
+    return Check(subject, "works", good)
 
 
-def _driver(outcome: Outcome) -> Check:
-    if not isinstance(outcome, Failed):
+def driver_check(failure: Failure | None, found: str = "") -> Check:
+    if failure is None:
+        return Check("driver", "works", found or "it answers")
+    finding = "it did not answer in time" if failure.cause is Cause.DRIVER_STARTING else describe(failure, True)
+    return Check("driver", "absent" if failure.cause is Cause.NO_DRIVER else "broken", finding, fix_for(failure))
+
+
+def _gpu(status: GpuStatus) -> Check:
+    gpu, subject = status.reading, f"GPU {status.reading.index}"
+    _, reasons, advice = describe_problems(status.problems) or ("", "", "")
+    if not gpu.up:
         return Check(
-            "driver", "works", "; ".join(note for note in outcome.notes if note.startswith("found")) or "it answers"
+            subject, "broken", reasons or "it does not answer", fix_for(gpu.failure) if gpu.failure else _SEE_DRIVER
         )
-    cause = "it did not answer in time" if outcome.args[0] == STARTING else outcome.args[0]
-    fix = next((fix for words, fix in _DRIVER_FIXES.items() if words in cause), _HUNG_FIX)
-    return Check("driver", "absent" if "no NVIDIA driver" in cause else "broken", cause, fix)
-
-
-def _gpus(background: Background) -> Iterator[Check]:
-    view = background.view() or {}
-    reports = {gpu.labels[1]: gpu.report for gpu in background.registry.gpu_views() if gpu.report}
-    for gpu in view.get("gpus", ()):
-        subject, report = f"GPU {gpu['index']}", reports.get(gpu["uuid"])
-        finding = next((f for f in view["status"]["findings"] if f["text"].startswith(f"{subject}:")), None)
-        if finding or not report:
-            state = "limited" if gpu["healthy"] else "broken"
-            words = finding["text"].partition(": ")[2] if finding else "it does not answer"
-            yield Check(subject, state, words, finding["advice"] if finding and gpu["up"] else _HUNG_FIX)
-        else:
-            lacks = ", ".join(name.removeprefix("gpu_") for name in report.lacks)
-            yield Check(subject, "works", f"{gpu['name']}" + (f"; it has no {lacks}" if lacks else ""))
+    if reasons:
+        return Check(subject, "limited" if status.healthy else "broken", reasons, advice)
+    lacks = ", ".join(name.removeprefix("gpu_") for name in gpu.unsupported)
+    return Check(subject, "works", gpu.info.name + (f"; it has no {lacks}" if lacks else ""))
 
 
 def _cgroups(config: Config) -> Check:
@@ -116,6 +106,16 @@ def _port(config: Config) -> Check:
     try:
         open_socket(config.listen).close()
     except InputError as error:
+        if _is_our_daemon(config.listen.port):
+            return Check("port", "works", f"rigvitals is serving on {config.listen}")
         finding, _, fix = str(error).rpartition("; ")
         return Check("port", "broken", finding, f"unless rigvitals is what runs there, {fix}")
     return Check("port", "works", f"{config.listen} is free")
+
+
+def _is_our_daemon(port: int) -> bool:
+    with suppress(psutil.Error, OSError):
+        for socket in psutil.net_connections("tcp"):
+            if socket.status == psutil.CONN_LISTEN and socket.laddr and socket.laddr.port == port and socket.pid:
+                return any(Path(word).name == "rigvitals" for word in psutil.Process(socket.pid).cmdline()[:3])
+    return False

@@ -13,9 +13,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from rigvitals.daemon.access import Access, canonical
 
 _OPEN_PATHS = ("/healthz", "/readyz")
-_MOST_FROM_AN_ADDRESS = 8
-_MOST_ADDRESSES = 64
-_MOST_REMEMBERED = 256
+_MAX_FROM_AN_ADDRESS = 8
+_MAX_ADDRESSES = 64
+_MAX_REMEMBERED = 256
 _BCRYPT_BYTES = 72  # it reads no more, and newer releases raise instead of cutting
 
 
@@ -96,11 +96,11 @@ class _Passwords:
         key = hashlib.sha256(repr((name, hashed, password)).encode()).digest()
         if key in self._accepted:
             return True
-        if address not in self._queues and len(self._queues) >= _MOST_ADDRESSES:
+        if address not in self._queues and len(self._queues) >= _MAX_ADDRESSES:
             return None
         checks = self._queues.setdefault(address, _Queue()).checks
         if key not in checks:
-            if len(checks) >= _MOST_FROM_AN_ADDRESS:
+            if len(checks) >= _MAX_FROM_AN_ADDRESS:
                 return None
             # An unknown name costs the same time as a known one.
             checks[key] = asyncio.create_task(self._check(address, key, password, hashed or users[0][1], bool(hashed)))
@@ -112,7 +112,7 @@ class _Passwords:
             async with queue.turn, self._hashing:
                 started = time.monotonic()
                 if await asyncio.to_thread(_matches, password, hashed) and known:
-                    self._accepted = {key} | (self._accepted if len(self._accepted) < _MOST_REMEMBERED else set())
+                    self._accepted = {key} | (self._accepted if len(self._accepted) < _MAX_REMEMBERED else set())
                     return True
                 # A flood gets half a core at most. A whole one would reach the pod's CPU limit, and throttle scrapes.
                 await asyncio.sleep(time.monotonic() - started)

@@ -17,7 +17,7 @@ from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.scheduler import Scheduler
 from rigvitals.errors import InputError, suggest
 
-MOST_WAITING = 1024
+MAX_WAITING = 1024
 _PIECE_BYTES = 128 * 1024
 
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -46,7 +46,7 @@ class Turns:
         self._waiting = 0
 
     async def take(self, endpoint: Endpoint, request: Request) -> Response:
-        if self._waiting >= MOST_WAITING:
+        if self._waiting >= MAX_WAITING:
             return PlainTextResponse("too many requests are waiting\n", 429, {"Retry-After": "1"})
         self._waiting += 1
         try:

@@ -6,26 +6,28 @@ import math
 import platform
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rigvitals import __version__
-from rigvitals.collectors import Collector, Failed, Outcome, Unavailable, run_once
+from rigvitals.collectors import Collector, Result, run_once
 from rigvitals.daemon.runners import Runners, Task
+from rigvitals.failures import Cause, Effect, Failure
+from rigvitals.metrics.catalog.daemon import Status
 from rigvitals.metrics.encoding import Format
-from rigvitals.metrics.model import Gauge, Sample
+from rigvitals.metrics.model import Sample
 from rigvitals.metrics.snapshot import Batch, Snapshot
-
-UP = Gauge("rigvitals_collector_up", "0 if the last round failed, is late or is stale.", ("collector",))
-DURATION = Gauge("rigvitals_collector_duration_seconds", "How long the last round took.", ("collector",))
-BUILD = Gauge("rigvitals_build_info", "The versions in use, as labels.", ("version", "python"))
+from rigvitals.once import Once
+from rigvitals.ui.failures import describe
 
 FRESH_INTERVALS = 3
-_SAY_AGAIN_AFTER_S = 300  # a trouble that comes and goes is logged no more often than this
-_MOST_SELECTIONS = 16
+_SAY_AGAIN_AFTER_S = 300  # a failure that comes and goes is logged no more often than this
+_MAX_SELECTIONS = 16
 _BRIEF_ROUND_S = 0.1  # for this long into a round, a scrape gets the reply from before it
 _VERSIONS = (__version__, platform.python_version())
+
+_LEVELS = {Effect.DOWN: logging.WARNING, Effect.PARTIAL: logging.WARNING}
 
 log = logging.getLogger("rigvitals")
 
@@ -50,9 +52,9 @@ class _Job:
         self.fresh_until = math.inf
         self.duration_s: float | None = None
         self.up: bool | None = None  # None before the first round is over
-        self.outcome = Outcome()
-        self.said: dict[str, float] = {}
-        self.standing: set[str] = set()  # logged, and true ever since
+        self.result = Result()  # whose samples and reading stand until they are stale, even if the next round is late
+        self.standing: set[Failure | str] = set()  # logged, and true ever since
+        self.once, self.bugs = Once(_SAY_AGAIN_AFTER_S), Once()
 
     def is_under_way(self, since: float, now: float) -> bool:
         started = self.running_since
@@ -102,7 +104,8 @@ class Scheduler:
             else:
                 replaced, job = job, _Job(plan)
                 if replaced:  # no gap in the scrapes until the new collector's first round
-                    job.batch, job.fresh_until, job.up = replaced.batch, replaced.fresh_until, replaced.up
+                    job.batch, job.fresh_until = replaced.batch, replaced.fresh_until
+                    job.up, job.result = replaced.up, replaced.result
             jobs[plan.name] = job
         self._jobs = jobs
         self._closers = [*filter(threading.Thread.is_alive, self._closers), *map(_Job.stop, old.values())]
@@ -132,24 +135,20 @@ class Scheduler:
             self._timer.cancel()
         self._wake_at, self._timer = wake_at, self._loop.call_later(wake_at - now, self.tick)
 
-    def outcomes(self) -> dict[str, Outcome]:
+    def results(self) -> dict[str, Result]:
         self._review(self._clock())
-        return {name: job.outcome for name, job in self._jobs.items()}
+        return {name: job.result for name, job in self._jobs.items()}
 
-    def failures(self) -> dict[str, str]:
-        """Why each collector that is down is so."""
-        return {name: outcome.args[0] for name, outcome in self.outcomes().items() if isinstance(outcome, Failed)}
-
-    def latest(self, name: str) -> Sequence[Sample]:
-        """For a collector that builds on another's samples. Any thread may call this."""
+    def reading(self, name: str) -> Any:
+        """Return that collector's reading, or None unless it is fresh. Any thread may call this."""
         job = self._jobs.get(name)
-        return job.batch.samples if job else ()
+        return job.result.reading if job else None
 
     def snapshot(self, names: frozenset[str] | None = None) -> Snapshot:
         """What is fresh now, of all collectors or of some. It reads nothing and waits for nothing."""
         self._review(self._clock())
         if names not in self._snapshots:
-            if len(self._snapshots) >= _MOST_SELECTIONS:
+            if len(self._snapshots) >= _MAX_SELECTIONS:
                 self._snapshots.clear()
             jobs = [job for name, job in self._jobs.items() if names is None or name in names]
             self._status = Batch(list(_status(jobs)), self._status)
@@ -190,18 +189,18 @@ class Scheduler:
     def _run(self, job: _Job) -> Callable[[], None]:
         """Off the loop."""
         began = self._clock()
-        samples, outcome = run_once(job.plan.collector) if self._jobs.get(job.plan.name) is job else ([], Outcome())
-        return partial(self._finish, job, samples, outcome, began, self._clock())
+        result = run_once(job.plan.collector) if self._jobs.get(job.plan.name) is job else Result()
+        return partial(self._finish, job, result, began, self._clock())
 
-    def _finish(self, job: _Job, samples: list[Sample], outcome: Outcome, began: float, now: float) -> None:
+    def _finish(self, job: _Job, result: Result, began: float, now: float) -> None:
         if self._jobs.get(job.plan.name) is not job or job.running_since is None:
             return
         if now - job.running_since > job.plan.timeout_s:  # nobody knows when these samples were true
-            samples, outcome = [], _late(job)
+            result = Result(failures=[_late(job)])
         job.duration_s, job.running_since = now - began, None
-        job.batch = Batch(samples, job.batch)
+        job.batch = Batch(result.samples, job.batch)
         job.fresh_until = now + FRESH_INTERVALS * job.plan.interval_s
-        self._judge(job, outcome, now)
+        self._judge(job, result, now)
         if not self._going_on:  # once for all that have finished together
             self._going_on = True
             self._loop.call_soon(self._go_on)
@@ -218,44 +217,47 @@ class Scheduler:
             late = job.running_since is not None and now >= job.running_since + job.plan.timeout_s
             if now > job.fresh_until:
                 job.batch, job.fresh_until = Batch((), job.batch), math.inf
-                self._judge(job, Failed(f"no round for {FRESH_INTERVALS} intervals; samples withdrawn"), now)
+                self._judge(job, Result(failures=[Failure(Cause.STALE, str(FRESH_INTERVALS))]), now)
             elif late and job.up is not False:
-                self._judge(job, _late(job), now)
+                self._judge(job, job.result._replace(failures=[_late(job)]), now)
         if not self._jobs:
             self.ready.set()
 
-    def _judge(self, job: _Job, outcome: Outcome, now: float) -> None:
-        was_up, job.up = job.up, not isinstance(outcome, Failed)
-        before, job.outcome = job.outcome, outcome
+    def _judge(self, job: _Job, result: Result, now: float) -> None:
+        was_up, job.up, job.result = job.up, not result.down, result
         self._snapshots.clear()
-        if job.up == was_up and not (outcome.args or outcome.notes or before.args or before.notes or job.standing):
-            return
-        skipped = isinstance(outcome, Unavailable)
-        lines = {f"skipped: {r}" if skipped else r: logging.INFO if skipped else logging.WARNING for r in outcome.args}
-        lines |= dict.fromkeys(outcome.notes, logging.INFO)
-        if job.up and was_up is False:
-            lines["working again"] = logging.INFO
-        job.standing &= lines.keys()
-        job.said = {line: when for line, when in job.said.items() if now - when < _SAY_AGAIN_AFTER_S}
-        for line, level in lines.items():
-            if line not in job.standing and line not in job.said:
-                log.log(level, "%s", line, extra={"collector": job.plan.name})
-                job.standing.add(line)
-                job.said[line] = now
+        _log_news(job, [*result.failures, *result.notes, *["working again"] * (job.up and was_up is False)], now)
         if not self.ready.is_set() and all(other.up is not None for other in self._jobs.values()):
             self.ready.set()
             working = [name for name, other in self._jobs.items() if other.up and other.batch.samples]
             log.info("ready; collecting %s", ", ".join(working) or "nothing")
 
 
-def _late(job: _Job) -> Failed:
-    return Failed(f"no answer within {job.plan.timeout_s:g} s")
+def _late(job: _Job) -> Failure:
+    return Failure(Cause.LATE, f"{job.plan.timeout_s:g}")
+
+
+def _log_news(job: _Job, things: list[Failure | str], now: float) -> None:
+    job.standing &= set(things)
+    for thing in things:
+        if thing in job.standing:
+            continue
+        if isinstance(thing, str):
+            is_new, level, words = job.once.is_new(thing, now), logging.INFO, thing
+        elif thing.cause is Cause.BUG:
+            is_new, level, words = job.bugs.is_new(thing.subject), logging.ERROR, describe(thing, with_traceback=True)
+        else:
+            is_new, level = job.once.is_new(thing, now), _LEVELS.get(thing.cause.effect, logging.INFO)
+            words = "skipped: " * (thing.cause.effect is Effect.SKIPPED) + describe(thing)
+        if is_new:
+            log.log(level, "%s", words, extra={"collector": job.plan.name})
+            job.standing.add(thing)
 
 
 def _status(jobs: list[_Job]) -> Iterator[Sample]:
-    yield BUILD, _VERSIONS, 1
+    yield Status.BUILD, _VERSIONS, 1
     for job in jobs:
         if job.up is not None:
-            yield UP, (job.plan.name,), job.up
+            yield Status.UP, (job.plan.name,), job.up
         if job.duration_s is not None:
-            yield DURATION, (job.plan.name,), round(job.duration_s, 6)
+            yield Status.DURATION, (job.plan.name,), round(job.duration_s, 6)

@@ -6,13 +6,16 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rigvitals.gpu.nvidia.protocol import Readings, Report, Xid, key
-from rigvitals.gpu.nvidia.supervisor import Round
+from rigvitals.failures import Cause, Failure
+from rigvitals.gpu.driver import Poll
+from rigvitals.gpu.reading import GpuProcess, GpuReading, Span, Values, Xid, key
 from rigvitals.metrics.catalog import gpu as m
 
 _GIB = 2**30
 _TOTAL_BYTES, _RESERVED_BYTES = 81559 * 2**20, 480 * 2**20
 _XID_EVERY_S = 240
+_REASONS = ["applications_clocks", "sw_power_cap", "hw_slowdown", "sync_boost", "sw_thermal", "hw_thermal"]
+_REASONS += ["hw_power_brake", "display_clocks"]
 
 
 class Load(NamedTuple):
@@ -47,23 +50,23 @@ def pid_of(index: int) -> int:
 
 
 class SimulatedRig:
-    def __init__(self, clock: Callable[[], float]) -> None:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._began = self._polled = clock()
         self._gpus = [_SimulatedGpu(index) for index in range(len(LOADS))]
         self._released = False
         self._next_xid = 0.0
 
-    def poll(self) -> Round:
+    def poll(self, *_: object) -> Poll:
         now = self._clock()
         elapsed_s, step_s, self._polled = now - self._began, now - self._polled, now
         if self._released:
-            return Round(len(self._gpus), [], [], released=True)
+            return Poll(len(self._gpus), failure=Failure(Cause.RELEASED))
         xids = []
         if elapsed_s >= self._next_xid:
             xids = [Xid(uuid_of(FAILING), 48, time.time())]
             self._next_xid = elapsed_s + _XID_EVERY_S
-        return Round(len(self._gpus), [gpu.report(now, elapsed_s, step_s) for gpu in self._gpus], xids)
+        return Poll(len(self._gpus), [gpu.read(now, elapsed_s, step_s) for gpu in self._gpus], xids)
 
     def release(self, released: bool) -> None:
         self._released = released
@@ -79,17 +82,12 @@ class _SimulatedGpu:
     def __init__(self, index: int) -> None:
         self._index = index
         self._random = random.Random(index)
-        self._totals: Readings = {}
+        self._totals: Values = {key(m.ENERGY): 1e6}
         self._celsius: float | None = None
-        self._info = {
-            "name": "Simulated H100 80GB",
-            "driver": "simulated",
-            "pci_bus_id": f"00000000:{0x18 + 0x10 * index:02X}:00.0",
-            "minor": str(index),
-            "compute_capability": "9.0",
-        }
+        bus_id = f"00000000:{0x18 + 0x10 * index:02X}:00.0"
+        self._info = m.GpuInfo("Simulated H100 80GB", "simulated", bus_id, str(index), compute_capability="9.0")
 
-    def report(self, now: float, elapsed_s: float, step_s: float) -> Report:
+    def read(self, now: float, elapsed_s: float, step_s: float) -> GpuReading:
         load = LOADS[self._index](elapsed_s)
         busy = round(min(1, load.utilization * self._random.uniform(0.97, 1.03)), 2)
         hot = self._index == THROTTLING
@@ -102,23 +100,22 @@ class _SimulatedGpu:
         rates |= {key(m.NVLINK_BYTES, way): 9e10 * work * (self._index < 4) for way in ("tx", "rx")}
         for counter, rate in rates.items():
             self._totals[counter] = self._totals.get(counter, 0) + rate * step_s
-        readings = _working(load, busy, work, hot) | self._condition(elapsed_s, round(self._celsius), hot)
-        readings |= {key(m.POWER): watts} | self._totals
-        used = int(readings[key(m.MEMORY_USED)])
-        return Report(
-            slot=self._index,
-            started=now,
-            duration_s=0,
-            uuid=uuid_of(self._index),
-            info=self._info,
-            readings=readings,
-            busy_s=busy * step_s,
-            peak_watts=round(watts * (1 + 0.08 * work), 2),
+        values = _working(load, busy, work, hot) | self._condition(elapsed_s, round(self._celsius), hot)
+        values |= {key(m.POWER): watts} | self._totals
+        used = int(values[key(m.MEMORY_USED)])
+        return GpuReading(
+            self._index,
+            uuid_of(self._index),
+            now,
+            values,
+            self._info,
+            links=dict.fromkeys(range(18), True),
+            processes=(GpuProcess(pid_of(self._index), used),) if used else (),
+            span=Span(busy * step_s, round(watts * (1 + 0.08 * work), 2)),
             watches_xids=True,
-            processes=((pid_of(self._index), used, None, None),) if used else (),
         )
 
-    def _condition(self, elapsed_s: float, celsius: float, hot: bool) -> Readings:
+    def _condition(self, elapsed_s: float, celsius: float, hot: bool) -> Values:
         errors = 1 + elapsed_s // _XID_EVERY_S if self._index == FAILING else 0
         limits = {"shutdown": 95, "slowdown": 89, "memory_max": 95, "gpu_max": 87}
         return {
@@ -126,11 +123,10 @@ class _SimulatedGpu:
             key(m.MEMORY_TEMPERATURE): celsius + 4,
             key(m.MARGIN): limits["gpu_max"] - celsius,
             **{key(m.THRESHOLD, name): limit for name, limit in limits.items()},
-            **{key(m.THROTTLED, r): hot and r == "sw_thermal" for r, b in m.THROTTLE_BITS.items() if b < 0x200},
+            **{key(m.THROTTLED, r): hot and r == "sw_thermal" for r in _REASONS},
             **{key(m.THROTTLED_TIME, r): 0 for r in ("sw_power_cap", "hw_thermal", "hw_power_brake")},
             **{key(metric, "corrected"): 9 * errors for metric in (m.ECC, m.ECC_LIFETIME)},
             **{key(metric, "uncorrected"): errors for metric in (m.ECC, m.ECC_LIFETIME, m.REMAPPED_ROWS)},
-            **{key(m.NVLINK_UP, str(link)): 1 for link in range(18)},
             **{key(m.NVLINK_ERRORS, kind): 0 for kind in ("replay", "recovery", "crc")},
             key(m.REMAPPED_ROWS, "corrected"): 0,
             key(m.REMAP_PENDING): errors > 0,
@@ -145,7 +141,7 @@ class _SimulatedGpu:
         }
 
 
-def _working(load: Load, busy: float, work: float, hot: bool) -> Readings:
+def _working(load: Load, busy: float, work: float, hot: bool) -> Values:
     used = int(load.memory_gib * 512) * 2**21
     bandwidth = busy * (1.25 - load.intensity) * 0.95  # light kernels are the ones that wait for memory
     hertz = 1395e6 if hot else 1980e6 if busy else 345e6

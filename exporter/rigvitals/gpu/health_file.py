@@ -5,58 +5,82 @@ Version 1: {"version": 1, "boot_id": "...", "gpus": {"<uuid>": {"xids": [79], "e
 
 import json
 import os
+import shutil
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
-from rigvitals.gpu.card import Card
-from rigvitals.system.files import read_line
+from rigvitals.failures import Cause, Failure
+from rigvitals.gpu.health import Health
 
 _VERSION = 1
-_MOST_XIDS = 256
+_MAX_BYTES, _MAX_XIDS = 1 << 20, 256
 
 
-class HeldXids:
-    def __init__(self, folder: Path, proc: Path) -> None:
+class HealthFile:
+    def __init__(self, folder: Path, boot_id: str | None) -> None:
         self.path = folder / "gpu-health.json"
-        self._boot_id = read_line(proc / "sys/kernel/random/boot_id")
-        self._unclaimed: dict[str, tuple[set[int], float | None]] = {}  # of GPUs that have not answered yet
-        self._saved: dict[str, set[int]] | None = None
+        self._boot_id = boot_id
+        self._loaded = False
+        self._saved: dict[str, list[int]] | None = {}  # None while the file must be written, whatever is held
 
-    def sync(self, cards: list[Card]) -> None:
-        """Gives each GPU what the file holds for it, and saves what has changed. Raises OSError or ValueError."""
-        if self._saved is None:
-            self._unclaimed = self._load()
-            self._saved = {uuid: set(xids) for uuid, (xids, _) in self._unclaimed.items()}
-        for card in cards:
-            if card.readings and card.uuid in self._unclaimed:
-                xids, energy = self._unclaimed.pop(card.uuid)
-                if energy is None or card.health.energy_joules is None or card.health.energy_joules >= energy:
-                    card.health.held_xids |= xids
-        held = self._unclaimed | {
-            card.uuid: (card.health.held_xids, card.health.energy_joules) for card in cards if card.health.held_xids
-        }
-        if (codes := {uuid: set(xids) for uuid, (xids, _) in held.items()}) != self._saved:
-            gpus = {uuid: {"xids": sorted(xids), "energy_joules": e} for uuid, (xids, e) in held.items()}
+    def load(self, health_of: Callable[[str], Health]) -> Failure | None:
+        """Give each GPU what the file holds for it, unless that has been done."""
+        if self._loaded:
+            return None
+        try:
+            with self.path.open("rb") as file:
+                state = _parse(file.read(_MAX_BYTES))
+            if type(version := state.get("version")) is int and version > _VERSION:
+                return Failure(Cause.STATE_TOO_NEW, str(self.path))
+            whole = self._restore(state, health_of)
+            if not whole:
+                aside = self.path.with_name(f"{self.path.name}.damaged-{time.strftime('%Y%m%dT%H%M%S')}")
+                shutil.copyfile(self.path, aside)
+                self._saved = None
+        except FileNotFoundError:
+            whole = True
+        except OSError as error:
+            return Failure(Cause.STATE_UNWRITABLE, str(self.path), str(error.strerror))
+        self._loaded = True
+        return None if whole else Failure(Cause.STATE_DAMAGED, str(self.path), aside.name)
+
+    def save(self, healths: Mapping[str, Health]) -> Failure | None:
+        """Write the file if what is held has changed. One that could not be loaded is never overwritten."""
+        held = {uuid: sorted(health.held_xids) for uuid, health in healths.items() if health.held_xids}
+        if not self._loaded or held == self._saved:
+            return None
+        gpus = {uuid: {"xids": xids, "energy_joules": healths[uuid].energy_joules} for uuid, xids in held.items()}
+        try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             draft = self.path.with_suffix(".new")
             draft.write_text(json.dumps({"version": _VERSION, "boot_id": self._boot_id, "gpus": gpus}))
             os.replace(draft, self.path)
-            self._saved = codes
+        except OSError as error:
+            return Failure(Cause.STATE_UNWRITABLE, str(self.path), str(error.strerror))
+        self._saved = held
+        return None
 
-    def _load(self) -> dict[str, tuple[set[int], float | None]]:
-        try:
-            with self.path.open("rb") as file:
-                state = json.loads(file.read(1 << 20))
-            if state["version"] != _VERSION:
-                raise ValueError
-            gpus = state["gpus"] if state["boot_id"] == self._boot_id else {}
-            return {uuid: _held(gpu["xids"], gpu["energy_joules"]) for uuid, gpu in gpus.items()}
-        except FileNotFoundError:
-            return {}
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
-            raise ValueError("it is damaged or from a later release; move it away") from None
+    def _restore(self, state: dict[str, Any], health_of: Callable[[str], Health]) -> bool:
+        """Use all that is good, and return whether that was all."""
+        if state.get("version") != _VERSION or "boot_id" not in state or not isinstance(state.get("gpus"), dict):
+            return False
+        whole, self._saved = True, {}
+        for uuid, entry in state["gpus"].items() if state["boot_id"] == self._boot_id else ():
+            xids, joules = (entry.get("xids"), entry.get("energy_joules")) if isinstance(entry, dict) else (None, None)
+            codes = [x for x in xids if type(x) is int and 0 <= x < 2**64][:_MAX_XIDS] if isinstance(xids, list) else []
+            energy = float(joules) if isinstance(joules, int | float) and 0 <= joules < 2**64 else None
+            whole &= codes == xids and (energy is None) == (joules is None)
+            if codes and uuid:
+                health_of(uuid).restore(codes, energy)
+                self._saved[uuid] = sorted(set(codes))
+        return whole
 
 
-def _held(xids: list[int], energy_joules: float | None) -> tuple[set[int], float | None]:
-    if not all(type(code) is int and 0 <= code < 2**64 for code in xids) or len(xids) > _MOST_XIDS:
-        raise ValueError
-    return set(xids), None if energy_joules is None else float(energy_joules)
+def _parse(data: bytes) -> dict[str, Any]:
+    try:
+        state = json.loads(data)
+    except (ValueError, RecursionError):
+        return {}
+    return state if isinstance(state, dict) else {}

@@ -7,7 +7,7 @@ Kind = Literal["gauge", "counter", "untyped", "histogram", "summary"]
 
 _METRIC_NAME = re.compile(r"[a-zA-Z_:][a-zA-Z0-9_:]*")
 _LABEL_NAME = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*")
-_MOST_FIELDS = 4096  # remembered by a template; /proc/vmstat, the longest, has about 200
+_MAX_FIELDS = 4096  # remembered by a template; /proc/vmstat, the longest, has about 200
 
 
 class Metric:
@@ -69,7 +69,7 @@ class Template:
 
     def __getitem__(self, field: str) -> Metric:
         if field not in self._made:
-            if len(self._made) == _MOST_FIELDS:
+            if len(self._made) == _MAX_FIELDS:
                 self._made.clear()
             name = self.name.replace("<field>", re.sub(r"[^a-zA-Z0-9_]", "_", field))
             self._made[field] = Metric(self.kind, name, self.help.replace("<field>", field), self.labels)
@@ -81,8 +81,10 @@ class Template:
 Sample = tuple[Metric, tuple[str, ...], float]
 
 
-def declared_in(namespace: dict[str, object]) -> list[Metric | Template]:
-    """The declarations among a module's variables, and in the tables among them, in order."""
+def declared_in(namespace: object) -> list[Metric | Template]:
+    """The declarations among the variables of a module or class, and in the tables among them, in order."""
+
+    variables = namespace if isinstance(namespace, dict) else vars(namespace)
 
     def walk(value: object) -> list[Metric | Template]:
         if isinstance(value, Metric | Template):
@@ -91,4 +93,4 @@ def declared_in(namespace: dict[str, object]) -> list[Metric | Template]:
             value = tuple(value.values())
         return [found for item in value for found in walk(item)] if isinstance(value, tuple) else []
 
-    return list(dict.fromkeys(walk(tuple(v for k, v in namespace.items() if not k.startswith("__")))))
+    return list(dict.fromkeys(walk(tuple(v for k, v in variables.items() if not k.startswith("__")))))

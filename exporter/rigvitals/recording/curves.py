@@ -1,6 +1,6 @@
 """A series of any length in a fixed number of points, for plots."""
 
-_MOST_POINTS = 600
+_MAX_POINTS = 600
 
 
 class Curve:
@@ -18,7 +18,7 @@ class Curve:
 
     def widen(self, until_s: float) -> None:
         """Curves that were widened for the same time share their buckets."""
-        while until_s >= _MOST_POINTS * self.width_s:
+        while until_s >= _MAX_POINTS * self.width_s:
             narrow, self._buckets = self._buckets, {}
             self.width_s *= 2
             for index, bucket in narrow.items():

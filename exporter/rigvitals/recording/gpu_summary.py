@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 
+from rigvitals.gpu.energy import EnergyMeter
 from rigvitals.recording.curves import Curve
 from rigvitals.recording.rows import Row
 
 _PLOTTED = ("utilization_ratio", "memory_used_bytes", "power_watts", "temperature_celsius")
+_LATE_S = 1.0
 _LONG_GAP_S, _LONG_GAP_STEPS = 60, 20  # a gap past both of these is a pause of the log, of which nothing is known
 
 
@@ -20,58 +22,62 @@ class GpuSummary:
         self.skipped_s = 0.0
         self.index = int(first.get("gpu", 0))
         self._about = {"index": self.index, "uuid": first.get("uuid"), "name": first.get("name")}
+        self._highest: dict[str, float] = {}
+        self._before: Row | None = None
+        self._step_s = 0.0  # the usual one
+        self._late_s: float = first.get("unmeasured_seconds", 0)
+        self._restart()
+
+    def _restart(self) -> None:
+        self._meter = EnergyMeter()
         self._last: dict[str, tuple[float, float]] = {}
         self._areas: dict[str, list[float]] = {}  # under each curve, and the time that this covers
-        self._highest: dict[str, float] = {}
-        self._counted_joules: float | None = None
-        self._steps_s: dict[str, float] = {}
+        self._steps = 0
 
     def add(self, row: Row) -> None:
-        now = row["elapsed_seconds"]
+        now, before, self._before = row["elapsed_seconds"], self._before, row
         self.used_by_job |= bool(row.get("own_processes"))
         self.shared |= bool(row.get("other_processes"))
         for name in ("memory_total_bytes", *_PLOTTED):
             if name in row:
                 self._highest[name] = max(self._highest.get(name, 0), row[name])
                 self.curves[name].add(now, row[name])
-        for name in ("utilization_ratio", "power_watts"):
-            if name in row:
-                self._integrate(name, now, row[name])
-        if (joules := row.get("energy_joules")) is not None:
-            if "energy_joules" in self._last:
-                before = self._last["energy_joules"][1]
-                self._counted_joules = (self._counted_joules or 0) + (joules - before if joules >= before else joules)
-            self._last["energy_joules"] = (now, joules)
+        if before and (step_s := now - before["elapsed_seconds"]) > 0:
+            # Only now can the first step show for a pause.
+            if self._steps == 1 and self._meter.source != "counter" and _is_pause(self._step_s, step_s):
+                self.skipped_s += self._step_s
+                self._restart()
+                self._integrate(before)
+            self._steps += 1
+            self._step_s = self._step_s if self._step_s and _is_pause(step_s, self._step_s) else step_s
+        self._integrate(row)
 
-    def _integrate(self, name: str, now: float, value: float) -> None:
-        then, before = self._last.get(name, (now, value))
-        self._last[name] = (now, value)
-        step_s = now - then
-        if step_s <= 0:
-            return
-        area = self._areas.setdefault(name, [0, 0])
-        usual_s = self._steps_s.get(name)
-        if usual_s == area[1] and _is_pause(area[1], step_s):  # only now does the first step show for what it was
-            self.skipped_s += area[1] if name == "power_watts" else 0
-            area[:] = 0, 0
-        if usual_s and _is_pause(step_s, usual_s):
-            self.skipped_s += step_s if name == "power_watts" else 0
-        else:
-            self._steps_s[name] = step_s
-            area[:] = area[0] + step_s * (before + value) / 2, area[1] + step_s
+    def _integrate(self, row: Row) -> None:
+        now, paused = row["elapsed_seconds"], False
+        for name in (name for name in ("utilization_ratio", "power_watts") if name in row):
+            (then, before), self._last[name] = self._last.get(name, (now, 0)), (now, row[name])
+            if paused := _is_pause(step_s := now - then, self._step_s):
+                self.skipped_s += step_s if name == "power_watts" else 0
+            elif step_s > 0:
+                area = self._areas.setdefault(name, [0, 0])
+                area[:] = area[0] + step_s * (before + row[name]) / 2, area[1] + step_s
+        self._meter.add(now, row.get("energy_joules"), row.get("power_watts"), gap=paused)
 
-    def result(self) -> Row:
+    def result(self, duration_s: float, hz: float | None) -> Row:
+        """The GPU was read `hz` times a second, or at its own pace if that is None, until `duration_s`."""
         means = {name: area / covered_s for name, (area, covered_s) in self._areas.items()}
-        from_power = self._areas["power_watts"][0] if "power_watts" in self._areas else None
-        counted = self._counted_joules is not None
+        tail_s = duration_s - (self._before or {}).get("elapsed_seconds", duration_s)
+        tail_s = tail_s if tail_s > _LATE_S + 2 * (1 / hz if hz else self._step_s) else 0
         return self._about | {
             "utilization_ratio": means.get("utilization_ratio", self._highest.get("utilization_ratio")),
             "peak_memory_bytes": self._highest.get("memory_used_bytes"),
             "memory_total_bytes": self._highest.get("memory_total_bytes"),
-            "energy_joules": self._counted_joules if counted else from_power,
-            "energy_source": "counter" if counted else None if from_power is None else "power samples",
+            "energy_joules": self._meter.joules if self._meter.source else None,
+            "energy_source": {"counter": "counter", "power": "power samples", None: None}[self._meter.source],
             "mean_power_watts": means.get("power_watts"),
             "peak_power_watts": self._highest.get("power_watts"),
             "peak_temperature_celsius": self._highest.get("temperature_celsius"),
             "shared": self.shared,
+            "unmeasured_start_seconds": self._late_s,
+            "unmeasured_end_seconds": round(tail_s, 3),
         }

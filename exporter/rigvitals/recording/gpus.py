@@ -2,103 +2,101 @@
 
 import os
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 
 from rigvitals.analysis.gpu_rows import gpu_row
-from rigvitals.gpu.nvidia.cuda_order import visible_uuids
-from rigvitals.gpu.nvidia.protocol import NO_DRIVER, STARTING, Options, Report, key
+from rigvitals.failures import Cause, Failure
+from rigvitals.gpu.client import GpuClient
+from rigvitals.gpu.driver import Options
+from rigvitals.gpu.nvidia.cuda_order import visible_gpus
 from rigvitals.gpu.nvidia.supervisor import Supervisor
-from rigvitals.metrics.catalog import gpu as m
+from rigvitals.gpu.reading import GpuReading
 from rigvitals.recording.rows import Row
 from rigvitals.recording.subjects import PROC
-from rigvitals.system.discovery import has_foreign_pids, open_gpu_devices
+from rigvitals.system.discovery import boot_time_s, has_foreign_pids, is_the_listed_process, open_gpu_devices
+from rigvitals.system.footprint import Member
+from rigvitals.ui.failures import describe
 
 _LOOK_AROUND_EVERY_S = 1.0
 _GLANCE_EVERY_S = 5.0  # at GPUs that CUDA_VISIBLE_DEVICES hides, which a job can use only by changing that
+_START_WITHIN_S = 1.5
+_PATIENCE_S, _LAST_PATIENCE_S = 0.05, 1.0  # a reading that takes longer goes with the next sample
+_LATE_S = 1.0
 
 
 class Gpus:
     """A GPU is a job's from when one of its processes is seen there, or if CUDA_VISIBLE_DEVICES names it."""
 
-    def __init__(self, report: Callable[[str], None]) -> None:
-        self._report = report
-        self._supervisor = Supervisor(Options(brief=True), interval_s=1, timeout_s=15)
-        self.pids = self._supervisor.pids
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._client = GpuClient(Supervisor(), Options(brief=True))
+        self.pids = self._client.driver.pids
         self._foreign = has_foreign_pids(PROC)
-        self._latest: dict[str, Report] = {}
+        self._boot_s = boot_time_s(PROC)
         self._own: set[str] = set()
         self._look_around_due = 0.0
-        self._unwritten: dict[str, Report] = {}
-        self._failure = ""
-        self._take(None)
+        self._latest: dict[str, GpuReading] = {}  # since the recording began
+        self._unwritten: dict[str, Row] = {}
+        self._round = self._client.start(_START_WITHIN_S)
 
-    def rows(self, members: Collection[int] | None, origin: float, everywhere: bool = False) -> list[Row]:
-        """`members` has the job's pids, or is None for the whole machine. `origin` is when the recording began."""
+    def rows(self, members: Mapping[int, Member] | None, origin: float, last: bool = False) -> list[Row]:
+        """`members` has the job's processes, or is None for the whole machine. The recording began at `origin`."""
         now = time.monotonic()
-        if everywhere := everywhere or now >= self._look_around_due:
+        if everywhere := last or now >= self._look_around_due:
             self._look_around_due = now + _LOOK_AROUND_EVERY_S
-        if self._failure == NO_DRIVER or not (everywhere or self._own):
+        if self._round.failed_by(Cause.NO_DRIVER) or not (everywhere or self._own):
             return []
-        earlier = dict(self._latest)
-        reports = self._take(None if everywhere else [self._latest[uuid].slot for uuid in self._own])
-        if everywhere:
-            named = None if members is None else visible_uuids(os.environ, self._latest.values())
-            self._own |= set(self._latest if members is None else named or ())
-            if named and earlier:
-                self._look_around_due = now + _GLANCE_EVERY_S
-        rows = []
-        for report in reports:
-            if report.started < origin:  # its energy counter would count what came before
-                continue
-            own = None if members is None else self._own_processes(report, members)
-            if own:
-                self._own.add(report.uuid)
-            if report.uuid in self._own:
-                if before := self._unwritten.pop(report.uuid, None):  # its work began some time after that reading
-                    rows.append(_row(before, None, None, origin))
-                rows.append(_row(report, earlier.get(report.uuid), own, origin))
-            else:
-                self._unwritten[report.uuid] = report
-        return rows
+        round = self._round = self._client.read(
+            _LAST_PATIENCE_S if last else _PATIENCE_S, () if everywhere else self._own
+        )
+        if round.failure and round.failure.cause not in (Cause.DRIVER_STARTING, Cause.NO_DRIVER):
+            self._warn(f"no GPU readings: {describe(round.failure, with_traceback=True)}")
+        named = list(round.gpus) if members is None else visible_gpus(os.environ, round.gpus)
+        self._own |= {gpu.uuid for gpu in named or () if gpu.uuid}
+        if everywhere and members is not None and named and all(gpu.uuid for gpu in named):
+            self._look_around_due = now + _GLANCE_EVERY_S
+        # An earlier reading's energy counter would count what came before.
+        rows = [
+            row for gpu in round.new if gpu.up and gpu.taken_s >= origin for row in self._rows(gpu, members, origin)
+        ]
+        return rows + (self._never_read(named) if last else [])
 
     def close(self) -> None:
-        if self._failure == STARTING:
-            self._report("no GPU readings: the driver had not answered by the end")
-        self._supervisor.close()
+        self._client.driver.close()
 
-    def _take(self, slots: list[int] | None) -> list[Report]:
-        round = self._supervisor.poll(slots)
-        self._failure = round.failure
-        if round.failure == NO_DRIVER:
-            self.close()
-        elif round.failure not in ("", STARTING):
-            self._report(f"no GPU readings: {round.failure}")
-        reports = [report for report in round.reports if report.readings]
-        self._latest |= {report.uuid: report for report in reports}
-        return reports
+    def _rows(self, gpu: GpuReading, members: Mapping[int, Member] | None, origin: float) -> list[Row]:
+        before, self._latest[gpu.uuid] = self._latest.get(gpu.uuid), gpu
+        row: Row = {"type": "gpu", "elapsed_seconds": round(gpu.taken_s - origin, 3), "gpu": gpu.index}
+        row |= {"uuid": gpu.uuid, "name": gpu.info.name} | gpu_row(gpu, before)
+        own = None if members is None else self._own_processes(gpu, members)
+        earlier = self._unwritten.pop(gpu.uuid, None)  # its work began some time after that reading
+        if not (own or gpu.uuid in self._own):
+            self._unwritten[gpu.uuid] = row
+            return []
+        self._own.add(gpu.uuid)
+        if before is None and row["elapsed_seconds"] > _LATE_S:
+            row["unmeasured_seconds"] = row["elapsed_seconds"]
+        if own is not None:
+            row |= {"own_processes": own, "other_processes": max(0, len(gpu.processes or ()) - own)}
+        return [earlier, row] if earlier else [row]
 
-    def _own_processes(self, report: Report, members: Collection[int]) -> int:
-        own = sum(process[0] in members for process in report.processes or ())
-        if (
-            not own
-            and (report.processes is None or (self._foreign and report.processes))
-            and report.uuid not in self._own
-        ):
+    def _never_read(self, named: list[GpuReading] | None) -> list[Row]:
+        """Say so of each GPU that may have been the job's, and of a driver that never said which there are."""
+        round = self._round
+        silent = [gpu for gpu in (round.gpus if named is None else named) if gpu.uuid not in self._latest]
+        causes = [gpu.failure or round.failure or Failure(Cause.GPU_UNRESPONSIVE, gpu=gpu.index) for gpu in silent]
+        causes += [round.failure] if round.failure and not round.gpus else []
+        known = (failure for failure in causes if failure.cause is not Cause.NO_DRIVER)
+        return [
+            {"type": "warning", "message": f"no GPU readings: {words}"} for words in dict.fromkeys(map(describe, known))
+        ]
+
+    def _own_processes(self, gpu: GpuReading, members: Mapping[int, Member]) -> int:
+        listed = [(p, members[p.pid].stat) for p in gpu.processes or () if p.pid in members]
+        own = sum(
+            is_the_listed_process(PROC, p.pid, self._boot_s + stat.started_s, p.listed_s, False) for p, stat in listed
+        )
+        if not own and (gpu.processes is None or (self._foreign and gpu.processes)) and gpu.uuid not in self._own:
             # The driver's pids mean nothing here, so a device that the job has open must do.
-            device = f"/dev/nvidia{report.info.get('minor')}"
-            return int(any(device in open_gpu_devices(PROC, pid) for pid in members))
+            return int(any(f"/dev/nvidia{gpu.info.minor}" in open_gpu_devices(PROC, pid) for pid in members))
         return own
-
-
-def _row(report: Report, before: Report | None, own: int | None, origin: float) -> Row:
-    row: Row = {"type": "gpu", "elapsed_seconds": round(report.started - origin, 3), "gpu": report.slot}
-    row |= {"uuid": report.uuid, "name": report.info.get("name", "")} | gpu_row(report.readings.get)
-    if own is not None:
-        row |= {"own_processes": own, "other_processes": max(0, len(report.processes or ()) - own)}
-    for way in ("tx", "rx"):
-        counts = [r.readings.get(key(m.NVLINK_BYTES, way)) for r in (before, report) if r]
-        if before and counts[0] is not None and counts[1] is not None and counts[1] >= counts[0]:
-            row[f"nvlink_{way}_bytes_per_second"] = round(
-                (counts[1] - counts[0]) / max(1e-3, report.started - before.started)
-            )
-    return row

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Literal
 
+from rigvitals.failures import failure_of
 from rigvitals.metrics.encoding import as_utf8
 from rigvitals.once import Once
 from rigvitals.recording.gpus import Gpus
@@ -15,6 +16,7 @@ from rigvitals.recording.rows import Row, Writer, header
 from rigvitals.recording.subjects import Job, Machine
 from rigvitals.recording.summary import Summary
 from rigvitals.recording.threads import Threads
+from rigvitals.ui.failures import describe
 
 Scope = Literal["command", "process", "machine"]  # our descendants; those and ourselves; everything
 LOWEST_HZ, HIGHEST_HZ = 0.01, 100
@@ -91,7 +93,8 @@ class Session:
         try:
             self._emit(sample())
         except Exception as error:
-            self._report(f"a sample failed: {type(error).__name__}")
+            if self._once.is_new((failure := failure_of(error))._replace(detail="")):
+                self._warn(f"a sample failed: {describe(failure, with_traceback=True)}")
 
     def _sample_subject(self) -> Row:
         self._sampled_s = self._elapsed_s()
@@ -99,9 +102,9 @@ class Session:
 
     def _sample(self, last: bool) -> list[Row]:
         sample = self._sample_subject()
-        members = self._subject.tree.members.keys() if isinstance(self._subject, Job) else None
+        members = self._subject.tree.members if isinstance(self._subject, Job) else None
         threads, totals = self._threads.update(() if last else members or ()) if self._threads else ([], {})
-        return [*self._gpus.rows(members, self._origin, everywhere=last), *threads, sample | totals]
+        return [*self._gpus.rows(members, self._origin, last), *threads, sample | totals]
 
     def _elapsed_s(self) -> float:
         return round(time.monotonic() - self._origin, 3)

@@ -2,15 +2,16 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from rigvitals import units
 from rigvitals.analysis.bottlenecks import ADVICE
 from rigvitals.recording.curves import Curve
 from rigvitals.recording.gpu_summary import GpuSummary
 from rigvitals.recording.rows import EVENTS, Row
 from rigvitals.recording.verdicts import STRETCH_S, Verdicts
 
-_MOST_GPUS, _MOST_PHASES, _MOST_THREADS = 256, 100, 20
+_MAX_GPUS, _MAX_PHASES, _MAX_THREADS = 256, 100, 20
 _SAME_PEAK = 1.2
 
 
@@ -28,8 +29,10 @@ class Summary:
         self._phase: Row | None = None
         self._phases: dict[str, Row] = {}
         self._threads: list[Row] = []
+        self._warnings: list[str] = []
         self._handlers: dict[str, Callable[[Row], None]] = {"header": self.header.update, "end": self._end.update}
         self._handlers |= {"sample": self._sample, "gpu": self._gpu, "mark": self._mark, "thread": self._thread}
+        self._handlers["warning"] = self._warning
 
     def add(self, row: Row) -> None:
         now = row["elapsed_seconds"]
@@ -64,7 +67,7 @@ class Summary:
 
     def _gpu(self, row: Row) -> None:
         identity = row.get("uuid", row.get("gpu"))
-        if identity not in self._gpus and len(self._gpus) < _MOST_GPUS:
+        if identity not in self._gpus and len(self._gpus) < _MAX_GPUS:
             self._gpus[identity] = GpuSummary(row)
         if identity in self._gpus:
             self._gpus[identity].add(row)
@@ -72,13 +75,16 @@ class Summary:
 
     def _mark(self, row: Row) -> None:
         name = row.get("name", "")
-        if name not in self._phases and len(self._phases) >= _MOST_PHASES:
+        if name not in self._phases and len(self._phases) >= _MAX_PHASES:
             name = "(others)"
         self._phase = self._phases.setdefault(name, {"name": name, "duration_seconds": 0, "peak_memory_bytes": None})
 
     def _thread(self, row: Row) -> None:
         thread = {name: row.get(name) for name in ("pid", "thread", "name", *EVENTS)}
-        self._threads = heapq.nlargest(_MOST_THREADS, [*self._threads, thread], key=lambda t: t["cycles"] or 0)
+        self._threads = heapq.nlargest(_MAX_THREADS, [*self._threads, thread], key=lambda t: t["cycles"] or 0)
+
+    def _warning(self, row: Row) -> None:
+        self._warnings = [*self._warnings, row.get("message", "")][:_MAX_GPUS]
 
     def result(self) -> Row:
         """As `report --json` gives it. What was not measured is None."""
@@ -90,6 +96,7 @@ class Summary:
         limit = (peak or self._last).get("memory_limit_bytes")
         if max(peaks, default=0) > _SAME_PEAK * peak.get("memory_bytes", 0):  # it came and went between two samples
             peak = {}
+        gpus = [gpu.result(duration_s, self.header.get("hz")) for gpu in self.gpus().values()]
         figures = {
             **{name: self.header.get(name) for name in ("host", "command", "timestamp")},
             "duration_seconds": duration_s,
@@ -107,11 +114,19 @@ class Summary:
             "cpu_cores": cpu_s / duration_s if cpu_s is not None and duration_s > 0 else None,
             **{name: self._last.get(name) for name in ("cpu_limit_cores", "read_bytes", "write_bytes")},
             **self._verdicts.result(),
-            "gpus": [{"host": self.header.get("host")} | gpu.result() for gpu in self.gpus().values()],
+            "gpus": [{"host": self.header.get("host")} | gpu for gpu in gpus],
+            "warnings": [*self._warnings, *(words for gpu in gpus for words in _missing(gpu, duration_s))],
             "phases": list(self._phases.values()),
             "threads": self._threads,
         }
         return figures | (_OUT_OF_MEMORY if figures["killed_for_memory"] else {})
+
+
+def _missing(gpu: Row, duration_s: float) -> Iterator[str]:
+    for which, seconds in (("first", gpu["unmeasured_start_seconds"]), ("last", gpu["unmeasured_end_seconds"])):
+        if seconds:
+            span = f"the {which} {units.span(seconds)} of {units.span(duration_s)}"
+            yield f"GPU {gpu['index']} gave no readings in {span}, so its energy and other figures lack that time"
 
 
 _OUT_OF_MEMORY = {
@@ -153,5 +168,6 @@ def merge(parts: Sequence[Row]) -> Row:
         "exit_status": max((part["exit_status"] for part in parts if part["exit_status"] is not None), default=None),
         "bottleneck_shares": shares,
         "gpus": sorted(gpus.values(), key=lambda gpu: (gpu["host"] or "", gpu["index"])),
+        "warnings": list(dict.fromkeys(words for part in parts for words in part["warnings"])),
         "parts": list(parts),
     }

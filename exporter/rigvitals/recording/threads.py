@@ -6,8 +6,9 @@ from rigvitals.metrics.encoding import as_utf8
 from rigvitals.recording.rows import EVENTS, Row
 from rigvitals.system.files import list_folder, read_line
 from rigvitals.system.perf_events import HARDWARE, Counters, Events, explain
+from rigvitals.ui.failures import describe
 
-_MOST_THREADS = 256  # each takes three descriptors
+_MAX_THREADS = 256  # each takes three descriptors
 
 
 class Threads:
@@ -39,8 +40,8 @@ class Threads:
         name = as_utf8(read_line("/proc/{}/task/{}/comm".format(*place)) or "")
         if place in self._watched:
             self._watched[place] = (self._watched[place][0], name or self._watched[place][1])
-        elif len(self._watched) >= _MOST_THREADS:
-            self._report(f"perf counters cover only {_MOST_THREADS} threads at a time")
+        elif len(self._watched) >= _MAX_THREADS:
+            self._report(f"perf counters cover only {_MAX_THREADS} threads at a time")
         else:
             try:
                 self._watched[place] = (Counters(self._events, thread=place[1]), name)
@@ -48,4 +49,4 @@ class Threads:
                 pass
             except OSError as error:
                 self._possible = bool(self._watched)
-                self._report(explain(error))
+                self._report(describe(explain(error)))

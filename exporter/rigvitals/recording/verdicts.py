@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from rigvitals.analysis.bottlenecks import ADVICE, classify
-from rigvitals.analysis.evidence import combined, counter_evidence
+from rigvitals.analysis.evidence import combined, counter_evidence, rate, usage_evidence
 from rigvitals.analysis.gpu_rows import gpu_evidence
-from rigvitals.recording.rows import EVENTS, Row
+from rigvitals.recording.rows import EVENTS, NUMBERS, Row
+from rigvitals.system.workloads import Usage
 
 STRETCH_S = 2.0
 _NO_LOAD = "no load was recorded; a log of nvidia-smi needs utilization.gpu"
+_USAGE_FIELDS = {"cpu_seconds": "user_s", "cpu_periods": "periods", "cpu_throttled_periods": "throttled_periods"}
+_USAGE_FIELDS |= {column: column for column in NUMBERS if column in Usage._fields}
 _STATES = {"running": "runnable", "blocked": "io_waiting"}  # the mean of each flag is evidence
 
 
@@ -80,19 +83,9 @@ class Verdicts:
         if (length_s := last.get("elapsed_seconds", 0) - first.get("elapsed_seconds", 0)) < 0.25:
             return {}
 
-        def rate(name: str) -> float | None:
-            return max(0, last[name] - first[name]) / length_s if name in first and name in last else None
+        counts = (rate(first.get(event), last.get(event), length_s) for event in EVENTS)
+        return usage_evidence(_usage(first), _usage(last)) | self._states.result() | counter_evidence(*counts)
 
-        def share(part: float | None, whole: float | None) -> float | None:
-            return part / whole if part is not None and whole else None
 
-        evidence = {
-            "cores": rate("cpu_seconds"),
-            "cpu_limit_share": share(rate("cpu_seconds"), last.get("cpu_limit_cores")),
-            "cpu_throttled": share(rate("cpu_throttled_periods"), rate("cpu_periods")),
-            "io_bytes_per_s": (rate("read_bytes") or 0) + (rate("write_bytes") or 0),
-            "major_faults_per_s": rate("major_faults"),
-            "memory_limit_share": share(last.get("memory_bytes"), last.get("memory_limit_bytes")),
-        }
-        known = {name: value for name, value in evidence.items() if value is not None}
-        return known | self._states.result() | counter_evidence(*map(rate, EVENTS))
+def _usage(row: Row) -> Usage:
+    return Usage(row["elapsed_seconds"], **{field: row.get(column) for column, field in _USAGE_FIELDS.items()})

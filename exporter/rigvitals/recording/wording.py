@@ -37,6 +37,7 @@ def verdict(result: Row, summary: Summary | None) -> list[tuple[str, str]]:
             )
         )
     lines += [(f"gpu {gpu['index']}", _gpu(gpu, "parts" in result)) for gpu in result["gpus"]]
+    lines += [("missing", words) for words in result["warnings"]]
     lines += [
         ("phase", f"{p['name']}: {units.span(p['duration_seconds'])}, peak {units.size(p['peak_memory_bytes'])}")
         for p in result["phases"][:12]

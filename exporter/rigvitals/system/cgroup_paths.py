@@ -16,7 +16,7 @@ _JOB = re.compile(
 )
 
 
-class Place(NamedTuple):
+class CgroupOwner(NamedTuple):
     kind: str
     uid: str  # a pod's UID, a container's id, a job's id or SLUID
     root: str  # the workload's own cgroup
@@ -24,16 +24,16 @@ class Place(NamedTuple):
 
 
 @lru_cache(1024)
-def parse_place(path: str) -> Place | None:
+def parse_cgroup_path(path: str) -> CgroupOwner | None:
     """A pod or a job owns all below it. Otherwise the innermost container does."""
     pod, job = _POD.search(path), _JOB.search(path)
     if job and not (pod and pod.start() < job.start()):
-        return Place(SLURM, job[1] or job[2], path[: job.end()])
+        return CgroupOwner(SLURM, job[1] or job[2], path[: job.end()])
     if pod:
         container = _IN_POD.match(path, pod.end())
-        return Place(POD, pod[1].replace("_", "-"), path[: pod.end()], container[1] if container else "")
+        return CgroupOwner(POD, pod[1].replace("_", "-"), path[: pod.end()], container[1] if container else "")
     containers = list(_CONTAINER.finditer(path))
-    return Place(CONTAINER, containers[-1][1], path[: containers[-1].end()]) if containers else None
+    return CgroupOwner(CONTAINER, containers[-1][1], path[: containers[-1].end()]) if containers else None
 
 
 @lru_cache(128)

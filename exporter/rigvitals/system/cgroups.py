@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigvitals.system.cgroup_paths import CONTAINER, POD, Place, parse_place
+from rigvitals.system.cgroup_paths import CONTAINER, POD, CgroupOwner, parse_cgroup_path
 from rigvitals.system.files import WHOLE, is_whole, raise_if_ours, read_int, read_line
 
 _DEEPEST = 12
@@ -69,11 +69,11 @@ class Tree:
     def pairs(self, controller: str, path: str, file: str) -> dict[str, int]:
         return {name: int(value) for name, value in _PAIR.findall(self.line(controller, path, file))}
 
-    def workloads(self, path: str = "", depth: int = 0) -> Iterator[tuple[Place, str]]:
+    def workloads(self, path: str = "", depth: int = 0) -> Iterator[tuple[CgroupOwner, str]]:
         """Each workload and each container of a pod, with its path."""
         for name in self._subfolders(path) if depth < _DEEPEST else ():
             child = f"{path}/{name}"
-            place = parse_place(child)
+            place = parse_cgroup_path(child)
             if place is None or (place.kind == CONTAINER and place.root != child):
                 yield from self.workloads(child, depth + 1)
             elif place.kind == CONTAINER:  # one that holds a cluster gives way to its pods, or both would count

@@ -1,5 +1,6 @@
 """The workloads of one round, and which of them a process belongs to."""
 
+import math
 import os
 import time
 from contextlib import suppress
@@ -7,11 +8,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from rigvitals.system.cgroup_paths import CONTAINER, POD, PROCESS, Place, parse_membership, parse_place
+from rigvitals.metrics.catalog.workloads import WorkloadId
+from rigvitals.system.cgroup_paths import CONTAINER, POD, PROCESS, CgroupOwner, parse_cgroup_path, parse_membership
 from rigvitals.system.cgroups import Tree
 from rigvitals.system.files import read_line
 from rigvitals.system.pids import Stat, read_stat
 
+_CLOCK_TICKS_S = 0.02
 _HOST_PID_NAMESPACE = "pid:[4026531836]"  # fixed in the kernel
 
 
@@ -28,21 +31,26 @@ class Workload:
     container_names: dict[str, str] = field(default_factory=dict)
 
     @property
-    def labels(self) -> tuple[str, ...]:
-        return self.kind, self.name, self.namespace, self.pod
+    def id(self) -> WorkloadId:
+        return WorkloadId(self.kind, self.name, self.namespace, self.pod)
 
-    def part(self, container_id: str) -> tuple[str, ...]:
-        return *self.labels, self.container_names.get(container_id, container_id[:12])
+    @property
+    def own_cgroup(self) -> str | None:
+        return None if self.process else self.root
+
+    def container_name(self, container_id: str) -> str:
+        return self.container_names.get(container_id, container_id[:12])
 
 
 Owner = tuple[Workload, str]  # with the container's id
 
 
-class Census:
+class Discovery:
     def __init__(self, tree: Tree, proc: Path) -> None:
         self._tree = tree
         self._proc = proc
         self.workloads: dict[tuple[str, str], Workload] = {}
+        self.started_s: dict[int, float] = {}  # of the processes that were asked about, by the monotonic clock
         self._by_container: dict[str, Workload] = {}
         finished = set()
         for place, path in tree.workloads():
@@ -56,18 +64,17 @@ class Census:
             else:
                 workload.root = path
 
-    def owner(self, pid: int, seen_at: float) -> Owner | None:
-        """Who had this pid when the driver listed it. None where that is not certain."""
+    def owner(self, pid: int, listed_s: float) -> Owner | None:
+        """Return the owner of a pid that the driver has listed since then, or None where that is not certain."""
         stat = read_stat(self._proc, pid) if pid else None
         path = parse_membership(read_line(f"{self._proc}/{pid}/cgroup") or "") or "/"
         again = read_stat(self._proc, pid)
         if not stat or not again or again.started_s != stat.started_s or again.state == "Z":
             return None
-        if self._uptime_s and stat.started_s > self._uptime_s - (self._uptime_at - seen_at) + 0.02:
-            return None  # younger than the driver's list, so the pid has been reused
-        if self._foreign_pids and not open_gpu_devices(self._proc, pid):
+        self.started_s[pid] = self._boot_s + stat.started_s
+        if not is_the_listed_process(self._proc, pid, self.started_s[pid], listed_s, self._foreign_pids):
             return None
-        place = parse_place(path)
+        place = parse_cgroup_path(path)
         if place and place.kind == CONTAINER and place.uid in self._by_container:  # seen from a private namespace
             return self._by_container[place.uid], place.uid
         if place:
@@ -81,16 +88,13 @@ class Census:
         alone.process, alone.name = (pid, stat), f"{stat.name}/{pid}"
         return self.workloads.setdefault((PROCESS, alone.uid), alone), ""
 
-    def _enter(self, place: Place) -> Workload:
+    def _enter(self, place: CgroupOwner) -> Workload:
         name = place.uid[:12] if place.kind == CONTAINER else place.uid
-        return self.workloads.setdefault(place[:2], Workload(place.kind, place.uid, name=name))
+        return self.workloads.setdefault((place.kind, place.uid), Workload(place.kind, place.uid, name=name))
 
     @cached_property
-    def _uptime_s(self) -> float:
-        self._uptime_at = time.monotonic()
-        with suppress(ValueError):
-            return float((read_line(self._proc / "uptime") or "").partition(" ")[0])
-        return 0
+    def _boot_s(self) -> float:
+        return boot_time_s(self._proc)
 
     @cached_property
     def _foreign_pids(self) -> bool:
@@ -106,6 +110,19 @@ class Census:
                 if path and not workload.process:
                     members |= dict.fromkeys(self._tree.pids(path), (workload, container_id))
         return members
+
+
+def boot_time_s(proc: Path) -> float:
+    """Return when the machine booted, by the monotonic clock, or minus infinity if that is not known."""
+    now = time.monotonic()
+    with suppress(ValueError):
+        return now - float((read_line(proc / "uptime") or "").partition(" ")[0])
+    return -math.inf
+
+
+def is_the_listed_process(proc: Path, pid: int, started_s: float, listed_s: float, foreign_pids: bool) -> bool:
+    """A driver may go on listing a pid that has died, so a process younger than its entry must have a GPU open."""
+    return (started_s <= listed_s + _CLOCK_TICKS_S and not foreign_pids) or bool(open_gpu_devices(proc, pid))
 
 
 def has_foreign_pids(proc: Path) -> bool:

@@ -4,14 +4,14 @@ import errno
 import os
 from collections.abc import Sequence
 
-from rigvitals.collectors import Failed
+from rigvitals.failures import Malformed
 
 StrPath = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 64 << 20  # a mountinfo of 200,000 mounts
 # The kernel's numbers have 64 bits. A much longer one would be no float, and could not be served.
 WHOLE = "([0-9]{1,20})(?![0-9])"
-_MOST_DIGITS = 20
+_MAX_DIGITS = 20
 _CHUNK_BYTES = 65536
 _HALF_PAGE_BYTES = 2048
 
@@ -19,7 +19,7 @@ _HALF_PAGE_BYTES = 2048
 def raise_if_ours(error: OSError) -> None:
     """A file that we have no descriptor for is not a missing file: no limit, no pod, no such sensor."""
     if error.errno in (errno.EMFILE, errno.ENFILE):
-        raise OSError(error.errno, error.strerror) from None  # without the path, so that it is logged once
+        raise error
 
 
 def read_text(path: StrPath) -> str:
@@ -63,19 +63,15 @@ def read_int(path: StrPath, signed: bool = False) -> int | None:
 
 
 def is_whole(word: str) -> bool:
-    return word.isascii() and word.isdigit() and len(word) <= _MOST_DIGITS
+    return word.isascii() and word.isdigit() and len(word) <= _MAX_DIGITS
 
 
 def whole_numbers(words: Sequence[str], file: str, at_least: int = 1) -> list[int]:
     """The counts on a line of one of the kernel's tables, which is of no use unless they all are such."""
     digits = "".join(words)
-    if len(words) < at_least or not (digits.isascii() and digits.isdigit()) or max(map(len, words)) > _MOST_DIGITS:
-        raise malformed(file)
+    if len(words) < at_least or not (digits.isascii() and digits.isdigit()) or max(map(len, words)) > _MAX_DIGITS:
+        raise Malformed(file)
     return list(map(int, words))
-
-
-def malformed(file: str) -> Failed:
-    return Failed(f"{file} in procfs is not in the kernel's format")
 
 
 def list_folder(path: StrPath) -> list[str]:

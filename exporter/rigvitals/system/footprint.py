@@ -13,9 +13,9 @@ from rigvitals.system.pids import Stat, read_amounts, read_stat
 PROC = "/proc"
 _PAGE_BYTES = resource.getpagesize()
 _SHARE_OF_TIME, _SHARE_WITHOUT_DOUBT = 0.009, 0.002  # that reading PSS may take
-_FIRST_CREDIT_S, _MOST_CREDIT_S = 0.15, 0.5
+_FIRST_CREDIT_S, _MAX_CREDIT_S = 0.15, 0.5
 _SHORTEST_PAUSE_S = 0.5
-_MOST_DOUBT = 0.05
+_MAX_DOUBT = 0.05
 
 
 class Member:
@@ -36,8 +36,9 @@ class Member:
             self.spike = self.faults_then = 0
 
     @property
-    def cpu_s(self) -> float:
-        return self.stat.user_s + self.stat.system_s + self.stat.children_user_s + self.stat.children_system_s
+    def spent(self) -> tuple[float, ...]:
+        """User and system seconds, and bytes read and written, with those of the children that it has waited for."""
+        return self.stat.user_s + self.stat.children_user_s, self.stat.system_s + self.stat.children_system_s, *self.io
 
     @property
     def memory_bytes(self) -> int:
@@ -95,8 +96,8 @@ class Footprint:
         """Of living processes, at least one."""
         total, doubt = _estimate(members)
         pause_s = time.monotonic() - self._read_at
-        credit_s = min(self._credit_s + pause_s * _SHARE_OF_TIME, max(_MOST_CREDIT_S, self._took_s))
-        in_doubt = doubt + self._left_behind > _MOST_DOUBT * total
+        credit_s = min(self._credit_s + pause_s * _SHARE_OF_TIME, max(_MAX_CREDIT_S, self._took_s))
+        in_doubt = doubt + self._left_behind > _MAX_DOUBT * total
         due = pause_s >= max(_SHORTEST_PAUSE_S, 0 if in_doubt else self._took_s / _SHARE_WITHOUT_DOUBT)
         # A process that is brand new may still share its parent's whole address space.
         settled = [member for member in members if member.rounds]

@@ -19,6 +19,10 @@ class ContainerName(NamedTuple):
     pod: str
     container: str
 
+    @property
+    def of_pod(self) -> tuple[str, str]:
+        return self.namespace, self.pod
+
 
 class PodNames:
     """From the kubelet's log folders, which need only be listed."""

@@ -1,24 +1,23 @@
 """OOM kills by workload. The victim's cgroup is usually gone before the next scrape, and its count with it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from rigvitals.metrics.catalog import workloads as m
-from rigvitals.metrics.model import Sample
+from rigvitals.metrics.catalog.workloads import WorkloadId
 from rigvitals.system.cgroups import Tree
 from rigvitals.system.discovery import Workload
 
 _LINGER_S = 120  # a workload that a kill has ended stays this long, so that a scrape and an alert see why
-_MOST_ENDED = 16  # of one workload's cgroups that are gone, this many are remembered one by one
+_MAX_ENDED = 16  # of one workload's cgroups that are gone, this many are remembered one by one
 
 
 class Kills:
     def __init__(self) -> None:
         self._counts: dict[tuple[str, str], dict[str, int]] = {}  # by workload, then by cgroup
-        self._totals: dict[tuple[str, str], tuple[tuple[str, ...], int, float]] = {}  # labels, kills, last seen
+        self._totals: dict[tuple[str, str], tuple[WorkloadId, int, float]] = {}  # labels, kills, last seen
         self._roots: dict[tuple[str, str], str] = {}
 
-    def samples(self, tree: Tree, workloads: Sequence[Workload], now: float) -> Iterator[Sample]:
-        present = {(w.kind, w.uid): (w.root, w.labels) for w in workloads if w.root and not w.process}
+    def update(self, tree: Tree, workloads: Sequence[Workload], now: float) -> dict[WorkloadId, int]:
+        present = {(w.kind, w.uid): (w.root, w.id) for w in workloads if w.root and w.own_cgroup}
         # One last look at those that have just ended: an emptied cgroup still has its count.
         ended = {key: (root, self._totals[key][0]) for key, root in self._roots.items() if key in self._totals}
         for key, (root, labels) in (ended | present).items():
@@ -31,8 +30,8 @@ class Kills:
             for key, (labels, total, seen) in self._totals.items()
             if key in present or (total and now - seen < _LINGER_S)
         }
-        for key in sorted(self._totals, key=lambda key: key not in present):  # of two of one name, the living
-            yield m.OOM_KILLS, self._totals[key][0], self._totals[key][1]
+        living_last = sorted(self._totals, key=present.__contains__)  # of two of one name, the living one stands
+        return {id: total for id, total, _ in map(self._totals.__getitem__, living_last)}
 
     @staticmethod
     def _count(tree: Tree, root: str, counts: dict[str, int]) -> int | None:
@@ -45,7 +44,7 @@ class Kills:
         if not counts:
             return None
         pooled = f"{root}/"  # no cgroup has this path, and it counts as a child of the root
-        for path in [path for path in counts if path not in paths and path != pooled][:-_MOST_ENDED]:
+        for path in [path for path in counts if path not in paths and path != pooled][:-_MAX_ENDED]:
             count = counts.pop(path)
             if not tree.v2 or path.rpartition("/")[0] == root:
                 counts[pooled] = counts.get(pooled, 0) + count

@@ -7,6 +7,8 @@ import platform
 import struct
 from collections.abc import Iterable, Mapping
 
+from rigvitals.failures import Cause, Failure
+
 Events = Mapping[str, tuple[int, int]]  # the kernel's type and config, by our name
 
 HARDWARE: Events = {
@@ -24,12 +26,12 @@ _READING = struct.Struct("=QQQ")  # value, time enabled, time running
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
-def explain(error: OSError) -> str:
+def explain(error: OSError) -> Failure:
     if error.errno in (errno.EACCES, errno.EPERM):
-        return "no permission for perf counters; grant CAP_PERFMON, or lower kernel.perf_event_paranoid"
+        return Failure(Cause.PERF_FORBIDDEN)
     if error.errno in (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP, errno.ENOSYS):
-        return "this machine has no perf counters, as is usual in a virtual machine"
-    return f"cannot open perf counters: {error.strerror}"
+        return Failure(Cause.NO_PERF)
+    return Failure(Cause.ABSENT, f"perf counters can be opened: {error.strerror}")
 
 
 def _open(event: tuple[int, int], target: int, cpu: int, flags: int, bits: int) -> int:

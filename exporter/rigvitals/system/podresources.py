@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MAX_REPLY_BYTES = 16 << 20
-MOST_FIELDS = 100_000  # in one message, and devices in all: 16 MiB of tiny ones would take a gigabyte to hold
+MAX_FIELDS = 100_000  # in one message, and devices in all: 16 MiB of tiny ones would take a gigabyte to hold
 _DRA_DRIVER = b"gpu.nvidia.com"
 _HEADERS = [
     (":method", "POST"),
@@ -80,8 +80,8 @@ def parse_allocations(message: bytes) -> list[Allocation]:
         for container in map(_fields, pod.get(3, ())):
             names = [_text(pod, 2), _text(pod, 1), _text(container, 1)]
             for id in _device_ids(container):
-                if len(allocations) == MOST_FIELDS:
-                    raise ValueError(f"its reply has more than {MOST_FIELDS:,} devices")
+                if len(allocations) == MAX_FIELDS:
+                    raise ValueError(f"its reply has more than {MAX_FIELDS:,} devices")
                 allocations.append(Allocation._make([*names, id.decode(errors="replace")]))
     return allocations
 
@@ -104,8 +104,8 @@ def _fields(data: bytes) -> dict[int, list[bytes]]:
     fields: dict[int, list[bytes]] = {}
     at = count = 0
     while at < len(data):
-        if (count := count + 1) > MOST_FIELDS:
-            raise ValueError(f"its reply has a message of more than {MOST_FIELDS:,} fields")
+        if (count := count + 1) > MAX_FIELDS:
+            raise ValueError(f"its reply has a message of more than {MAX_FIELDS:,} fields")
         tag, at = _varint(data, at)
         if tag & 7 in (0, 2):
             size, at = _varint(data, at)

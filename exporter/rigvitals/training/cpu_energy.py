@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from rigvitals.collectors import run_once
-from rigvitals.collectors.host import rapl
 from rigvitals.system.files import read_int
+from rigvitals.system.rapl import read_zones
+from rigvitals.training.notices import guarded
 
-_ZONES = (rapl.ENERGY["package"], rapl.ENERGY["dram"])  # `core` and `uncore` are parts of a package; `psys` holds all
+_ZONES = ("package", "dram")  # `core` and `uncore` are parts of a package; `psys` holds all
 
 
 class CpuEnergy:
@@ -40,7 +40,9 @@ class CpuEnergy:
     def _read(self) -> dict[str, float]:
         if self._why_not:
             return {}
-        samples, outcome = run_once(lambda: rapl.collect_rapl(self._sys))
-        self._why_not = "; ".join(outcome.args)
         # Some machines show the same package a second time, through another interface.
-        return {folder: joules for zone, (_, folder), joules in samples if zone in _ZONES and "-mmio:" not in folder}
+        zones = {}
+        with guarded("reading RAPL"):
+            zones = {z.folder: z.joules for z in read_zones(self._sys) if z.name in _ZONES and "-mmio:" not in z.folder}
+        self._why_not = "" if zones else "no RAPL counter can be read (where they exist, they need root)"
+        return zones

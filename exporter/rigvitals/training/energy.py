@@ -13,7 +13,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from rigvitals.gpu.nvidia.protocol import Point
+from rigvitals.gpu.energy import EnergyMeter
+from rigvitals.gpu.reading import Point
 
 _SLOWEST_SENSOR_S = 0.1
 _LONGEST_GAP_S = 1.0  # between power samples, beyond which we do not guess
@@ -58,10 +59,12 @@ class Trace:
         self.counter = Series()
         self.power = Series()
         self.until = -math.inf
+        self.meter = EnergyMeter()
 
     def extend(self, points: Sequence[Point]) -> None:
         for time, joules, watts in points:
-            self.counter.add(time, joules)
+            if joules and self.meter.add(time, joules):
+                self.counter.add(time, joules)
             self.power.add(time, watts)
             self.until = time
 
@@ -137,7 +140,7 @@ def estimate(trace: Trace, spans: Sequence[_Span], limit_watts: float | None) ->
     steps = _Steps(spans)
     shape = _Shape(trace.power, steps)
     try:
-        source, (cells, resolution_s) = "counter", _counter_cells(trace.counter, steps)
+        source, (cells, resolution_s) = "counter", _counter_cells(trace, steps)
     except NoEnergy as no_counter:
         try:
             source, (cells, resolution_s) = "power", _power_cells(trace.power, steps, shape)
@@ -162,12 +165,12 @@ def _bounds(cells: list[_Cell], steps: _Steps, seen_watts: float, limit_watts: f
     return lowest, highest
 
 
-def _counter_cells(counter: Series, steps: _Steps) -> tuple[list[_Cell], float]:
-    times, values = counter.times, counter.values
+def _counter_cells(trace: Trace, steps: _Steps) -> tuple[list[_Cell], float]:
+    times, values = trace.counter.times, trace.counter.values
     if not times:
         raise NoEnergy("it gives no energy counter")
     moves = [i for i in range(1, len(times)) if values[i] != values[i - 1]]
-    if any(values[i] < values[i - 1] for i in moves):
+    if trace.meter.breaks:
         raise NoEnergy("its energy counter was reset")
     if times[0] > steps.start or not moves or times[moves[-1] - 1] < steps.end:
         raise NoEnergy("its energy counter stood still or could not be read")

@@ -9,15 +9,18 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from rigvitals.gpu.nvidia.cuda_order import cuda_order, visible_uuids
-from rigvitals.gpu.nvidia.protocol import FORBIDDEN, NO_DRIVER, STARTING, Options, Point, Report
+from rigvitals.failures import Cause, Failure
+from rigvitals.gpu.client import GpuClient, Round
+from rigvitals.gpu.driver import Options
+from rigvitals.gpu.nvidia.cuda_order import cuda_order, visible_gpus
 from rigvitals.gpu.nvidia.supervisor import Supervisor
+from rigvitals.gpu.reading import GpuReading, Point
 from rigvitals.training.notices import warn_once
+from rigvitals.ui.failures import describe
 
 _START_WITHIN_S = 4.0
 _PATIENCE_S = 2.0  # spent once on a GPU that hangs: it is not waited for again until it has answered
 _FRESH_FOR_S = 1.0
-_NAMELESS = "?"
 
 Sink = Callable[[str, Sequence[Point]], None]  # takes a GPU's UUID and its new trace points
 
@@ -26,34 +29,32 @@ class Answer(NamedTuple):
     """What one CUDA device has to say now."""
 
     uuid: str | None
-    report: Report | None  # None unless it has fresh readings
+    reading: GpuReading | None  # None unless it is fresh
     why_not: str = ""
 
 
 class Feed:
     def __init__(self) -> None:
-        self._supervisor = Supervisor(Options(pcie_sample=False, brief=True), interval_s=1, timeout_s=15)
-        self.pids = self._supervisor.pids
-        self.abandon = self._supervisor.abandon
-        self.failure = STARTING  # why the driver as a whole is of no use, if it is
+        self.supervisor = Supervisor()
+        self._client = GpuClient(self.supervisor, Options(pcie_sample=False, brief=True))
         self._lock = threading.RLock()
-        self._started = False
-        self._count = 0
-        self._latest: dict[int, Report] = {}
-        self._heard: list[Report] = []  # since the present read began
-        self._named: dict[int, Report] = {}  # the last report of each slot that told who it is
+        self._round: Round | None = None
+        self._known: dict[int, GpuReading] = {}  # by index; a GPU that is down no longer shows its MIG devices
         self._sinks: dict[Sink, tuple[Sequence[str], float]] = {}
 
+    @property
+    def failure(self) -> Failure | None:
+        """Why the driver as a whole is of no use, if it is."""
+        return self._round.failure if self._round else None
+
     def read(self, devices: Sequence[int] | None = None) -> dict[int, Answer]:
-        """Of the given CUDA devices, or of all that CUDA shows this process."""
+        """Read the given CUDA devices, or all that CUDA shows this process."""
         with self._lock:
-            since, self._heard = time.monotonic() - _FRESH_FOR_S, []
-            if not self._started:
-                self._start()
-            else:
-                self._poll(None if devices is None else [uuid for d, uuid in self._order().items() if d in devices])
-            order = self._order()
-            return {d: self._answer(d, order, since) for d in (order if devices is None else devices)}
+            since_s = time.monotonic() - _FRESH_FOR_S
+            round = self._poll([gpu.uuid for d, gpu in enumerate(self._order()) if d in (devices or ())])
+            order, now = self._order(), {gpu.index: gpu for gpu in round.gpus}
+            wanted = range(len(order)) if devices is None else devices
+            return {d: self._answer(d, [now.get(gpu.index, gpu) for gpu in order], since_s) for d in wanted}
 
     def trace(self, sink: Sink, uuids: Sequence[str], every_s: float) -> None:
         """From now on `sink` gets the points of these GPUs, whenever anyone reads them. No GPUs ends that."""
@@ -63,64 +64,40 @@ class Feed:
                 self._sinks[sink] = (uuids, every_s)
             self._poll(uuids or before)
 
-    def _start(self) -> None:
-        self._started, deadline = True, time.monotonic() + _START_WITHIN_S
-        self._poll(None)
-        while time.monotonic() < deadline and (
-            self.failure == STARTING or (not self.failure and len(self._latest) < self._count)
-        ):
-            time.sleep(0.05)
-            self._poll(None)
-
-    def _poll(self, uuids: Sequence[str] | None) -> None:
-        if self.failure == NO_DRIVER:
-            return
-        slots = {report.uuid: slot for slot, report in self._latest.items() if slot < self._count}
-        traced = sorted(((s, slots[u]) for us, s in self._sinks.values() for u in us if u in slots), reverse=True)
-        self._supervisor.traced = {slot: every_s for every_s, slot in traced}  # the shortest interval wins
-        only = [slots[uuid] for uuid in uuids] if uuids and slots.keys() >= set(uuids) else None
-        round = self._supervisor.poll(only, _PATIENCE_S)
-        self._heard += round.reports
-        self.failure, self._count = round.failure, round.slots
-        if round.failure == NO_DRIVER:  # no fault, and it will not change while this process lives
-            self._supervisor.close()
-        elif round.failure:
-            warn_once(f"no GPU readings: {round.failure}", about="the driver")
-        for report in round.reports:
-            self._latest[report.slot] = report
-            # CUDA numbers its devices once, so a GPU that drops out keeps its place when the driver renumbers.
-            if report.uuid and self._named.get(report.slot, report).uuid == report.uuid:
-                self._named[report.slot] = report if report.readings else self._named.get(report.slot, report)
+    def _poll(self, uuids: Sequence[str]) -> Round:
+        if self._round and self._round.failed_by(Cause.NO_DRIVER):  # no fault, and it will not change in this process
+            return self._round
+        longest_first = sorted(self._sinks.values(), key=lambda sink: -sink[1])  # so that the shortest interval wins
+        traced = {uuid: every_s for wanted, every_s in longest_first for uuid in wanted}
+        round = self._client.read(_PATIENCE_S, uuids, traced) if self._round else self._client.start(_START_WITHIN_S)
+        self._round = round
+        if round.failure and round.failure.cause is not Cause.NO_DRIVER:
+            warn_once(f"no GPU readings: {describe(round.failure, with_traceback=True)}", about="the driver")
+        self._known = {gpu.index: gpu if gpu.up else self._known.get(gpu.index, gpu) for gpu in round.gpus}
+        for gpu in round.new:
             for sink, (wanted, _) in self._sinks.items():
-                if report.uuid in wanted:
-                    sink(report.uuid, report.trace)
+                if gpu.uuid in wanted:
+                    sink(gpu.uuid, gpu.span.trace)
+        return round
 
-    def _order(self) -> dict[int, str]:
-        """The UUID of each CUDA device. A GPU that has never answered still takes up its number."""
-        cards = dict(self._named)
-        for slot in set(range(self._count)) - cards.keys():
-            if slot not in self._latest or self._latest[slot].trouble != FORBIDDEN:  # then CUDA cannot see it either
-                cards[slot] = Report(slot, 0, 0, f"{_NAMELESS}{slot}", {}, {})
-        uuids = visible_uuids(os.environ, cards.values())
-        if uuids is None:
-            uuids = [card.uuid for card in cuda_order(os.environ, cards.values())]
-        return dict(enumerate(uuids))
+    def _order(self) -> list[GpuReading]:
+        visible = visible_gpus(os.environ, self._known.values())
+        return cuda_order(os.environ, self._known.values()) if visible is None else visible
 
-    def _answer(self, device: int, order: dict[int, str], since: float) -> Answer:
-        uuid = None if order.get(device, _NAMELESS).startswith(_NAMELESS) else order[device]
+    def _answer(self, device: int, order: list[GpuReading], since_s: float) -> Answer:
+        gpu = order[device] if device < len(order) else None
         if self.failure:
-            return Answer(uuid, None, self.failure)
-        if device not in order:
+            return Answer((gpu and gpu.uuid) or None, None, describe(self.failure))
+        if gpu is None:
             setting = os.environ.get("CUDA_VISIBLE_DEVICES")
             because = "" if setting is None else f", as CUDA_VISIBLE_DEVICES is {setting!r}"
             return Answer(None, None, f"there is no CUDA device {device}: this process sees {len(order)}{because}")
-        reports = [r for r in reversed(self._heard) if r.uuid == uuid and r.readings and r.started >= since]
-        if not reports:
+        if not gpu.up or gpu.taken_s < since_s:
             warn_once(why_not := f"GPU {device} does not answer")
-            return Answer(uuid, None, why_not)
-        for reading, _, detail in reports[0].errors:
-            warn_once(f"GPU {device}: {reading} gave {detail}, and is left out", about=(uuid, reading))
-        return Answer(uuid, reports[0])
+            return Answer(gpu.uuid or None, None, why_not)
+        for error in gpu.errors:
+            warn_once(f"GPU {device}: {describe(error)}, and is left out", about=(gpu.uuid, error.subject))
+        return Answer(gpu.uuid, gpu)
 
 
 _feed = Feed()
@@ -133,7 +110,7 @@ def feed() -> Feed:
 
 def _start_afresh() -> None:
     global _feed
-    _feed.abandon()
+    _feed.supervisor.abandon()
     _feed = Feed()
 
 

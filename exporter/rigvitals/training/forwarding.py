@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from rigvitals.training.notices import guarded, said, warn_once
 
 _TOPIC = "rigvitals"
-_MOST_RECORDS = 10_000
+_MAX_RECORDS = 10_000
 
 _made_here: set[str] = set()  # other clients of the cluster hear the same topic
 _records: "weakref.WeakValueDictionary[str, deque[dict[str, float]]]" = weakref.WeakValueDictionary()
@@ -29,7 +29,7 @@ def new_origin() -> tuple[str, deque[dict[str, float]]]:
     """A name for a new callback and all its copies, and where their records will arrive."""
     origin = os.urandom(16).hex()
     _made_here.add(origin)
-    records = _records[origin] = deque(maxlen=_MOST_RECORDS)
+    records = _records[origin] = deque(maxlen=_MAX_RECORDS)
     return origin, records
 
 

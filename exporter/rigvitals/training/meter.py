@@ -18,7 +18,7 @@ from rigvitals.training.publisher import destination
 from rigvitals.training.tracer import PowerLog, Tracer
 
 _FEWEST_UPDATES = 10  # of the card's sensor, in the steps of a window that can be trusted
-_MOST_UNCERTAINTY = 0.25
+_MAX_UNCERTAINTY = 0.25
 
 
 class _Window:
@@ -232,8 +232,8 @@ class StepMeter:
                 f"the measured window is too short to trust its energy: the card's sensor moved fewer than"
                 f" {_FEWEST_UPDATES} times in it. Raise profile_steps to cover 2 s, and see energy_uncertainty"
             )
-        elif self.energy_uncertainty > _MOST_UNCERTAINTY * self.total_energy:
+        elif self.energy_uncertainty > _MAX_UNCERTAINTY * self.total_energy:
             warn(
-                f"the energy is uncertain by over {_MOST_UNCERTAINTY:.0%}: the card's sensor is too slow to tell these"
+                f"the energy is uncertain by over {_MAX_UNCERTAINTY:.0%}: the card's sensor is too slow to tell these"
                 " steps from the pauses between them. Wrap more of the loop in each step, and see energy_uncertainty"
             )

@@ -43,4 +43,6 @@ def guarded(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if _once.is_new((what, "traceback")):
+            LOG.debug("%s failed", what, exc_info=True)
         warn_once(f"{what} failed, and is left out: {type(error).__name__}: {error}", about=what)

@@ -6,8 +6,6 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rigvitals.gpu.nvidia.protocol import Report, key
-from rigvitals.metrics.catalog import gpu
 from rigvitals.metrics.catalog import training as m
 from rigvitals.metrics.model import Sample
 from rigvitals.training import cuda
@@ -17,7 +15,6 @@ from rigvitals.training.publisher import Destination, Publisher
 from rigvitals.training.readings import AllocatorReading
 
 _EVERY_S = 1.0
-_LONGEST_GAP_S = 5.0  # between power readings, beyond which we do not guess
 _WITHDRAW_WITHIN_S = 1.0
 
 
@@ -33,7 +30,7 @@ class Totals(NamedTuple):
 class _Mark(NamedTuple):
     at: float
     busy_s: float
-    cards: dict[str, Report]
+    joules: float  # of all its GPUs together
 
 
 class Progress:
@@ -83,19 +80,19 @@ class Progress:
             return
         with self._counting:
             answers = feed().read(self._devices).values()
-            cards = {answer.report.uuid: answer.report for answer in answers if answer.report}
-            if not all(answer.report for answer in answers):
+            used = {answer.uuid: answer.reading.totals.joules if answer.reading else None for answer in answers}
+            if None in used.values():
                 self.joules = None  # the counters will bridge the gap
                 return
-            now, totals = time.monotonic(), self.totals
-            before, self._mark = self._mark, _Mark(now, max(0, totals.busy_s(now)), cards)
-            if before is None:
-                return
-            used = [_used_joules(before.cards.get(uuid), report) for uuid, report in cards.items()]
-            if None not in used:
+            now = time.monotonic()
+            before, self._mark = (
+                self._mark,
+                _Mark(now, max(0, self.totals.busy_s(now)), sum(filter(None, used.values()))),
+            )
+            if before:
                 share = min(1, max(0, self._mark.busy_s - before.busy_s) / (now - before.at))
-                self._joules += share * sum(filter(None, used))
-            self.joules = self._joules if self._joules and None not in used else None
+                self._joules += share * (self._mark.joules - before.joules)
+                self.joules = self._joules or None
 
     def close(self) -> None:
         if self.ended:
@@ -133,15 +130,3 @@ class Progress:
                 where = (*labels, str(device), allocator.name)
                 samples += [(metric, where, amount) for metric, amount in amounts if amount is not None]
         return samples
-
-
-def _used_joules(before: Report | None, now: Report) -> float | None:
-    if before is None:
-        return None
-    old, new = (report.readings.get(key(gpu.ENERGY)) for report in (before, now))
-    if old is not None and new is not None and new >= old:
-        return new - old
-    old, new = (report.readings.get(key(gpu.POWER)) for report in (before, now))
-    if old is not None and new is not None and (elapsed_s := now.started - before.started) <= _LONGEST_GAP_S:
-        return (old + new) / 2 * elapsed_s
-    return None

@@ -1,4 +1,4 @@
-"""One run's file in the daemon's textfile folder. It counts only while we hold its lock: see collectors/textfile.py."""
+"""One run's file in the daemon's textfile folder. It counts only while we hold its lock."""
 
 import fcntl
 import hashlib
@@ -12,10 +12,10 @@ from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
-from rigvitals.collectors.textfile import LOCKED_SUFFIX, is_abandoned
 from rigvitals.metrics.encoding import Encoder, Format, as_utf8
 from rigvitals.metrics.model import Sample
 from rigvitals.system.files import StrPath, list_folder, read_line
+from rigvitals.system.locked_files import LOCKED_SUFFIX, is_abandoned
 from rigvitals.training import arguments
 
 _PREFIX = "training-"

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-MOST_RANKS = 64  # rank 0 asks after each one in turn
+MAX_RANKS = 64  # rank 0 asks after each one in turn
 _LAST_RECORDS_WITHIN_S = 2.0
 
 
@@ -19,10 +19,10 @@ class Relay:
         self._name = name
         self._rank = rank
         self._sent = 0
-        self._next = dict.fromkeys(range(1, min(ranks, MOST_RANKS)) if rank == 0 else (), 0)
+        self._next = dict.fromkeys(range(1, min(ranks, MAX_RANKS)) if rank == 0 else (), 0)
         self._store: Any = None
         groups: Any = sys.modules.get("torch.distributed.distributed_c10d")
-        if ranks > 1 and rank < MOST_RANKS and groups and groups.is_initialized():
+        if ranks > 1 and rank < MAX_RANKS and groups and groups.is_initialized():
             self._store = groups._get_default_store()
 
     def send(self, record: object) -> None:

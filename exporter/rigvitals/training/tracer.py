@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
-from rigvitals.gpu.nvidia.protocol import Point, key
+from rigvitals.gpu.reading import Point
 from rigvitals.metrics.catalog import gpu as m
 from rigvitals.training.energy import Estimate, NoEnergy, Trace, estimate
 from rigvitals.training.feed import feed
@@ -48,12 +48,12 @@ class Tracer:
         self._traces: dict[str, Trace] = {}  # by UUID, so that MIG devices of one card count it once
         self._cards: dict[str, tuple[int, float | None]] = {}  # the device number and the power limit
         self._why_not = ""
-        for device, (uuid, report, why_not) in feed().read(devices).items():
+        for device, (uuid, reading, why_not) in feed().read(devices).items():
             self._why_not = self._why_not or why_not
-            if uuid and report:
+            if uuid and reading:
                 self._traces[uuid] = Trace()
-                self._cards[uuid] = (device, report.readings.get(key(m.POWER_LIMIT)))
-                if report.readings.get(key(m.MIG_ENABLED)):
+                self._cards[uuid] = (device, reading.get(m.POWER_LIMIT))
+                if reading.get(m.MIG_ENABLED):
                     warn_once(f"GPU {device} is a MIG device: its energy is that of the whole card, with all its users")
         self._thread = threading.Thread(target=self._follow, name="rigvitals-tracer", daemon=True)
         if not self._why_not:

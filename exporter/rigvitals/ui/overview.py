@@ -1,13 +1,15 @@
 """One machine at one moment, as the API gives it and as the live page and `top` show it. See docs/live.md."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from rigvitals import units
-from rigvitals.analysis.analyzer import State
+from rigvitals.analysis.analyzer import Findings, Judged, JudgedWorkload
 from rigvitals.analysis.bottlenecks import ADVICE
-from rigvitals.analysis.evidence import Frame, Labels
 from rigvitals.analysis.gpu_rows import COLUMNS
+from rigvitals.failures import Cause, Failure
+from rigvitals.gpu.health import GpuStatus
+from rigvitals.ui.failures import describe
 
 Json = dict[str, Any]
 
@@ -26,91 +28,67 @@ _ACTIONS = {
 _STARVED = ("cpu", "io", "transfer", "memory_capacity")
 
 
-def overview(state: State) -> Json:
-    found = Frame(state.findings)
-    host: Json = {name: state.host.get(name) for name in HOST_COLUMNS}
-    host["cpus"] = len({labels[0] for labels in state.frame["node_cpu_seconds_total"]}) or None
-    host["memory_exhaustion_seconds"] = found["rigvitals_memory_exhaustion_seconds"].get(())
-    host["zscores"] = _zscores(found, "")
-    gpus, workloads = list(_gpus(state, found)), _workloads(state, found)
-    return {"machine": host, "gpus": gpus, "workloads": workloads}
-
-
-def _zscores(found: Frame, uuid: str) -> dict[str, float]:
-    return {labels[0]: value for labels, value in found["rigvitals_zscore"].items() if labels[2] == uuid}
-
-
-def _gpus(state: State, found: Frame) -> Iterator[Json]:
-    frame = state.frame
-    names = {labels[:2]: labels[2] for labels in frame["gpu_info"]}
-    bounds = {labels[:2]: labels[2] for labels in found["gpu_bottleneck"]}
-    for gpu, up in frame["gpu_up"].items():
-        healthy = frame["gpu_healthy"].get(gpu)
-        yield {
-            "index": int(gpu[0]),
-            "uuid": gpu[1] or None,
-            "name": names.get(gpu),
-            "up": bool(up),
-            "healthy": None if healthy is None else bool(healthy),
-            "problems": [{"reason": p[2], "action": p[3]} for p in frame["gpu_problem"] if p[:2] == gpu],
-            **{name: state.gpus.get(gpu, {}).get(name) for name in COLUMNS},
-            "bottleneck": bounds.get(gpu),
-            "memory_exhaustion_seconds": found["gpu_memory_exhaustion_seconds"].get(gpu),
-            "zscores": _zscores(found, gpu[1]) if gpu[1] else {},
-        }
-
-
-def _workloads(state: State, found: Frame) -> list[Json]:
-    frame = state.frame
-
-    def grouped(series: dict[Labels, float]) -> dict[Labels, list[float]]:
-        groups: dict[Labels, list[float]] = {}
-        for labels, value in series.items():
-            groups.setdefault(labels[:4], []).append(value)
-        return groups
-
-    sums = {
-        name: grouped(frame[f"workload_{name}"]) for name in ("memory_bytes", "gpu_memory_bytes", "oom_kills_total")
+def overview(findings: Findings) -> Json:
+    host = findings.host
+    machine: Json = {name: host.row.get(name) for name in (*HOST_COLUMNS, "cpus")}
+    return {
+        "machine": machine | {"memory_exhaustion_seconds": host.exhaustion_s, "zscores": host.zscores},
+        "gpus": [_gpu(status, judged) for status, judged in findings.gpus],
+        "workloads": sorted(map(_workload, findings.workloads), key=_rank),
     }
-    left = grouped(found["workload_memory_exhaustion_seconds"])
-    gpus: dict[Labels, set[int]] = {}
-    for labels in (*frame["workload_gpu_allocated"], *frame["workload_gpu_memory_bytes"]):
-        gpus.setdefault(labels[:4], set()).add(int(labels[5]))
-    limits: dict[Labels, float | None] = {}  # that of its largest container
-    for part in sorted(frame["workload_memory_bytes"], key=frame["workload_memory_bytes"].__getitem__):
-        limits[part[:4]] = frame["workload_memory_limit_bytes"].get(part)
-    rows = [
-        {
-            "kind": labels[0],
-            "name": labels[1],
-            "gpus": sorted(gpus.get(key := labels[:4], ())),
-            "cpu_cores": state.workloads.get(key, {}).get("cores"),
-            **{
-                name.removesuffix("_total"): sum(values[key]) if key in values else None
-                for name, values in sums.items()
-            },
-            "memory_limit_bytes": limits.get(key),
-            "memory_exhaustion_seconds": min(left.get(key, ()), default=None),
-            "bottleneck": labels[4],
-        }
-        for labels in found["workload_bottleneck"]
-    ]
-    return sorted(rows, key=_rank)
+
+
+def _gpu(status: GpuStatus, judged: Judged) -> Json:
+    reading = status.reading
+    return {
+        "index": reading.index,
+        "uuid": reading.uuid or None,
+        "name": reading.info.name or None,
+        "up": reading.up,
+        "healthy": status.healthy,
+        "problems": [{"reason": reason, "action": action} for reason, action in status.problems.items()],
+        **{name: judged.row.get(name) for name in COLUMNS},
+        "bottleneck": judged.bottleneck,
+        "memory_exhaustion_seconds": judged.exhaustion_s,
+        "zscores": judged.zscores,
+    }
+
+
+def _workload(judged: JudgedWorkload) -> Json:
+    reading = judged.reading
+    largest = max(reading.containers.values(), key=lambda usage: usage.memory_bytes or 0, default=None)
+    return {
+        "kind": reading.id.kind,
+        "name": reading.id.workload,
+        "gpus": sorted({int(share.gpu.gpu) for share in reading.gpus if share.in_use}),
+        "cpu_cores": judged.evidence.get("cores"),
+        "memory_bytes": _total(usage.memory_bytes for usage in reading.containers.values()),
+        "gpu_memory_bytes": _total(share.memory_bytes for share in reading.gpus),
+        "oom_kills": reading.oom_kills,
+        "memory_limit_bytes": largest and largest.memory_limit_bytes,
+        "memory_exhaustion_seconds": min(judged.exhaustion_s.values(), default=None),
+        "bottleneck": judged.bottleneck,
+    }
+
+
+def _total(amounts: Iterable[float | None]) -> float | None:
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) if known else None
 
 
 def _rank(workload: Json) -> tuple[object, ...]:
     return workload["gpus"][:1] or [2**31], workload["name"]
 
 
-def status(view: Json, failures: dict[str, str]) -> Json:
+def status(view: Json, failures: Mapping[str, Failure]) -> Json:
     """In words: whether all is well and, if not, what to do. `failures` says why collectors are down."""
     findings = [*_of_gpus(view), *_of_memory(view), *_of_workloads(view)]
     notes = []
-    for name, cause in failures.items():
-        if name == "gpu" and not view["gpus"] and cause.startswith("no NVIDIA driver"):
+    for name, failure in failures.items():
+        if failure.cause is Cause.NO_DRIVER and not view["gpus"]:
             notes.append("No NVIDIA driver was found, so only the host is shown.")
         else:
-            findings.append(("warning", f"The {name} collector is down: {cause}.", "Run rigvitals doctor."))
+            findings.append(("warning", f"The {name} collector is down: {describe(failure)}.", "Run rigvitals doctor."))
     findings.sort(key=lambda finding: -LEVELS.index(finding[0]))
     count = len(findings)
     return {
@@ -121,15 +99,19 @@ def status(view: Json, failures: dict[str, str]) -> Json:
     }
 
 
+def describe_problems(problems: Mapping[str, str]) -> tuple[str, str, str] | None:
+    """Return the level, the reasons in words and the advice, or None if no problem is worth a word."""
+    if not (actions := {reason: action for reason, action in problems.items() if action in _ACTIONS}):
+        return None
+    level, advice = _ACTIONS[max(actions.values(), key=list(_ACTIONS).index)]
+    return level, ", ".join(actions).replace("_", " ").replace("xid", "XID").replace("ecc", "ECC") + ".", advice
+
+
 def _of_gpus(view: Json) -> Iterator[tuple[str, str, str]]:
     for gpu in view["gpus"]:
-        problems = [problem for problem in gpu["problems"] if problem["action"] in _ACTIONS]
-        if problems:
-            level, advice = _ACTIONS[max((p["action"] for p in problems), key=list(_ACTIONS).index)]
-            reasons = ", ".join(
-                p["reason"].replace("_", " ").replace("xid", "XID").replace("ecc", "ECC") for p in problems
-            )
-            yield level, f"GPU {gpu['index']}: {reasons}.", advice
+        if words := describe_problems({problem["reason"]: problem["action"] for problem in gpu["problems"]}):
+            level, reasons, advice = words
+            yield level, f"GPU {gpu['index']}: {reasons}", advice
 
 
 def _of_memory(view: Json) -> Iterator[tuple[str, str, str]]:

@@ -39,11 +39,11 @@ def test_the_default_series_have_dcgm_exporters_units_and_labels(rig, driver):
 
 def test_nvlink_bandwidth_is_a_rate(rig, driver):
     gpus = rig(hopper(), dcgm=Counters())
-    gpus.settled()
-    before = gpus.collector._roster.cards[0].report.started
+    before_s = gpus.settled().reading[0].reading.taken_s
     driver.set({f"field.138.{ALL_LINKS}": 4000 + 3 * 10**6, f"field.139.{ALL_LINKS}": 6000 + 10**6}, gpu=0)
-    rate = gpus.settled().get("DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL")
-    assert rate == pytest.approx(4000 / (gpus.collector._roster.cards[0].report.started - before), abs=1)
+    scrape = gpus.settled()
+    elapsed_s = scrape.reading[0].reading.taken_s - before_s
+    assert scrape.get("DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL") == pytest.approx(4000 / elapsed_s, abs=1)
 
 
 def test_under_mig_each_instance_has_the_series(rig):
@@ -58,7 +58,7 @@ def test_a_counters_file_chooses_the_series_and_a_field_that_we_lack_is_named(ri
     scrape = rig(hopper(), dcgm=parse_counters(CSV, "my.csv")).settled()
     assert {name for name in scrape.names if "DCGM" in name} == {"DCGM_FI_DEV_SM_CLOCK", "DCGM_FI_DEV_FB_TOTAL"}
     assert scrape.get("DCGM_FI_DEV_FB_TOTAL", DCGM_FI_DEV_SERIAL="1650000000000") == 81559
-    assert "my.csv:5: DCGM_FI_DEV_NVSWITCH_TEMPERATURE_CURRENT is not offered" in str(scrape.outcome)
+    assert "my.csv:5: DCGM_FI_DEV_NVSWITCH_TEMPERATURE_CURRENT is not offered" in scrape.said
 
 
 @pytest.mark.parametrize("saved", [CSV.replace(",", ";"), CSV.replace("\n", ",,\r\n"), CSV.replace(",", "\t")])

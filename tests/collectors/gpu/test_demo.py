@@ -1,14 +1,13 @@
 import pytest
 
-from rigvitals.collectors.gpu.collector import GpuCollector, Settings
-from rigvitals.gpu.inventory import Roster
+from tests.support.readings import simulated_gpus
 from tests.support.scrapes import collected
 
 
 def test_the_demo_has_eight_labelled_gpus_whose_readings_agree():
     now = [0.0]
-    collector = GpuCollector(Settings(5, demo=True), Roster(), clock=lambda: now[0])
-    joules = 0
+    collector = simulated_gpus(lambda: now[0])
+    joules = 1e6
     for _ in range(80):
         now[0] += 5
         scrape = collected(collector)

@@ -2,8 +2,7 @@ import time
 
 import pytest
 
-from rigvitals.collectors import Failed
-from rigvitals.gpu.nvidia.protocol import Options
+from rigvitals.failures import Effect
 from rigvitals.gpu.nvidia.worker.gate import as_text
 from tests.support.driver import MIB, hopper, mig_device, now_us, uuid
 
@@ -160,7 +159,7 @@ def test_gpm_gives_activity_and_replaces_the_pcie_sample(rig, driver):
 def test_without_gpm_pcie_comes_from_the_sample_unless_that_is_off(rig):
     scrape = rig(hopper(gpm=0)).settled()
     assert scrape.by("direction", "gpu_pcie_bytes_per_second") == {"tx": 500 * 1024, "rx": 2000 * 1024}
-    assert "gpu_pcie_bytes_per_second" not in rig(hopper(gpm=0), options=Options(pcie_sample=False)).settled().names
+    assert "gpu_pcie_bytes_per_second" not in rig(hopper(gpm=0), options={"pcie_sample": False}).settled().names
 
 
 def test_a_mig_instance_counts_once_and_so_does_its_parent(rig):
@@ -183,9 +182,7 @@ def burst(after_s, length_s):
     }
 
 
-@pytest.mark.parametrize(
-    ("buffers", "options", "tolerance_s"), [(1, Options(), 0.001), (None, Options(fast_sample_s=0.02), 0.2)]
-)
+@pytest.mark.parametrize(("buffers", "options", "tolerance_s"), [(1, {}, 0.001), (None, {"fast_sample_s": 0.02}, 0.2)])
 def test_a_burst_between_two_rounds_shows(rig, driver, buffers, options, tolerance_s):
     gpus = rig(hopper(utilization=0, buffers=buffers, clock_skew_us=10**12), options=options)
     assert gpus.settled().get("gpu_power_peak_watts") == 300
@@ -216,11 +213,11 @@ def test_busy_time_follows_a_steady_load(rig, buffers):
 
 
 def test_a_driver_with_no_gpu_says_so(rig):
-    scrape = rig().until(lambda s: "sees no GPU" in str(s.outcome))
-    assert isinstance(scrape.outcome, Failed)
+    scrape = rig().until(lambda s: "sees no GPU" in s.said)
+    assert Effect.DOWN in scrape.effects
     assert not any(name.startswith("gpu_") for name in scrape.names)
 
 
 def test_a_gpu_hidden_by_a_device_cgroup_is_not_called_sick(rig):
-    scrape = rig(hopper(0), hopper(1, fault=NO_PERMISSION)).until(lambda s: "no permission" in str(s.outcome))
+    scrape = rig(hopper(0), hopper(1, fault=NO_PERMISSION)).until(lambda s: "no permission" in s.said)
     assert set(scrape.by("gpu", "gpu_up")) == {"0"}

@@ -61,7 +61,7 @@ def test_an_h100_has_relative_thresholds_and_no_fan(replay):
     assert scrape.get("gpu_pcie_replays_total", gpu=0) == 150
     assert scrape.get("gpu_bar1_total_bytes", gpu=0) == 131072 * MIB
     assert not scrape.names & {"gpu_fan_speed_ratio", "gpu_retired_pages_total"}
-    assert any("gpu_fan_speed_ratio" in note for note in scrape.outcome.notes)
+    assert "gpu_fan_speed_ratio" in scrape.said.partition("not supported by NVIDIA H100")[2]
 
 
 def test_a_fan_at_rest_is_a_true_zero(replay):

@@ -32,7 +32,7 @@ def test_awkward_mount_points_are_found_and_stay_text(filesystems, tmp_path):
     scrape = collected(filesystems(mount(r'/a\040-\040"b"\012\134040'), mount("/c\udcff"), mount("/gone")))
     errors = scrape.by("mountpoint", "node_filesystem_device_error")
     assert errors == {'/a - "b"\n\\040': 0, "/c\ufffd": 0, "/gone": 1}
-    assert scrape.outcome.args == ("/gone: No such file or directory",)
+    assert scrape.said == "/gone: No such file or directory"
 
 
 def test_pod_mounts_are_left_out(filesystems):

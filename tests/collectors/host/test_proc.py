@@ -1,8 +1,9 @@
 import psutil
 import pytest
 
-from rigvitals.collectors import Failed, Unavailable
-from rigvitals.daemon import registry
+from rigvitals.collectors.host import system
+from rigvitals.failures import Effect
+from rigvitals.system import host
 from tests.support.needs import shared_data
 from tests.support.scrapes import Scrape, collected, write_tree
 
@@ -58,14 +59,14 @@ def test_a_diskstats_line_of_17_fields(collector, tmp_path):
 @pytest.mark.parametrize("name", ["pressure", "infiniband", "hwmon", "rapl", "filefd"])
 def test_what_the_machine_lacks_is_no_error(collector, name):
     scrape = collected(collector(name))
-    assert isinstance(scrape.outcome, Unavailable)
+    assert scrape.effects == {Effect.SKIPPED}
     assert not scrape.samples
 
 
 def test_a_file_that_should_be_there_is_named(collector, tmp_path):
-    outcome = collected(collector("meminfo")).outcome
-    assert isinstance(outcome, Failed)
-    assert str(tmp_path / "proc/meminfo") in str(outcome)
+    scrape = collected(collector("meminfo"))
+    assert scrape.effects == {Effect.DOWN}
+    assert str(tmp_path / "proc/meminfo") in scrape.said
 
 
 def test_interfaces_are_the_hosts_with_any_name_and_without_the_pods(collector, tmp_path):
@@ -92,7 +93,8 @@ def test_a_container_reports_the_hosts_name(collector, tmp_path):
 @pytest.mark.parametrize("name", ["cpu", "stat", "loadavg", "meminfo", "diskstats", "netdev"])
 def test_without_proc_psutil_gives_a_subset_of_the_same_series(collector, monkeypatch, name):
     full = collected(collector(name, procfs="/proc"))
-    monkeypatch.setattr(registry, "_has_proc", lambda _: False)
+    for module in (host, system):
+        monkeypatch.setattr(module, "has_proc", lambda _: False)
     subset = collected(collector(name, procfs="/proc"))
     assert subset.series
     assert subset.series.keys() <= full.series.keys()

@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rigvitals.collectors import Failed, Unavailable
 from rigvitals.collectors.workloads.kubelet import KubeletCollector
-from rigvitals.gpu.nvidia.protocol import key
-from rigvitals.metrics.catalog import gpu
+from rigvitals.failures import Effect
+from rigvitals.gpu.reading import MigInstance
 from rigvitals.system.podresources import Allocation, parse_allocations
 from tests.support.cluster import Kubelet, pod_resources
 from tests.support.scrapes import collected
@@ -28,9 +27,8 @@ def test_every_spelling_finds_its_gpu_by_uuid_or_minor_number(kubelet, node2):
     devices = {f"p{i}": [device] for i, device in enumerate(ON_GPU_0)}
     kubelet.reply = pod_resources(devices | {"other": ["nvidia0"], "none": ON_NONE})
     collector = KubeletCollector(kubelet.socket, timeout_s=10)
-    collected(collector)
-    node2.allocations = collector.allocations
-    node2.gpu(0, minor=5, more={key(gpu.MIG_INFO, "1", "1g.10gb", "0", "MIG-abc"): 1})
+    node2.allocations = collected(collector).reading
+    node2.gpu(0, minor=5, instances=(MigInstance(1, "1g.10gb", {"MIG-abc": "0"}, {}),))
     node2.gpu(1, minor=0)
     found = {s.labels["pod"]: s.labels["gpu"] for s in node2.read().select("workload_gpu_allocated", container="main")}
     assert found == dict.fromkeys(devices, "0") | {"other": "1"}
@@ -42,7 +40,7 @@ def test_a_5_mb_reply_is_read_and_one_past_the_limit_refused(kubelet):
     assert len(kubelet.reply) > 5e6
     assert collected(collector).get("rigvitals_kubelet_devices") == 10_000
     kubelet.reply *= 4
-    assert "larger than 16 MiB" in str(collected(collector).outcome)
+    assert "larger than 16 MiB" in collected(collector).said
 
 
 def test_a_kubelet_that_hangs_refuses_or_restarts_leaves_no_stale_allocation(kubelet):
@@ -55,16 +53,15 @@ def test_a_kubelet_that_hangs_refuses_or_restarts_leaves_no_stale_allocation(kub
     ]
     for begin, end, words in faults:
         begin()
-        outcome = collected(collector).outcome
-        assert (type(outcome), collector.allocations) == (Failed, [])
-        assert words in str(outcome)
+        scrape = collected(collector)
+        assert (scrape.effects, scrape.reading) == ({Effect.DOWN}, None)
+        assert words in scrape.said
         end()
-        collected(collector)
-        assert collector.allocations == [Allocation("ml", "a", "main", "GPU-0")]
+        assert collected(collector).reading == [Allocation("ml", "a", "main", "GPU-0")]
 
 
 def test_a_machine_with_no_kubelet_is_no_error(tmp_path):
-    assert isinstance(collected(KubeletCollector(tmp_path / "none", 1)).outcome, Unavailable)
+    assert collected(KubeletCollector(tmp_path / "none", 1)).effects == {Effect.SKIPPED}
 
 
 @given(st.dictionaries(st.text(max_size=200), st.lists(st.text(), max_size=3), max_size=3), st.integers(1, 50))

@@ -1,6 +1,6 @@
 import pytest
 
-from rigvitals.system.cgroup_paths import parse_membership, parse_place
+from rigvitals.system.cgroup_paths import parse_cgroup_path, parse_membership
 
 ID, OUTER = "ab" * 32, "cd" * 32
 UID = "0f6d1c2e-1111-2222-3333-444455556666"
@@ -42,7 +42,7 @@ SLICED = UID.replace("-", "_")
     ],
 )
 def test_a_path_tells_its_owner(path, expected):
-    place = parse_place(path)
+    place = parse_cgroup_path(path)
     assert (place and (place.kind, place.uid, place.container_id)) == expected
 
 

@@ -24,7 +24,7 @@ def test_a_pod_is_named_and_measured(node):
     assert scrape.by("direction", "workload_io_bytes_total") == {"read": 101, "write": 202}
     assert scrape.by("uid", "workload_info") == {pod_uid("train"): 1}
     assert len(scrape.select("workload_memory_bytes")) == 1
-    assert not scrape.outcome.args
+    assert not scrape.causes
 
 
 def test_the_limit_is_the_lowest_up_the_tree_and_siblings_share_its_room(node):
@@ -125,7 +125,7 @@ def test_a_container_shows_unless_it_holds_a_cluster(node):
     node.cgroup(f"/docker/{outer}/kubepods/pod{pod_uid('inner')}/{container_id('inner')}")
     scrape = node.read()
     assert scrape.by("workload", "workload_memory_bytes") == {plain[:12]: GIB, pod_uid("inner"): GIB}
-    assert "some pods have no name" in str(scrape.outcome)
+    assert "some pods have no name" in scrape.said
 
 
 def test_a_setting_narrows_to_gpu_workloads(node2):

@@ -102,6 +102,19 @@ class Driver:
         self.set({f"xid.{self._xids + i}": f"{gpu} {code}" for i, code in enumerate(codes)})
         self._xids += len(codes)
 
+    def make_awkward(self, init_ms=100):
+        """One lock for all, calls of 1 to 12 ms, and a slow start."""
+        return self.lock().set({"call_us": "1000 12000", "init_ms": init_ms})
+
+    def lock(self):
+        return self.set({"lock": self.path.with_name("lock")})
+
+    def glitch(self, gpu, key, value):
+        """The next reading of `key` has this value. For `energy_mj`, a negative one is added to the one before."""
+        self.system["glitches"] = self.system.get("glitches", 0) + 1
+        others = {name: None for name in self.gpus[gpu] if name.startswith("glitch.")}
+        self.set(others | {f"glitch.{key}": f"{self.system['glitches']} {value}"}, gpu)
+
     def reset(self, gpu):
         self.set({"energy_mj": 0, "epoch_us": now_us()}, gpu)
 

@@ -3,22 +3,33 @@
  * A reading is the scenario's `<device>.<key>`, where a device is `3` or, for a MIG device, `3.mig0`. A missing key
  * is "not supported". `fault`, `fault.<function>`, `<device>.fault` and `<device>.fault.<function>` may be
  * `hang` (until the key goes), `segv`, `sleep:<ms>` or an NVML return code.
+ *
+ * As awkward as a real driver:
+ *   `lock=<file>`            every call holds a lock on this file, which all threads and processes share
+ *   `call_us=<least> <most>` each function takes a time of its own in this range
+ *   `init_ms=<ms>`           to start, for each GPU
+ *   `<device>.glitch.<key>=<tag> <value>`
+ *                            the next reading of that key has this value, once for each tag. For `energy_mj`,
+ *                            a negative value is added to the reading before.
+ *   `<device>.clock_skew_us`, `<device>.clock_speed`   bend the timestamps of its sample buffers
  */
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <unistd.h>
 #include "scenario.h"
 
 enum { MOST_GPUS = 128, MOST_MIGS = 7, POWER_STEP_US = 20000, UTILIZATION_STEP_US = 100000, DEPTH = 120 };
 
-struct nvmlDevice_st { char name[16]; int index, mig; };
+struct nvmlDevice_st { char name[16]; int index, mig; unsigned long long glitched, energy_mj; };
 struct nvmlEventSet_st { unsigned seen; char registered[MOST_GPUS]; };
 struct nvmlGpmSample_st { char device[32]; unsigned long long taken_us; };
 
 static struct nvmlDevice_st devices[MOST_GPUS][1 + MOST_MIGS];
 static _Atomic int users;
+static unsigned long long started_us;
 
 static const char *find_fault(nvmlDevice_t device, const char *function) {
     const char *fault = NULL;
@@ -26,6 +37,38 @@ static const char *find_fault(nvmlDevice_t device, const char *function) {
     if (device && !(fault = lookup("%d.fault.%s", device->index, function))) fault = lookup("%d.fault", device->index);
     if (!fault) fault = lookup("fault.%s", function);
     return fault ? fault : lookup("fault");
+}
+
+/* The descriptor that holds the lock, or -1. Starting and waiting for events hold none. */
+static int take_lock(const char *function) {
+    refresh();
+    const char *path = lookup("lock"), *times = lookup("call_us");
+    if (!strncmp(function, "nvmlInit", 8) || !strncmp(function, "nvmlEventSetWait", 16)) return -1;
+    int file = path ? open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0644) : -1;
+    if (file >= 0) flock(file, LOCK_EX);
+    unsigned least, most, hash = 5381;
+    for (const char *c = function; *c; c++) hash = hash * 33 + *c;
+    if (times && sscanf(times, "%u %u", &least, &most) == 2) usleep(least + hash * 2654435761u % (most - least + 1));
+    return file;
+}
+
+static void drop_lock(int *file) { if (*file >= 0) close(*file); }
+
+static const char *glitch(nvmlDevice_t device, const char *key) {
+    const char *text = lookup("%s.glitch.%s", device->name, key);
+    if (!text || device->glitched == number(text)) return NULL;
+    device->glitched = number(text);
+    return strchr(text, ' ') + 1;
+}
+
+__attribute__((format(printf, 2, 3))) static const char *reading(nvmlDevice_t device, const char *format, ...) {
+    char key[96];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(key, sizeof key, format, arguments);
+    va_end(arguments);
+    const char *text = lookup("glitches") ? glitch(device, key) : NULL;
+    return text ? text : lookup("%s.%s", device->name, key);
 }
 
 static nvmlReturn_t enter(nvmlDevice_t device, const char *function) {
@@ -42,8 +85,9 @@ static nvmlReturn_t enter(nvmlDevice_t device, const char *function) {
     return users || !strncmp(function, "nvmlInit", 8) ? NVML_SUCCESS : NVML_ERROR_UNINITIALIZED;
 }
 
-#define ENTER(device) do { nvmlReturn_t code = enter(device, __func__); if (code) return code; } while (0)
-#define GET(key, ...) lookup("%s." key, device->name, ##__VA_ARGS__)
+#define ENTER(device) __attribute__((cleanup(drop_lock))) int held = take_lock(__func__); \
+    do { nvmlReturn_t code = enter(device, __func__); if (code) return code; } while (0)
+#define GET(...) reading(device, __VA_ARGS__)
 #define NEED(target, ...) do { \
     const char *text = GET(__VA_ARGS__); \
     if (!text) return NVML_ERROR_NOT_SUPPORTED; \
@@ -65,6 +109,8 @@ static nvmlReturn_t copy(char *out, unsigned size, const char *text) {
 
 nvmlReturn_t nvmlInitWithFlags(unsigned flags) {
     ENTER(NULL);
+    for (unsigned long long i = 0; i < number(lookup("count")); i++) usleep(1000 * number(lookup("init_ms")));
+    started_us = now_us();
     for (int i = 0; i < MOST_GPUS; i++)
         for (int mig = 0; mig <= MOST_MIGS; mig++) {
             devices[i][mig].index = i;
@@ -176,12 +222,15 @@ static unsigned load(nvmlDevice_t device, const char *key, unsigned long long at
 }
 
 static nvmlReturn_t energy(nvmlDevice_t device, unsigned long long *out) {
+    const char *wrong = glitch(device, "energy_mj");
+    if (wrong) return *out = number(wrong) + (*wrong == '-' ? device->energy_mj : 0), NVML_SUCCESS;
     NEED(*out, "energy_mj");
     unsigned long long now = now_us(), step = number(GET("energy_step_us"));
-    if (step) now -= (now - number(GET("epoch_us"))) % step;
+    unsigned long long epoch = GET("epoch_us") ? number(GET("epoch_us")) : started_us;
+    if (step) now -= (now - epoch) % step;
     unsigned long long burst = burst_so_far_us(device, now);
-    *out += ((now - number(GET("epoch_us")) - burst) * number(GET("power_mw")) + burst * number(GET("burst_power_mw")))
-            / 1000000;
+    *out += ((now - epoch - burst) * number(GET("power_mw")) + burst * number(GET("burst_power_mw"))) / 1000000;
+    device->energy_mj = *out;
     return NVML_SUCCESS;
 }
 
@@ -202,11 +251,10 @@ nvmlReturn_t nvmlDeviceGetSamples(nvmlDevice_t device, nvmlSamplingType_t kind, 
     unsigned long long step = kind == NVML_TOTAL_POWER_SAMPLES ? POWER_STEP_US : UTILIZATION_STEP_US;
     unsigned long long newest = now_us() / step * step, skew = number(GET("clock_skew_us"));
     unsigned found = 0, steady = !GET("burst_us"), usual = number(GET("%s", key));
+    long long speed = GET("clock_speed") ? number(GET("clock_speed")) : 1;
     for (unsigned long long at = newest - (DEPTH - 1) * step; at <= newest && found < *count; at += step)
-        if (at - skew > seen_us) {
-            samples[found].timeStamp = at - skew;
+        if ((samples[found].timeStamp = started_us + (long long)(at - started_us) * speed - skew) > seen_us)
             samples[found++].sampleValue.uiVal = steady ? usual : load(device, key, at);
-        }
     *count = number(GET("buffers")) ? found : 0; /* `buffers=0`: there are buffers, but they stay empty */
     return *count ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
 }
@@ -270,7 +318,7 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *event, uns
             event->eventType = nvmlEventTypeXidCriticalError;
             if (set->registered[index]) return NVML_SUCCESS;
         }
-        if (!waited) usleep(1000 * timeout_ms); /* in one piece: the real call costs nothing while it waits */
+        if (!waited && timeout_ms) usleep(1000 * timeout_ms); /* in one piece: the real call costs nothing while it waits */
     }
     return NVML_ERROR_TIMEOUT;
 }

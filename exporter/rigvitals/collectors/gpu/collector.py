@@ -1,35 +1,30 @@
-"""The GPU collector: one round of the worker, as samples."""
+"""The GPU collector: one round of the client, as samples and as each GPU's status."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from rigvitals.collectors import Failed, Incomplete, Unavailable
+from rigvitals.collectors import Result
 from rigvitals.collectors.gpu.dcgm import Compat, Counters
-from rigvitals.gpu.card import Card, View
-from rigvitals.gpu.health_file import HeldXids
-from rigvitals.gpu.inventory import Roster
+from rigvitals.collectors.gpu.history import GpuHistory
+from rigvitals.failures import Cause, Failure
+from rigvitals.gpu.client import GpuClient, Round
+from rigvitals.gpu.driver import Driver, Options
+from rigvitals.gpu.health_file import HealthFile
 from rigvitals.gpu.nvidia.kernel_log import KernelLog, Pairing, pci_address
-from rigvitals.gpu.nvidia.protocol import FORBIDDEN, Options, Xid
-from rigvitals.gpu.nvidia.supervisor import Round, Supervisor
+from rigvitals.gpu.reading import GpuReading
 from rigvitals.metrics.catalog import gpu as m
 from rigvitals.metrics.model import Sample
+from rigvitals.system.files import read_line
 
-
-class Source(Protocol):
-    def poll(self) -> Round: ...
-    def release(self, released: bool) -> None: ...
-    def close(self) -> None: ...
-    def pids(self) -> list[int]: ...
+_LONGEST_WAIT_S, _FIRST_WAIT_S = 2.0, 1.5
 
 
 class Settings(NamedTuple):
-    interval_s: float
-    demo: bool = False
     options: Options = Options()
-    timeout_s: float = 15
+    deadline_s: float = 3
     peak_window_s: float = 30
     kernel_log: Path | None = None
     state_dir: Path | None = None
@@ -39,97 +34,105 @@ class Settings(NamedTuple):
 
 
 class GpuCollector:
-    def __init__(self, settings: Settings, roster: Roster, clock: Callable[[], float] = time.monotonic) -> None:
-        """`roster` is passed in so that it can outlast a reload of the settings."""
-        self._settings = settings
-        self._roster = roster
+    """It outlasts a reload with its worker, so that no XID falls between two of them."""
+
+    def __init__(self, make_driver: Callable[[], Driver], clock: Callable[[], float] = time.monotonic) -> None:
+        self.settings = Settings()  # may be replaced at any time
+        self.client = GpuClient(make_driver(), self.settings.options, clock)
+        self._make_driver = make_driver
         self._clock = clock
-        self.views: tuple[View, ...] = ()
-        self.source: Source
-        if settings.demo:
-            from rigvitals.gpu.demo import SimulatedRig
+        self._applied: Settings | None = None
+        self.is_starting = True
+        self._released = False
+        self._histories: dict[str, GpuHistory] = defaultdict(GpuHistory)  # by UUID, or by index for the nameless
+        self._pairing = Pairing()
+        self._log: KernelLog | None = None
+        self._file: HealthFile | None = None
+        self._compat: Compat | None = None
 
-            self.source = SimulatedRig(clock)
-        else:
-            self.source = Supervisor(settings.options, settings.interval_s, settings.timeout_s)
-        self.source.release(roster.released)
-        self._log = KernelLog(settings.kernel_log) if settings.kernel_log else None
-        self._pairing = Pairing(window_s=max(10, 2.5 * settings.interval_s))
-        self._held = HeldXids(settings.state_dir, settings.proc) if settings.state_dir else None
-        self._compat = Compat(settings.dcgm, settings.host_name) if settings.dcgm else None
-
-    def __call__(self) -> Iterator[Sample]:
-        # A report that just missed the last round still counts in this one. None counts in a third.
-        fresh_since = self._clock() - 1.5 * self._settings.interval_s
-        round = self.source.poll()
-        now = self._clock()
-        self._roster.update(round, fresh_since)
-        self.views = tuple(card.view() for card in self._roster.cards if card.uuid)
-        troubles = [*self._count_xids(round.xids, now), *self._save()]
-        yield m.RELEASED, (), round.released
-        yield m.RESTARTS, (), round.restarts
-        if round.released:
-            raise Unavailable("the driver is released; send SIGUSR2 to take it again")
-        cards = self._roster.visible()
-        for card in cards:
-            yield from card.samples(now, self._settings.peak_window_s)
-            if self._compat:
-                yield from self._compat.samples(card)
-        troubles += _troubles(self._roster.cards) + list(self._settings.dcgm.warnings if self._settings.dcgm else ())
-        if round.failure:
-            raise Failed(round.failure, *troubles)
-        raise Incomplete(*troubles, notes=_findings(cards))
+    def __call__(self) -> Result:
+        settings, first = self.settings, self._applied is None
+        if settings != self._applied:
+            self._apply(settings)
+        wait_s = _FIRST_WAIT_S if first else min(settings.options.interval_s / 2, _LONGEST_WAIT_S)
+        round = self.client.read(min(wait_s, settings.deadline_s * 0.7))
+        self.is_starting = round.is_starting
+        now, released = self._clock(), round.failed_by(Cause.RELEASED)
+        failures = [round.failure, self._file.load(lambda id: self._histories[id].health) if self._file else None]
+        for reading in round.new:
+            self._history(reading).see_reading(reading)
+        failures += self._count_xids(round, now)
+        for history in self._histories.values() if released else ():
+            history.health.see_release()
+        if self._file:
+            failures.append(self._file.save({id: h.health for id, h in self._histories.items()}))
+        # One that has not told who it is yet is shown only if something is wrong with it.
+        gpus = [] if released else [gpu for gpu in round.gpus if gpu.uuid or gpu.failure]
+        statuses = [self._history(gpu).health.status(gpu, now) for gpu in gpus]
+        samples: list[Sample] = [(m.RELEASED, (), released), (m.RESTARTS, (), round.restarts)]
+        samples += [] if round.failure else [(m.SLOW, (), round.slow)]
+        for status in statuses:
+            history = self._history(status.reading)
+            samples += history.samples(status, settings.peak_window_s)
+            samples += self._compat.samples(status.reading, history.last_xid) if self._compat else ()
+        failures += [*_failures(round, gpus), *(settings.dcgm.left_out if settings.dcgm else ())]
+        kinds = Counter((gpu.info.name or "GPU", gpu.info.driver) for gpu in gpus if gpu.uuid)
+        whole = not (round.failure or round.is_starting)
+        notes = [f"found {count} x {name}, driver {driver}" for (name, driver), count in kinds.items() if whole]
+        return Result(samples, list(filter(None, failures)), statuses, notes)
 
     def release(self, released: bool) -> None:
-        self._roster.released = released
-        self.source.release(released)
-        for card in self._roster.cards if released else ():
-            card.health.see_release()
+        self._released = released
+        self.client.driver.release(released)
 
     def close(self) -> None:
-        self.source.close()
+        """Let go of the driver and the log. What is known of the GPUs stays, should this be enabled again."""
+        driver, self.client.driver = self.client.driver, self._make_driver()
+        self.client.driver.release(self._released)
+        driver.close()
         if self._log:
             self._log.close()
 
-    def _count_xids(self, streamed: list[Xid], now: float) -> Iterator[str]:
+    def _apply(self, settings: Settings) -> None:
+        self.client.options = settings.options
+        if settings.kernel_log != (self._log and self._log.path):
+            if self._log:
+                self._log.close()
+            self._log = KernelLog(settings.kernel_log) if settings.kernel_log else None
+        if settings.state_dir != (self._file and self._file.path.parent):
+            boot_id = read_line(settings.proc / "sys/kernel/random/boot_id")
+            self._file = HealthFile(settings.state_dir, boot_id) if settings.state_dir else None
+        self._compat = Compat(settings.dcgm, settings.host_name) if settings.dcgm else None
+        self._applied = settings
+
+    def _history(self, gpu: GpuReading) -> GpuHistory:
+        return self._histories[gpu.uuid or str(gpu.index)]
+
+    def _count_xids(self, round: Round, now: float) -> Iterator[Failure]:
         logged = []
         try:
             logged = self._log.read() if self._log else []
         except OSError as error:
-            yield f"no XIDs from {self._settings.kernel_log}: {error.strerror}"
-        if streamed or logged:
-            cards = {card.uuid: card for card in self._roster.cards}
-            cards |= {pci_address(card.info.get("pci_bus_id", "")): card for card in self._roster.cards}
-            for from_log, xids in enumerate((streamed, logged)):
-                for xid in xids:
-                    if (card := cards.get(xid.device)) is None:
-                        yield f"XID {xid.code} from a GPU that has not answered yet"
-                    elif not self._log or self._pairing.is_new(card.uuid, xid.code, bool(from_log), now):
-                        card.take_xid(xid, now)
-
-    def _save(self) -> Iterator[str]:
-        if self._held:
-            try:
-                self._held.sync(self._roster.cards)
-            except (OSError, ValueError) as error:
-                yield f"cannot keep state in {self._held.path}: {getattr(error, 'strerror', error)}"
+            yield Failure(Cause.LEFT_OUT, f"no XIDs from {self.settings.kernel_log}", str(error.strerror))
+        named = [gpu for gpu in round.gpus if gpu.uuid] if round.xids or logged else []
+        gpus = {gpu.uuid: gpu for gpu in named} | {pci_address(gpu.info.pci_bus_id): gpu for gpu in named}
+        for from_log, xids in ((False, round.xids), (True, logged)):
+            for xid in xids:
+                # The driver names the GPU even if that has given no reading yet.
+                if not (uuid := gpus[xid.device].uuid if xid.device in gpus else "" if from_log else xid.device):
+                    yield Failure(Cause.XID_OF_UNKNOWN_GPU, str(xid.code))
+                elif not self._log or (new := self._pairing.count_new(uuid, xid.code, xid.repeats, from_log, now)):
+                    self._histories[uuid].see_xid(xid._replace(repeats=new) if self._log else xid, now)
+        if self._log and not self._log.behind:
+            self._pairing.forget_before(now - self.settings.options.gap_s)
 
 
-def _troubles(cards: list[Card]) -> list[str]:
-    troubles = []
-    for card in cards:
-        if card.trouble:
-            words = "no permission to open it" if card.trouble == FORBIDDEN else card.trouble.replace("_", " ")
-            troubles.append(f"GPU {card.index}: {words}")
-        errors = card.report.errors if card.report else ()
-        troubles += [f"GPU {card.index}: {reading} gave {detail}" for reading, _, detail in errors]
-    return troubles
-
-
-def _findings(cards: list[Card]) -> Iterator[str]:
-    kinds = Counter((card.info.get("name", "GPU"), card.info["driver"]) for card in cards if card.info)
-    for (name, driver), count in kinds.items():
-        yield f"found {count} x {name}, driver {driver}"
-    for name, lacks in {c.info.get("name", "GPU"): c.report.lacks for c in cards if c.report}.items():
-        if lacks:
-            yield f"not supported by {name}: {', '.join(lacks)}"
+def _failures(round: Round, gpus: Sequence[GpuReading]) -> Iterator[Failure]:
+    yield from round.hidden
+    if round.slow:
+        yield Failure(Cause.DRIVER_SLOW)
+    for gpu in gpus:
+        yield from filter(None, [gpu.failure])
+        yield from (error._replace(gpu=gpu.index) for error in gpu.errors)
+    for name, unsupported in {gpu.info.name or "GPU": gpu.unsupported for gpu in gpus if gpu.unsupported}.items():
+        yield Failure(Cause.UNSUPPORTED, name, ", ".join(unsupported))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from rigvitals.collectors.gpu.dcgm_fields import DEFAULT_FIELDS, FIELDS, LABEL_FIELDS, LAST_XID, NVLINK_RATE
 from rigvitals.errors import InputError
-from rigvitals.gpu.card import Card
-from rigvitals.gpu.nvidia.protocol import Readings, key
+from rigvitals.failures import Cause, Failure
+from rigvitals.gpu.reading import GpuReading, Values, key
 from rigvitals.metrics.catalog import gpu as m
 from rigvitals.metrics.model import Gauge, Metric, Sample, Untyped
 
@@ -34,13 +34,13 @@ class Counters(NamedTuple):
 
     fields: tuple[tuple[str, str], ...] = _DEFAULTS
     labels: tuple[str, ...] = ("DRIVER_VERSION",)
-    warnings: tuple[str, ...] = ()
+    left_out: tuple[Failure, ...] = ()
 
 
 def parse_counters(text: str, place: str) -> Counters:
     fields: dict[str, str] = {}
     labels: dict[str, None] = {}
-    warnings = []
+    left_out = []
     for number, line in enumerate(text.splitlines(), 1):
         if line.lstrip(' \t"').startswith("#") or not line.strip(" \t,;"):
             continue
@@ -56,8 +56,9 @@ def parse_counters(text: str, place: str) -> Counters:
         elif kind != "label" and name in FIELDS:
             fields[name] = ", ".join(filter(None, cells[2:])) or FIELDS[name].help
         else:
-            warnings.append(f"{place}:{number}: {cells[0]} is not offered as a {kind}, and is left out")
-    return Counters(tuple(fields.items()), tuple(labels), tuple(warnings))
+            why = f"{cells[0]} is not offered as a {kind}, and is left out"
+            left_out.append(Failure(Cause.LEFT_OUT, f"{place}:{number}", why))
+    return Counters(tuple(fields.items()), tuple(labels), tuple(left_out))
 
 
 class Compat:
@@ -67,32 +68,31 @@ class Compat:
         self._metrics: dict[tuple[str, tuple[str, ...]], Metric] = {}
         self._nvlink: dict[str, tuple[float, float, float | None]] = {}  # time, bytes, rate
 
-    def samples(self, card: Card) -> Iterator[Sample]:
-        labels = self._labels(card)
-        readings = card.readings | self._nvlink_rate(card)
-        instances = list(dict.fromkeys(k[1:3] for k in readings if k[0] == m.MIG_INFO.name))
+    def samples(self, gpu: GpuReading, last_xid: int | None) -> Iterator[Sample]:
+        labels, values = self._labels(gpu), {**gpu.values, **self._nvlink_rate(gpu)}
         # As there, a split GPU has only its instances' series, and each repeats the whole GPU's values.
-        for instance in instances or [()]:
-            own = labels | dict(zip(("GPU_I_ID", "GPU_I_PROFILE"), instance, strict=False))
+        for instance in gpu.instances or [None]:
+            own = labels | ({"GPU_I_ID": str(instance.id), "GPU_I_PROFILE": instance.profile} if instance else {})
             for name, help in self._counters.fields:
                 field = FIELDS[name]
-                source = key(field.in_instance, *instance) if instance and field.in_instance else field.source
-                if source == LAST_XID and (code := card.last_xid) is not None:
-                    words = {"err_code": str(code), "err_msg": _XID_WORDS.get(code, f"XID {code}")}
-                    yield self._sample(name, help, own | words, code)
-                elif source in readings:
-                    yield self._sample(name, help, own, field.convert(readings[source]))
+                in_instance = instance and field.in_instance and (instance.values, key(field.in_instance))
+                source, wanted = in_instance or (values, field.source)
+                if wanted == LAST_XID and last_xid is not None:
+                    words = {"err_code": str(last_xid), "err_msg": _XID_WORDS.get(last_xid, f"XID {last_xid}")}
+                    yield self._sample(name, help, own | words, last_xid)
+                elif wanted in source:
+                    yield self._sample(name, help, own, field.convert(source[wanted]))
 
-    def _labels(self, card: Card) -> dict[str, str]:
+    def _labels(self, gpu: GpuReading) -> dict[str, str]:
         return {
-            "gpu": str(card.index),
-            "UUID": card.uuid,
-            "pci_bus_id": card.info.get("pci_bus_id", ""),
-            "device": f"nvidia{card.index}",
-            "modelName": card.info.get("name", ""),
+            "gpu": str(gpu.index),
+            "UUID": gpu.uuid,
+            "pci_bus_id": gpu.info.pci_bus_id,
+            "device": f"nvidia{gpu.index}",
+            "modelName": gpu.info.name,
             "Hostname": self._host_name,
             "hostname": self._host_name,  # its spelling from release 4.8.3 on
-        } | {PREFIX + name: card.info.get(LABEL_FIELDS[name], "") for name in self._counters.labels}
+        } | {PREFIX + name: getattr(gpu.info, LABEL_FIELDS[name]) for name in self._counters.labels}
 
     def _sample(self, name: str, help: str, labels: dict[str, str], value: float) -> Sample:
         names = tuple(labels)
@@ -102,14 +102,14 @@ class Compat:
             self._metrics[name, names] = kind(PREFIX + name, help, names)
         return self._metrics[name, names], tuple(labels.values()), value
 
-    def _nvlink_rate(self, card: Card) -> Readings:
-        sent, received = (card.readings.get(key(m.NVLINK_BYTES, way)) for way in ("tx", "rx"))
-        if sent is None or received is None or card.report is None:
-            self._nvlink.pop(card.uuid, None)
+    def _nvlink_rate(self, gpu: GpuReading) -> Values:
+        sent, received = (gpu.get(m.NVLINK_BYTES, way) for way in ("tx", "rx"))
+        if sent is None or received is None:
+            self._nvlink.pop(gpu.uuid, None)
             return {}
-        now, total = card.report.started, sent + received
-        then, before, rate = self._nvlink.get(card.uuid, (now, total, None))
+        now, total = gpu.taken_s, sent + received
+        then, before, rate = self._nvlink.get(gpu.uuid, (now, total, None))
         if now > then:
             rate = int((total - before) / 1024 / 1000 / (now - then)) if total >= before else None
-        self._nvlink[card.uuid] = (now, total, rate)
+        self._nvlink[gpu.uuid] = (now, total, rate)
         return {} if rate is None else {NVLINK_RATE: rate}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rigvitals.gpu.nvidia.protocol import Key, key
+from rigvitals.gpu.reading import Key, key
 from rigvitals.metrics.catalog import gpu as m
 from rigvitals.metrics.model import Metric
 

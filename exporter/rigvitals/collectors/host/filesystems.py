@@ -2,23 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from rigvitals.collectors import Incomplete
-from rigvitals.metrics.model import Gauge, Sample
+from rigvitals.collectors import Result
+from rigvitals.failures import Cause, Failure
+from rigvitals.metrics.catalog.node import Filesystem as m
+from rigvitals.metrics.model import Metric, Sample
 from rigvitals.system.files import raise_if_ours, read_text
+from rigvitals.system.host import has_proc
 from rigvitals.system.statfs import Prober
-
-_MOUNT = ("device", "fstype", "mountpoint")
-SIZE = Gauge("node_filesystem_size_bytes", "The filesystem's size.", _MOUNT)
-FREE = Gauge("node_filesystem_free_bytes", "Free space, with what is reserved for root.", _MOUNT)
-AVAILABLE = Gauge("node_filesystem_avail_bytes", "Space that other users than root can fill.", _MOUNT)
-FILES = Gauge("node_filesystem_files", "Inodes.", _MOUNT)
-FILES_FREE = Gauge("node_filesystem_files_free", "Free inodes.", _MOUNT)
-READ_ONLY = Gauge("node_filesystem_readonly", "1 if it is mounted read-only.", _MOUNT)
-ERROR = Gauge("node_filesystem_device_error", "1 if it failed to give its size, or to answer.", _MOUNT)
 
 _ESCAPE = re.compile(r"\\(040|011|012|134)")
 
@@ -64,27 +57,27 @@ class FilesystemCollector:
         self._probe = Prober(wait_s)
         self._listed: tuple[str, list[Mount]] = ("", [])
 
-    def __call__(self) -> Iterator[Sample]:
+    def __call__(self) -> Result:
+        if not has_proc(self._proc):
+            return Result(failures=[Failure(Cause.ABSENT, "/proc")])
         mounts = self._mounts()
         paths: dict[str, list[str]] = {}
         for mount in mounts:
             paths.setdefault(mount.device_number, []).append(self._root + mount.point)
         answers = self._probe(paths)
-        troubles = []
+        samples: list[Sample] = []
+        failures = []
         for mount in mounts:
-            labels, answer = mount[:3], answers.get(self._root + mount.point)
-            yield READ_ONLY, labels, mount.read_only
-            yield ERROR, labels, answer is None or isinstance(answer, OSError)
+            labels, answer = (mount.device, mount.fstype, mount.point), answers.get(self._root + mount.point)
+            values: dict[Metric, float] = {m.READ_ONLY: mount.read_only, m.ERROR: 1}
             if answer is None or isinstance(answer, OSError):
-                troubles.append(f"{mount.point}: {answer.strerror if answer else 'no answer'}")
-                continue
-            yield SIZE, labels, answer.f_blocks * answer.f_frsize
-            yield FREE, labels, answer.f_bfree * answer.f_frsize
-            yield AVAILABLE, labels, answer.f_bavail * answer.f_frsize
-            yield FILES, labels, answer.f_files
-            yield FILES_FREE, labels, answer.f_ffree
-        if troubles:
-            raise Incomplete(*troubles)
+                failures.append(Failure(Cause.LEFT_OUT, mount.point, str(answer.strerror if answer else "no answer")))
+            else:
+                blocks = {m.SIZE: answer.f_blocks, m.FREE: answer.f_bfree, m.AVAILABLE: answer.f_bavail}
+                values |= {metric: count * answer.f_frsize for metric, count in blocks.items()}
+                values |= {m.ERROR: 0, m.FILES: answer.f_files, m.FILES_FREE: answer.f_ffree}
+            samples += [(metric, labels, value) for metric, value in values.items()]
+        return Result(samples, failures)
 
     def _mounts(self) -> list[Mount]:
         try:

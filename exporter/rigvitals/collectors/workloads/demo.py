@@ -1,14 +1,16 @@
 """Simulated pods on the simulated GPUs: healthy, held back by one hot GPU, starved, leaking, and idle."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from rigvitals.collectors.workloads.shares import Shares
-from rigvitals.gpu.card import View
+from rigvitals.collectors import Result
+from rigvitals.collectors.workloads.samples import as_samples
+from rigvitals.collectors.workloads.shares import Part, Shares
 from rigvitals.gpu.demo import pid_of
-from rigvitals.metrics.catalog import workloads as m
-from rigvitals.metrics.model import Gauge, Sample
+from rigvitals.gpu.reading import GpuReading
+from rigvitals.metrics.catalog.workloads import WorkloadId
+from rigvitals.system.workloads import Usage, WorkloadReading
 
 _GIB = 2**30
 _LEAK_LASTS_S = 1200  # then it is killed, and starts again
@@ -37,43 +39,48 @@ PODS = (
 
 
 class SimulatedPods:
-    def __init__(self, gpus: Callable[[], Sequence[View]], clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, gpus: Callable[[], Sequence[GpuReading]], clock: Callable[[], float] = time.monotonic) -> None:
         self._gpus = gpus
         self._clock = clock
         self._began = clock()
         self._shares = Shares()
 
-    def __call__(self) -> Iterator[Sample]:
-        views, elapsed_s = self._gpus(), self._clock() - self._began
-        parts = {pod: ("pod", f"simulated/{pod.name}", "simulated", pod.name, "main") for pod in PODS}
-        for pod, part in parts.items():
-            yield m.INFO, (*part[:4], f"simulated-{pod.name}"), 1
-            yield m.OOM_KILLS, part[:4], elapsed_s // _LEAK_LASTS_S if pod.leaks else 0
-            yield from _usage(pod, part, elapsed_s)
-            yield from ((m.GPU_ALLOCATED, (*part, *v.labels), 1) for v in views if int(v.labels[0]) in pod.gpus)
-        owners = {pid_of(index): part for pod, part in parts.items() for index in pod.gpus}
-        yield from self._shares.samples(views, owners, (part[:4] for part in parts.values()))
-        yield m.DROPPED, (), 0
+    def __call__(self) -> Result:
+        gpus, now = self._gpus(), self._clock()
+        ids = {pod: WorkloadId("pod", f"simulated/{pod.name}", "simulated", pod.name) for pod in PODS}
+        owners = {pid_of(index): Part(id, "main") for pod, id in ids.items() for index in pod.gpus}
+        allocated = [(owners[pid_of(gpu.index)], gpu.id) for gpu in gpus if pid_of(gpu.index) in owners]
+        shares, unowned = self._shares.divide(gpus, owners, allocated, {})
+        kills = {id: (now - self._began) // _LEAK_LASTS_S if pod.leaks else 0 for pod, id in ids.items()}
+        readings = [
+            WorkloadReading(
+                id, f"simulated-{pod.name}", now, {"main": self._usage(pod, now)}, shares.get(id, ()), kills[id]
+            )
+            for pod, id in ids.items()
+        ]
+        return Result(as_samples(readings, kills, unowned, 0), reading=readings)
 
-
-def _usage(pod: Pod, part: tuple[str, ...], elapsed_s: float) -> Iterator[Sample]:
-    leaked_gib = (pod.limit_gib - pod.memory_gib) * (elapsed_s / _LEAK_LASTS_S % 1) if pod.leaks else 0
-    used, limit = round((pod.memory_gib + leaked_gib) * _GIB), pod.limit_gib * _GIB
-    levels: dict[Gauge, float] = {m.MEMORY: used, m.ANONYMOUS: used - used // 16, m.SHARED: used // 16, m.SWAP: 0}
-    levels |= {m.MEMORY_LIMIT: limit, m.HEADROOM: limit - used, m.CPU_LIMIT: pod.cpu_limit}
-    yield from ((metric, part, value) for metric, value in levels.items())
-    rates = [
-        (m.CPU, ("user",), 0.9 * pod.cores),
-        (m.CPU, ("system",), 0.1 * pod.cores),
-        (m.PERIODS, (), 10),
-        (m.THROTTLED_PERIODS, (), 10 * pod.throttled),
-        (m.THROTTLED_TIME, (), pod.throttled * pod.cores),
-        (m.PAGE_FAULTS, ("minor",), 2000 * pod.cores),
-        (m.PAGE_FAULTS, ("major",), 0),
-        (m.IO_BYTES, ("read",), pod.read_bytes_per_s),
-        (m.IO_BYTES, ("write",), 1e4),
-        (m.WAITING, ("cpu",), 0.6 * pod.throttled),
-        (m.WAITING, ("memory",), 0),
-        (m.WAITING, ("io",), pod.read_bytes_per_s / 1e10),
-    ]
-    yield from ((metric, (*part, *more), round(rate * elapsed_s, 3)) for metric, more, rate in rates)
+    def _usage(self, pod: Pod, now: float) -> Usage:
+        elapsed_s = now - self._began
+        leaked_gib = (pod.limit_gib - pod.memory_gib) * (elapsed_s / _LEAK_LASTS_S % 1) if pod.leaks else 0
+        used, limit = round((pod.memory_gib + leaked_gib) * _GIB), pod.limit_gib * _GIB
+        rates = {"user_s": 0.9 * pod.cores, "system_s": 0.1 * pod.cores, "throttled_s": pod.throttled * pod.cores}
+        rates |= {"periods": 10, "throttled_periods": 10 * pod.throttled}
+        rates |= {"minor_faults": 2000 * pod.cores, "major_faults": 0}
+        rates |= {"read_bytes": pod.read_bytes_per_s, "write_bytes": 1e4}
+        rates |= {
+            "cpu_waiting_s": 0.6 * pod.throttled,
+            "memory_waiting_s": 0,
+            "io_waiting_s": pod.read_bytes_per_s / 1e10,
+        }
+        return Usage(
+            now,
+            cpu_limit_cores=pod.cpu_limit,
+            memory_bytes=used,
+            anonymous_bytes=used - used // 16,
+            shared_bytes=used // 16,
+            swap_bytes=0,
+            memory_limit_bytes=limit,
+            headroom_bytes=limit - used,
+            **{name: round(rate * elapsed_s, 3) for name, rate in rates.items()},
+        )

@@ -3,13 +3,12 @@
 import os
 import re
 import time
-from collections import deque
 from pathlib import Path
 
-from rigvitals.gpu.nvidia.protocol import Xid
+from rigvitals.gpu.reading import Xid
 
 _LINE = re.compile(rb"NVRM: Xid \((?:PCI:)?([0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})[^)\n]{0,40}\): (\d{1,4})\b")
-_MOST_READS_A_ROUND = 4096
+_MAX_READS_A_ROUND = 4096
 
 
 def pci_address(text: str) -> str:
@@ -28,6 +27,7 @@ class KernelLog:
         self.path = path
         self._descriptor: int | None = None
         self._rest = b""
+        self.behind = False  # the last read stopped at its limit
 
     def read(self) -> list[Xid]:
         if self._descriptor is None:
@@ -48,8 +48,8 @@ class KernelLog:
         self._descriptor, self._rest = None, b""
 
     def _drain(self, descriptor: int) -> list[Xid]:
-        xids = []
-        for _ in range(_MOST_READS_A_ROUND):
+        xids, self.behind = [], False
+        for _ in range(_MAX_READS_A_ROUND):
             try:
                 data = os.read(descriptor, 8192)
             except BrokenPipeError:  # the ring has overwritten what we had not read; carry on after it
@@ -60,20 +60,23 @@ class KernelLog:
                 break
             lines, _, self._rest = (self._rest[-8192:] + data).rpartition(b"\n")
             xids += parse_xids(lines, time.time())
+        else:
+            self.behind = True
         return xids
 
 
 class Pairing:
     """Lets an XID that comes both ways count once, whichever way is first."""
 
-    def __init__(self, window_s: float) -> None:
-        self._window_s = window_s
-        self._unpaired: dict[tuple[str, int, bool], deque[float]] = {}
+    def __init__(self) -> None:
+        self._unpaired: dict[tuple[str, int], tuple[int, float]] = {}  # the driver's lead over the log, and its time
 
-    def is_new(self, uuid: str, code: int, from_log: bool, now: float) -> bool:
-        twins = self._unpaired.get((uuid, code, not from_log), deque())
-        while twins:
-            if now - twins.popleft() <= self._window_s:
-                return False
-        self._unpaired.setdefault((uuid, code, from_log), deque(maxlen=10_000)).append(now)
-        return True
+    def count_new(self, uuid: str, code: int, repeats: int, from_log: bool, now: float) -> int:
+        """Return how many of these have not come the other way already."""
+        lead = self._unpaired.get((uuid, code), (0, now))[0]
+        self._unpaired[uuid, code] = (lead - repeats if from_log else lead + repeats, now)
+        return max(0, repeats - max(0, lead if from_log else -lead))
+
+    def forget_before(self, time_s: float) -> None:
+        """What has found no twin by now has none."""
+        self._unpaired = {xid: (lead, when) for xid, (lead, when) in self._unpaired.items() if lead and when >= time_s}

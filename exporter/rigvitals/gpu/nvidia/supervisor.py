@@ -1,239 +1,257 @@
-"""Keeps one worker process alive, and asks it for rounds."""
+"""Keeps one worker process alive, asks it for rounds, and tells a slow driver from a hung GPU and a hung driver.
 
-import os
-import signal
-import socket
+It has no thread: all happens within `poll`.
+"""
+
+import math
 import subprocess
-import sys
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
-from rigvitals.gpu.nvidia import protocol
-from rigvitals.gpu.nvidia.protocol import FORBIDDEN, STARTING, Options, Report, Xid
+from rigvitals.failures import Cause, Failure, failure_of
+from rigvitals.gpu.driver import DriverCall, Options, Poll
+from rigvitals.gpu.nvidia.protocol import STATUS, SYSTEM, Request, Status
+from rigvitals.gpu.nvidia.worker_process import WorkerProcess
+from rigvitals.gpu.reading import GpuReading, Xid
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 30.0
-_STEADY_AFTER_S = 60.0  # a worker that worked for this long starts the retries afresh
-_MOST_UNKILLABLE = 2
+STUCK_AFTER_S = 3.0  # for one call
+_FIRST_PROBE_PAUSE_S, _LONGEST_PROBE_PAUSE_S = 5.0, 300.0
+_PROBE_CALL_LIMIT_S = 2.0  # the others may be waiting behind it, and must not seem stuck
+_START_TIMEOUTS = 8  # a driver may need seconds for each GPU to start
+_STEADY_AFTER_S = 60.0  # a worker that lived for this long starts the retries afresh
+_MAX_UNKILLABLE = 2
 _EXIT_WITHIN_S = 1.5
-_FIRST_ROUND_WAIT_S = 1.5
-_MOST_XIDS_A_ROUND = 100_000
-_BOOT = "import sys; sys.path[:] = {!r}; from rigvitals.gpu.nvidia.worker.main import main; main({}, {!r})"
+_STATUS_WITHIN_S = 0.2
+_STARTING, _SILENT = Failure(Cause.DRIVER_STARTING), Failure(Cause.DRIVER_SILENT)
 
 
-class Round(NamedTuple):
-    """What the worker has said since the last round."""
+class _Session:
+    """What one worker has said so far."""
 
-    slots: int  # the number of GPUs, as the driver last gave it
-    reports: list[Report]
-    xids: list[Xid]
-    failure: str = ""  # why the driver is of no use
-    released: bool = False
-    restarts: int = 0
+    def __init__(self, request: Request) -> None:
+        self.worker = WorkerProcess()
+        self.worker.send(request)
+        self.started_s = self.progress_s = time.monotonic()
+        self.count: int | None = None
+        self.pending: set[int] = set()
+        self.latest: dict[int, GpuReading] = {}
+        self.status: Status | None = None
+        self.last_words: Failure | None = None
+        self.useless_since_s = math.inf  # from when no GPU has given any value
+
+    def hung(self, now: float) -> set[int]:
+        """A call is stuck by its GPU's own fault only if another GPU has answered since it began, or there is none."""
+        answered_s = math.inf if self.count == 1 else max((r.taken_s for r in self.latest.values()), default=0)
+        calls = self.status.calls if self.status else {}
+        return {slot for slot in self.pending if calls.get(slot, now) < min(answered_s, now - STUCK_AFTER_S)}
 
 
 class Supervisor:
-    def __init__(self, options: Options, interval_s: float, timeout_s: float) -> None:
-        self.traced: dict[int, float] = {}  # seconds between trace points, by slot; sent with each request
-        self._options = options
-        self._interval_s = interval_s
-        self._first_timeout_s = self._timeout_s = timeout_s
-        self._changed = threading.Condition()  # guards all that follows
-        self._thread: threading.Thread | None = None
-        self._process: subprocess.Popen[bytes] | None = None
-        self._channel: socket.socket | None = None
-        self._ending: list[subprocess.Popen[bytes]] = []
-        self._released = False
-        self._closed = False
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._session: _Session | None = None
+        self._probe: _Session | None = None
+        self._unkillable: list[subprocess.Popen[bytes]] = []
+        self._released = self._closed = self._dismissed = False
+        self._failure: Failure | None = _STARTING  # lasts until the GPUs answer
         self._starts = self._count = 0
-        self._failure = ""  # lasts until a GPU answers
-        self._last_words = ""  # of the present worker
-        self._silent_since: float | None = None
-        self._pending: set[int] = set()
-        self._awaited: set[int] = set()
-        self._latest: dict[int, Report] = {}
-        self._reports: list[Report] = []
-        self._xids: list[Xid] = []
+        self._start_at_s, self._retry_s = 0.0, FIRST_RETRY_S
+        self._probe_at_s, self._probe_pause_s = 0.0, _FIRST_PROBE_PAUSE_S
+        self._skipped: int | None = None  # the slot whose call was the first to stick, when a worker stuck
+        self._heard: list[Any] = []
 
-    def poll(self, only: Collection[int] | None = None, patience_s: float | None = None) -> Round:
-        """Asks every GPU, or those in the given slots, and waits, by default briefly, for those not still busy."""
-        with self._changed:
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._supervise, name="gpu-supervisor", daemon=True)
-                self._thread.start()
-                self._changed.wait_for(self._first_round_is_over, _FIRST_ROUND_WAIT_S)
-            elif self._channel:
-                self._ask(self._channel, range(self._count) if only is None else only, patience_s)
-            elif self._released:
-                self._changed.wait_for(lambda: self._process is None, _EXIT_WITHIN_S + 0.3)
-            self._ending = [process for process in self._ending if process.poll() is None]
-            released = self._released and not self.pids()
-            reports, xids, self._reports, self._xids = self._reports, self._xids, [], []
-            failure = self._failure or ("" if self._latest else STARTING)
-            if self._released and not released:
-                failure = "cannot let go of the driver: the worker is stuck in it"
-            return Round(self._count, reports, xids, failure, released, max(0, self._starts - 1))
+    def poll(
+        self, options: Options, patience_s: float, slots: Collection[int] | None, traced: Mapping[int, float]
+    ) -> Poll:
+        with self._lock:
+            self._unkillable = [process for process in self._unkillable if process.poll() is None]
+            request = Request(options, None if slots is None else tuple(slots), self._skipped, traced)
+            if self._dismissed:
+                self._stop()
+            if self._session:
+                self._ask(self._session, request, patience_s)
+            if not (self._session or self._released or self._closed) and time.monotonic() >= self._start_at_s:
+                self._start(request._replace(slots=None, skipped=self._skipped), patience_s)
+            return self._report(options)
 
     def release(self, released: bool) -> None:
-        with self._changed:
-            if released != self._released:
-                self._released = released
-                self._dismiss(STARTING)
-                self._changed.notify_all()
+        if released != self._released:
+            self._released = released
+            self._dismiss()
 
     def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._dismiss("stopped")
-            self._changed.notify_all()
-        if self._thread:
-            self._thread.join(_EXIT_WITHIN_S + 0.2)
+        self._closed = True
+        self._dismiss()
+        with self._lock:
+            self._stop()
 
     def abandon(self) -> None:
-        """For a forked child, which has none of our threads and must neither end the worker nor keep it alive."""
-        if self._channel and (descriptor := self._channel.detach()) >= 0:
-            os.close(descriptor)
+        for session in filter(None, (self._session, self._probe)):
+            session.worker.abandon()
 
     def pids(self) -> list[int]:
-        return [process.pid for process in (self._process, *self._ending) if process]
+        running = [session.worker.process for session in (self._session, self._probe) if session]
+        return [process.pid for process in (*running, *self._unkillable)]
 
-    def _first_round_is_over(self) -> bool:
-        return self._released or bool(self._failure) or 0 < self._count == len(self._latest)
+    def _dismiss(self) -> None:
+        self._dismissed = True
+        for session in filter(None, (self._session, self._probe)):
+            session.worker.hang_up()
 
-    def _ask(self, channel: socket.socket, slots: Collection[int], patience_s: float | None) -> None:
-        now = time.monotonic()
-        if self._silent_since is None:
-            self._silent_since = now
-        elif now - self._silent_since > self._timeout_s:
-            # Starting many GPUs can be slow in earnest, so each new worker gets longer.
-            self._timeout_s = min(2 * self._timeout_s, 8 * self._first_timeout_s)
-            self._dismiss("the driver does not answer")
-            return
-        asked = self._awaited = (self._latest.keys() & slots) - self._pending  # one still busy is not waited for
-        self._pending |= asked
-        with suppress(OSError):
-            channel.send(protocol.frame((tuple(slots), self.traced)), socket.MSG_DONTWAIT)
-        durations = sorted(report.duration_s for report in self._latest.values()) or [0]
-        usual_s = durations[(len(durations) - 1) // 2]
-        patience_s = patience_s or min(self._interval_s / 2, max(0.2, 3 * usual_s))
-        self._changed.wait_for(lambda: not asked & self._pending, patience_s)
+    def _stop(self) -> None:
+        """Let the worker end in order, with the XIDs that it still has."""
+        self._dismissed = False
+        if session := self._session:
+            session.worker.hang_up()
+            self._listen(session, _EXIT_WITHIN_S, lambda: False)
+        self._end_sessions()
+        self._failure, self._start_at_s, self._retry_s, self._skipped = _STARTING, 0, FIRST_RETRY_S, None
 
-    def _dismiss(self, cause: str) -> None:
-        """Ends the conversation. The worker takes that as the word to stop, as it does if the daemon is killed."""
-        if self._channel:
-            self._failure = self._last_words = self._last_words or cause
-            with suppress(OSError):
-                self._channel.shutdown(socket.SHUT_RDWR)
-            self._channel = None
-        self._latest.clear()
-        self._pending.clear()
-
-    def _supervise(self) -> None:
-        retry_s = FIRST_RETRY_S
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._closed or not self._released)
-                if self._closed:
-                    return
-            worked_s = self._run_one()
-            with self._changed:
-                if worked_s > _STEADY_AFTER_S:
-                    retry_s, self._timeout_s = FIRST_RETRY_S, self._first_timeout_s
-                interrupted = self._changed.wait_for(lambda: self._closed or self._released, retry_s)
-                retry_s = FIRST_RETRY_S if interrupted else min(2 * retry_s, LONGEST_RETRY_S)
-
-    def _run_one(self) -> float:
-        """Starts a worker and listens until it ends. Returns for how long it gave readings."""
+    def _start(self, request: Request, patience_s: float) -> None:
+        if len(self._unkillable) >= _MAX_UNKILLABLE:
+            return self._fail(Failure(Cause.WORKERS_UNKILLABLE))
         try:
-            channel, process = self._spawn()
+            session = self._session = _Session(request)
         except OSError as error:
-            with self._changed:
-                self._failure = f"cannot start the worker: {error.strerror or error}"
-                self._changed.notify_all()
-            return 0
-        began = worked_until = time.monotonic()
-        with channel:
-            for message in protocol.receive(channel):
-                with self._changed:
-                    if self._hear(message[0], message[1:]):
-                        worked_until = time.monotonic()
-            with self._changed:
-                explained = bool(self._last_words)
-                self._dismiss(self._failure or "the worker has ended")
-        status = _end(process)
-        with self._changed:
-            self._process = None
-            self._ending += [process] if status is None else []
-            if not explained:
-                self._failure = _describe_exit(status)
-            self._changed.notify_all()
-        return worked_until - began
+            failure = failure_of(error)
+            lacks_files = failure.cause is Cause.NO_DESCRIPTORS
+            return self._fail(failure if lacks_files else failure._replace(cause=Cause.WORKER_NOT_STARTED))
+        self._starts += 1
+        self._listen(session, patience_s, lambda: session.count is not None and not session.pending)
+        return self._review(session, request.options)
 
-    def _spawn(self) -> tuple[socket.socket, subprocess.Popen[bytes]]:
-        if sum(process.poll() is None for process in self._ending) >= _MOST_UNKILLABLE:
-            raise OSError("earlier ones are stuck in the driver and cannot be killed; the node needs a reboot")
-        ours, theirs = socket.socketpair()
-        with theirs:
-            boot = _BOOT.format([str(p) for p in sys.path], theirs.fileno(), tuple(self._options))
-            process = subprocess.Popen(
-                [sys.executable, "-c", boot],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for the daemon, which then stops the worker in order
-            )
-        with self._changed:
-            self._process, self._channel, self._last_words = process, ours, ""
-            self._starts += 1
-            self._silent_since = time.monotonic()
-            if self._closed or self._released:
-                self._dismiss("stopped")
-        return ours, process
+    def _ask(self, session: _Session, request: Request, patience_s: float) -> None:
+        self._listen(session, 0, lambda: True)
+        wanted = {slot for slot in range(session.count or 0) if request.slots is None or slot in request.slots}
+        asked = wanted - session.pending - {self._skipped}  # one that is still busy is not waited for
+        if asked and not session.pending:
+            session.progress_s = time.monotonic()
+        session.pending |= asked
+        if session.count is not None:
+            session.worker.send(request._replace(slots=tuple(asked)))
+        self._listen(session, patience_s, lambda: asked.isdisjoint(session.pending))
+        self._review(session, request.options)
 
-    def _hear(self, kind: str, content: Any) -> bool:
-        """Returns whether the message had readings."""
-        if kind == "xid" and len(self._xids) < _MOST_XIDS_A_ROUND:
-            self._xids.append(Xid(*content))
-        if self._channel is None:
-            return False
-        if kind == "count":
-            self._count = content[0]
-        elif kind == "down":
-            self._dismiss(content[0])
-            self._changed.notify_all()
-        elif kind == "report":
-            return self._hear_report(protocol.unpack(content, self._latest))
-        return False
+    def _listen(self, session: _Session, within_s: float, enough: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + within_s
+        while True:
+            for message in session.worker.receive(0 if enough() else deadline):
+                self._hear(session, message)
+            if enough() or session.worker.gone or time.monotonic() >= deadline:
+                return
 
-    def _hear_report(self, report: Report) -> bool:
-        self._reports.append(report)
-        self._latest[report.slot] = report
-        self._pending.discard(report.slot)
-        self._silent_since = None
-        if report.readings:
-            self._failure = ""
-        elif len(self._latest) == self._count and not any(r.readings for r in self._latest.values()):
-            # With nothing to lose, a fresh start of NVML is worth a try.
-            hidden = all(r.trouble == FORBIDDEN for r in self._latest.values())
-            self._dismiss("no permission to open any GPU" if hidden else "no GPU answers")
-        if self._awaited.isdisjoint(self._pending):
-            self._changed.notify_all()
-        return bool(report.readings)
+    def _hear(self, session: _Session, message: object) -> None:
+        if isinstance(message, GpuReading):
+            session.latest[message.index] = message
+            session.pending.discard(message.index)
+            session.progress_s = max(session.progress_s, message.taken_s)
+        elif isinstance(message, Status):
+            session.status, session.progress_s = message, max(session.progress_s, message.answered_s)
+        elif isinstance(message, Failure):
+            session.last_words = session.last_words or message
+        elif isinstance(message, int):  # the worker reads the new slots without being asked
+            session.pending = {s for s in range(message) if s in session.pending or s >= (session.count or 0)}
+            session.pending -= {self._skipped}
+            session.latest = {slot: reading for slot, reading in session.latest.items() if slot < message}
+            session.count, session.progress_s = message, time.monotonic()
+        if session is not self._probe:
+            self._heard.append(message)
+            self._count = self._count if session.count is None else session.count
 
+    def _review(self, session: _Session, options: Options) -> None:
+        """Judge the driver as a whole, and replace the worker if a fresh start may help."""
+        session.status = None
+        if session.pending and not session.last_words:
+            session.worker.send(STATUS)
+            self._listen(session, _STATUS_WITHIN_S, lambda: session.status is not None)
+        now, readings = time.monotonic(), session.latest.values()
+        silent_s = now - session.progress_s if session.pending or session.count is None else 0
+        if self._dismissed:
+            self._stop()
+        elif session.last_words or session.worker.gone:
+            self._listen(session, _EXIT_WITHIN_S, lambda: False)
+            self._fail(session.last_words)
+        elif silent_s > options.timeout_s * (_START_TIMEOUTS if session.count is None else 1):
+            self._skip_first_stuck(session)
+            self._fail(_SILENT, wait=False)  # the timeout was pause enough
+        elif silent_s > STUCK_AFTER_S:
+            self._failure = self._failure or _SILENT
+        elif any(reading.up for reading in readings):
+            session.useless_since_s = math.inf
+            # After a worker has stuck, a few answers prove nothing: the next GPU may hold the driver again.
+            if self._failure != _SILENT or session.pending - session.latest.keys() <= session.hung(now):
+                self._failure = None
+        elif readings and len(readings) + (self._skipped is not None) >= self._count:
+            hidden = all(r.failure and r.failure.cause is Cause.GPU_FORBIDDEN for r in readings)
+            self._failure = Failure(Cause.DRIVER_FORBIDDEN, "any GPU") if hidden else Failure(Cause.NO_GPU_ANSWERS)
+            session.useless_since_s = min(session.useless_since_s, now)
+            if now - session.useless_since_s > options.timeout_s:
+                self._fail(self._failure)
 
-def _end(process: subprocess.Popen[bytes]) -> int | None:
-    """The exit status, or None for a process that is stuck in the kernel."""
-    with suppress(subprocess.TimeoutExpired):
-        return process.wait(_EXIT_WITHIN_S)
-    process.kill()
-    with suppress(subprocess.TimeoutExpired):
-        return process.wait(0.2)
-    return None
+    def _skip_first_stuck(self, session: _Session) -> None:
+        """The worker makes one call at a time, so the oldest is the one that may hold the driver's lock."""
+        calls = session.status.calls if session.status else {}
+        if self._count > 1 and (first := min(calls, key=calls.__getitem__, default=SYSTEM)) != SYSTEM:
+            self._skipped, self._probe_at_s, self._probe_pause_s = first, 0, _FIRST_PROBE_PAUSE_S
 
+    def _fail(self, failure: Failure | None, wait: bool = True) -> None:
+        """End the worker. With no `failure`, the way that it ended is the cause."""
+        now = time.monotonic()
+        if self._session and now - self._session.started_s > _STEADY_AFTER_S:
+            self._retry_s = FIRST_RETRY_S
+        ending = self._end_sessions()
+        self._failure = failure or Failure(Cause.WORKER_ENDED, detail=ending or "has ended")
+        if wait:
+            self._start_at_s, self._retry_s = now + self._retry_s, min(2 * self._retry_s, LONGEST_RETRY_S)
 
-def _describe_exit(status: int | None) -> str:
-    if status is not None and status < 0:
-        return f"the worker was ended by signal {-status} ({signal.strsignal(-status)})"
-    return f"the worker ended with status {status}"
+    def _end_sessions(self) -> str | None:
+        self._end(self._probe)
+        ending = self._end(self._session)
+        self._session = self._probe = None
+        return ending
+
+    def _end(self, session: _Session | None) -> str | None:
+        ending = session.worker.end() if session else None
+        self._unkillable += [session.worker.process] if session and ending is None else []
+        return ending
+
+    def _try_skipped(self, slot: int, options: Options) -> None:
+        """Read the skipped GPU in a worker of its own, which ends itself if a call sticks again."""
+        now = time.monotonic()
+        if probe := self._probe:
+            self._listen(probe, 0, lambda: True)
+            if slot in probe.latest or slot >= self._count:
+                self._skipped = None
+            elif not probe.worker.gone and now - probe.started_s < _START_TIMEOUTS * options.timeout_s:
+                return
+            self._end(probe)
+            self._probe, self._probe_at_s = None, now + self._probe_pause_s
+            self._probe_pause_s = min(2 * self._probe_pause_s, _LONGEST_PROBE_PAUSE_S)
+        elif now >= self._probe_at_s and not self._unkillable:
+            with suppress(OSError):
+                self._probe = _Session(Request(options, (slot,), call_limit_s=_PROBE_CALL_LIMIT_S))
+
+    def _report(self, options: Options) -> Poll:
+        failure, session = self._failure, self._session
+        hung = session.hung(time.monotonic()) if session and (not failure or self._count == 1) else set()
+        slow = bool(session and not failure and session.pending - hung)
+        if self._skipped is not None and not failure:
+            hung.add(self._skipped)
+            self._try_skipped(self._skipped, options)
+        if self._released and not session:
+            failure = Failure(Cause.WORKERS_UNKILLABLE if self._unkillable else Cause.RELEASED)
+        heard, self._heard = self._heard, []
+        return Poll(
+            count=self._count,
+            readings=[r for r in heard if isinstance(r, GpuReading) and r.index < self._count],
+            xids=[xid for xid in heard if isinstance(xid, Xid)],
+            failure=failure,
+            slow=slow,
+            hung=hung,
+            restarts=max(0, self._starts - 1),
+            calls=[call for call in heard if isinstance(call, DriverCall)],
+        )

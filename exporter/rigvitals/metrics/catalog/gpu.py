@@ -1,16 +1,34 @@
 """The declarations of every GPU metric."""
 
+from typing import NamedTuple
+
 from rigvitals.metrics.model import Counter, Gauge, Metric, declared_in
 
-GPU = ("gpu", "uuid")
+
+class GpuId(NamedTuple):
+    """The labels of a GPU."""
+
+    gpu: str
+    uuid: str
+
+
+class GpuInfo(NamedTuple):
+    """What a GPU is. What it does not tell is empty."""
+
+    name: str = ""
+    driver: str = ""
+    pci_bus_id: str = ""
+    minor: str = ""
+    serial: str = ""
+    vbios: str = ""
+    compute_capability: str = ""
+
+
+GPU = GpuId._fields
 INSTANCE = (*GPU, "gpu_instance", "profile")
 
-INFO = Gauge(
-    "gpu_info",
-    "What the GPU is, as labels.",
-    (*GPU, "name", "driver", "pci_bus_id", "minor", "serial", "vbios", "compute_capability"),
-)
-UP = Gauge("gpu_up", "0 while the GPU is lost or does not answer; its readings are then absent.", GPU)
+INFO = Gauge("gpu_info", "What the GPU is, as labels.", (*GPU, *GpuInfo._fields))
+UP = Gauge("gpu_up", "0 while the GPU or its driver does not answer; its readings are then absent.", GPU)
 HEALTHY = Gauge("gpu_healthy", "0 while a problem calls for a reset, a reboot or a replacement.", GPU)
 PROBLEM = Gauge("gpu_problem", "1 for as long as a problem lasts, with what to do.", (*GPU, "reason", "action"))
 READ_ERRORS = Counter(
@@ -19,6 +37,7 @@ READ_ERRORS = Counter(
     (*GPU, "reading", "cause"),
 )
 RELEASED = Gauge("rigvitals_gpu_released", "1 while the daemon has let go of the driver, on request.")
+SLOW = Gauge("rigvitals_gpu_driver_slow", "1 while the driver cannot give every reading within a round.")
 RESTARTS = Counter("rigvitals_gpu_worker_restarts_total", "Times that the worker process was started again.")
 
 UTILIZATION = Gauge("gpu_utilization_ratio", "Share of the last second or less in which a kernel ran.", GPU)
@@ -123,16 +142,3 @@ MIG_MEMORY = {
 MIG_ACTIVITY = {name: Gauge(f"gpu_mig_{name}_ratio", help, INSTANCE) for name, help in _ACTIVITIES.items()}
 
 BY_NAME = {metric.name: metric for metric in declared_in(globals()) if isinstance(metric, Metric)}
-
-THROTTLE_BITS = {  # 0x1 says only that the GPU is idle
-    "applications_clocks": 0x2,
-    "sw_power_cap": 0x4,
-    "hw_slowdown": 0x8,
-    "sync_boost": 0x10,
-    "sw_thermal": 0x20,
-    "hw_thermal": 0x40,
-    "hw_power_brake": 0x80,
-    "display_clocks": 0x100,
-    "board_limit": 0x200,
-    "reliability": 0x400,
-}

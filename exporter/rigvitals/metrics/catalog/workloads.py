@@ -1,10 +1,23 @@
 """The declarations of the workload metrics. A pod has a series for each container and no total, so sums are right."""
 
+from typing import NamedTuple
+
+from rigvitals.metrics.catalog.gpu import GPU
 from rigvitals.metrics.model import Counter, Gauge
 
-WORKLOAD = ("kind", "workload", "namespace", "pod")
+
+class WorkloadId(NamedTuple):
+    """The labels of a workload."""
+
+    kind: str
+    workload: str
+    namespace: str = ""
+    pod: str = ""
+
+
+WORKLOAD = WorkloadId._fields
 PART = (*WORKLOAD, "container")
-ON_GPU = (*PART, "gpu", "uuid")
+ON_GPU = (*PART, *GPU)
 
 INFO = Gauge("workload_info", "Each workload; `uid` is the pod's UID, or what stands for it.", (*WORKLOAD, "uid"))
 CPU = Counter("workload_cpu_seconds_total", "CPU time in `user` and `system` mode.", (*PART, "mode"))
@@ -35,8 +48,6 @@ GPU_ALLOCATED = Gauge("workload_gpu_allocated", "1 if the kubelet gave it this G
 GPU_MEMORY = Gauge("workload_gpu_memory_bytes", "GPU memory that its processes hold.", ON_GPU)
 GPU_UTILIZATION = Gauge("workload_gpu_utilization_ratio", "Its share of the GPU's utilisation.", ON_GPU)
 GPU_ENERGY = Counter("workload_gpu_energy_joules_total", "Its share of the GPU's energy.", ON_GPU)
-UNOWNED_ENERGY = Counter(
-    "gpu_unowned_energy_joules_total", "The GPU's energy that no workload was given.", ("gpu", "uuid")
-)
+UNOWNED_ENERGY = Counter("gpu_unowned_energy_joules_total", "The GPU's energy that no workload was given.", GPU)
 
 DROPPED = Counter("rigvitals_workloads_dropped_total", "Times that a workload was left out, past `max_workloads`.")

@@ -17,6 +17,7 @@ class Buffer:
         self._gate = gate
         self._kind = kind
         self.newest_us = 0  # by the driver's clock, never ours
+        self._dry = False  # then all is asked for, in case the driver's clock has gone back
         self._room = 0
         self._depth = 0
         self._step_us = float("inf")
@@ -38,11 +39,15 @@ class Buffer:
                 return []
             self._room = max(2 * size[1], _LEAST_ROOM)
         space = bytearray(self._room * _SAMPLE_BYTES)
-        if (answer := self._ask(self._room, pointer(space))) is None or answer[0] >= len(_SAMPLES):
+        answer = self._ask(self._room, pointer(space))
+        self._dry = answer is None
+        if answer is None or answer[0] >= len(_SAMPLES):
             self._room = self._room if answer or self._gate.last_code != TOO_SMALL else 0
             return []
         samples = sorted(_SAMPLES[answer[0]].iter_unpack(memoryview(space)[: answer[1] * _SAMPLE_BYTES]))
-        if samples and samples[0][0] <= self.newest_us:
+        if samples and samples[-1][0] < self.newest_us:
+            self.newest_us = 0
+        elif samples and samples[0][0] <= self.newest_us:
             samples = [sample for sample in samples if sample[0] > self.newest_us]
         if len(samples) > 1:
             self._depth = max(self._depth, len(samples))
@@ -53,6 +58,7 @@ class Buffer:
     def _ask(self, room: int, space: object) -> tuple[int, int] | None:
         """The values' type and their number."""
         gate, value_type, count = self._gate, ctypes.c_uint(), ctypes.c_uint(room)
-        arguments = self._kind, ctypes.c_ulonglong(self.newest_us), ctypes.byref(value_type), ctypes.byref(count), space
-        answered = gate.call("nvmlDeviceGetSamples", gate.handle, *arguments, key=("samples", self._kind))
+        since = ctypes.c_ulonglong(0 if self._dry else self.newest_us)
+        arguments = self._kind, since, ctypes.byref(value_type), ctypes.byref(count), space
+        answered = gate.call("nvmlDeviceGetSamples", gate.handle, *arguments, key=("samples", self._kind), bare=True)
         return (value_type.value, count.value) if answered else None

@@ -1,105 +1,156 @@
 """One round of one GPU."""
 
+import math
 import re
 import time
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Any
 
-import pynvml
-
-from rigvitals.gpu.nvidia.protocol import Options, Process, Readings, key
+from rigvitals.gpu.driver import Options
+from rigvitals.gpu.energy import EnergyMeter
 from rigvitals.gpu.nvidia.worker import links, table
 from rigvitals.gpu.nvidia.worker.gate import Gate, as_text
 from rigvitals.gpu.nvidia.worker.gpm import Monitor
 from rigvitals.gpu.nvidia.worker.mig import Instances
 from rigvitals.gpu.nvidia.worker.processes import Processes
 from rigvitals.gpu.nvidia.worker.rows import Reader
-from rigvitals.gpu.nvidia.worker.sampler import Between
+from rigvitals.gpu.nvidia.worker.sampler import Sampler
+from rigvitals.gpu.reading import GpuReading, Values, key, series_of
 from rigvitals.metrics.catalog import gpu as m
 
 _SHARES_HOST_MEMORY = re.compile(r"\b(GB10|Orin|Thor)\b")  # their memory figures, if any, mislead
-_MEMORY_PARTS = [key(metric) for metric in (m.MEMORY_USED, m.MEMORY_FREE, m.MEMORY_RESERVED)]
+_MEMORY_PARTS = (m.MEMORY_USED, m.MEMORY_FREE, m.MEMORY_RESERVED)
 _USUAL_REASONS = 0x1FF
-_REASONS = {key(m.THROTTLED, reason): bit for reason, bit in m.THROTTLE_BITS.items()}
+_REASONS = {key(m.THROTTLED, reason): bit for reason, bit in table.THROTTLE_BITS.items()}
 _MONITORED = {name: key(metric) for name, metric in m.ACTIVITY.items()} | {w: key(m.PCIE_RATE, w) for w in ("tx", "rx")}
+_BUSY = 0.5
+
+
+class Cadence:
+    """Is due at first, and then after so many seconds or rounds, whichever comes sooner."""
+
+    def __init__(self, seconds: float, rounds: float = math.inf) -> None:
+        self._seconds, self._rounds = seconds, rounds
+        self._due_s, self._rounds_left = 0.0, rounds
+
+    def tick(self) -> bool:
+        now, self._rounds_left = time.monotonic(), self._rounds_left - 1
+        if due := now >= self._due_s or self._rounds_left <= 0:
+            self._due_s, self._rounds_left = now + self._seconds, self._rounds
+        return due
 
 
 class Device:
     """All that is remembered of a GPU. A reset or a change of MIG mode alters what it supports, and ends this."""
 
-    def __init__(self, gate: Gate, uuid: str, driver: str, mig: bool | None, options: Options) -> None:
+    def __init__(self, gate: Gate, uuid: str, driver: str, brief: bool) -> None:
         self.gate = gate
         self.uuid = uuid
-        self.mig = mig
-        self.info = {"driver": driver}
-        self.between = Between(gate)
-        self.lacks: tuple[str, ...] = ()
-        self.watches_xids = False
-        self._options = options
-        self._each_round = Reader(
-            gate, table.LOAD if options.brief else table.EVERY_ROUND + table.thermal_time_rows(driver)
-        )
-        self._each_minute = Reader(gate, table.EVERY_MINUTE)
-        self._pcie_sample = Reader(gate, table.PCIE_SAMPLE)
-        self._nvlinks = links.NvLinks(gate)
-        self._limits: Readings = {}
-        self._limits_due = 0.0
+        self.sampler = Sampler(gate)
+        self.outdated = False
+        self._brief = brief
+        self._last = GpuReading(gate.slot, uuid, info=m.GpuInfo(driver=driver))
+        self._paces = Cadence(1 if brief else 0)
+        self._now_and_then, self._minutes = Cadence(15, rounds=3), Cadence(60)
+        self._kept: dict[str, Values] = {}  # what is not read in every round
+        self._failed: set[str] = set()  # which is asked again in the next
+        self._meter = EnergyMeter()
+        self._nvlinks = links.NvLinks(0)
+        self._load = Reader(gate, ())
+        self._pace, self._link = Reader(gate, table.PACE), Reader(gate, table.PCIE_LINK)
+        self._others, self._settings = Reader(gate, table.NOW_AND_THEN), Reader(gate, table.EVERY_MINUTE)
+        self._limits, self._pcie_sample = Reader(gate, table.ONCE), Reader(gate, table.PCIE_SAMPLE)
         support = gate.call("nvmlGpmQueryDeviceSupport", gate.handle)
         monitored = support is not None and bool(support.isSupportedDevice)
         self._monitor = Monitor(gate) if monitored else None
         self._instances = Instances(gate, monitored)
         self._processes = Processes(gate)
 
-    def read(self) -> Readings:
-        """Empty if the GPU answers nothing."""
-        gate, options = self.gate, self._options
-        readings = dict(self._each_round.read())
-        if not readings:
-            return {}
-        if time.monotonic() >= self._limits_due:
-            self._read_limits()
-        self._check_memory(readings)
-        readings |= self._limits | self._throttling() | self._activity()
-        if not options.brief:
-            readings |= self._nvlinks.read() | links.read_fabric(gate)
-        if self.mig is not None:
-            readings[key(m.MIG_ENABLED)] = self.mig
-        if self.mig:
-            readings |= self._instances.read()
-        if options.pcie_sample and key(m.PCIE_RATE, "tx") not in readings:
-            readings |= self._pcie_sample.read()
-        return readings
-
-    def processes(self) -> tuple[Process, ...] | None:
-        return self._processes.read(self._instances.handles)
+    def read(self, options: Options) -> GpuReading:
+        self._keep("once", False, self._read_once)
+        values = self._load.read()
+        reading = self._last._replace(
+            taken_s=self._load.taken_s, links=self._nvlinks.extract(values, self._load.served)
+        )
+        if not values:
+            return GpuReading(self.gate.slot, self.uuid, reading.taken_s, info=reading.info)
+        self._meter.add(reading.taken_s, values.get(key(m.ENERGY)))
+        self.outdated = self._meter.reset_s is not None
+        self._check_memory(values)
+        reading = reading._replace(span=self.sampler.finish(values, options))
+        if self._paces.tick():
+            reading = self._read_the_rest(reading, values, options)
+        for kept in self._kept.values():
+            values |= kept
+        self._last = reading._replace(values=values)
+        return self._last
 
     def close(self) -> None:
-        with suppress(pynvml.NVMLError):
-            self._instances.close()
-            if self._monitor:
-                self._monitor.close()
+        self._instances.close()
+        if self._monitor:
+            self._monitor.close()
 
-    def _read_limits(self) -> None:
-        gate, errors_before = self.gate, len(self.gate.errors)
-        self.info |= {name: value for name, value in _identity(gate).items() if value}
-        self._limits = self._each_minute.read()
-        self._nvlinks.count()
-        absent = self._each_round.lacking() | self._each_minute.lacking()
-        self.lacks = tuple(sorted(absent | ({"GPM activity"} if self._monitor is None else set())))
-        if len(gate.errors) == errors_before:
-            self._limits_due = time.monotonic() + 60
+    def _keep(self, name: str, due: bool, read: Callable[[], Values]) -> Values:
+        if due or name not in self._kept or name in self._failed:
+            errors_before = len(self.gate.errors)
+            self._kept[name] = read()
+            (self._failed.add if len(self.gate.errors) > errors_before else self._failed.discard)(name)
+        return self._kept[name]
 
-    def _check_memory(self, readings: Readings) -> None:
-        total = readings.get(key(m.MEMORY_TOTAL))
-        if not total or _SHARES_HOST_MEMORY.search(self.info.get("name", "")):
-            for part in (key(m.MEMORY_TOTAL), *_MEMORY_PARTS):
-                readings.pop(part, None)
+    def _read_once(self) -> Values:
+        self._last = self._last._replace(info=_identity(self.gate, self._last.info.driver))
+        values = self._limits.read()
+        count = int(values.pop(table.NVLINK_COUNT.key, 0))
+        self._nvlinks = links.NvLinks(0 if self._brief else count)
+        more = () if self._brief else (*table.CONDITION, *table.thermal_time_rows(self._last.info.driver))
+        self._load = Reader(self.gate, (*table.LOAD, *more, *self._nvlinks.rows))
+        return values
+
+    def _read_the_rest(self, reading: GpuReading, load: Values, options: Options) -> GpuReading:
+        now_and_then = self._now_and_then.tick()
+        pace = self._keep("pace", True, lambda: self._pace.read() | self._throttling() | self._activity())
+        # An idle link slows down, so what it was before the load began is no evidence of what it is under load.
+        doubted = load.get(key(m.UTILIZATION), 0) >= _BUSY and self._link_is_slow()
+        self._keep("link", now_and_then or doubted, self._link.read)
+        if not self._brief:
+            self._keep("others", now_and_then, lambda: self._others.read() | links.read_fabric(self.gate))
+            self._keep("settings", self._minutes.tick(), self._settings.read)
+        was_split = self._kept.get("mig")
+        split = self._keep("mig", now_and_then, self._mig_mode)
+        self.outdated |= bool(was_split and split and was_split != split)
+        instances = self._instances.read() if any(split.values()) else ()
+        processes = self._processes.read(self._instances.handles, now_and_then, shares=not self._brief)
+        if options.pcie_sample and key(m.PCIE_RATE, "tx") not in pace:
+            pace |= self._pcie_sample.read()
+        unsupported = reading.unsupported if was_split is not None else self._unsupported()
+        return reading._replace(instances=instances, processes=processes, unsupported=unsupported)
+
+    def _unsupported(self) -> tuple[str, ...]:
+        """Return the metrics of which the GPU supports no row, once all rows have been tried."""
+        readers = [self._load, self._pace, self._link, self._others, self._settings, self._limits]
+        names = {series_of(row.key)[0].name for reader in readers for row in reader.rows}
+        names -= {series_of(k)[0].name for reader in readers for k in reader.served()}
+        return tuple(sorted(names | (set() if self._monitor else {"GPM activity"})))
+
+    def _link_is_slow(self) -> bool:
+        now, best = self._kept.get("link", {}), self._kept["once"]
+        pairs = ((m.PCIE_GENERATION, m.PCIE_GENERATION_MAX), (m.PCIE_WIDTH, m.PCIE_WIDTH_MAX))
+        return any(now.get(key(metric), math.inf) < best.get(key(most), 0) for metric, most in pairs)
+
+    def _mig_mode(self) -> Values:
+        return {} if (mode := self.gate.ask("GetMigMode")) is None else {key(m.MIG_ENABLED): bool(mode[0])}
+
+    def _check_memory(self, values: Values) -> None:
+        total = values.get(key(m.MEMORY_TOTAL))
+        if not total or _SHARES_HOST_MEMORY.search(self._last.info.name):
+            for part in (m.MEMORY_TOTAL, *_MEMORY_PARTS):
+                values.pop(key(part), None)
             return
         for part in _MEMORY_PARTS:
-            if part in readings and not self.gate.checked(part[0], readings[part], 0, total):
-                del readings[part]
+            if key(part) in values and not self.gate.checked(part.name, values[key(part)], 0, total):
+                del values[key(part)]
 
-    def _throttling(self) -> Readings:
+    def _throttling(self) -> Values:
         for word in ("Event", "Throttle"):  # renamed in driver 535
             if (active := self.gate.ask(f"GetCurrentClocks{word}Reasons")) is not None:
                 # Only the newest drivers know the last two reasons, so those show only while they hold.
@@ -107,18 +158,19 @@ class Device:
                 return {reason: active & bit != 0 for reason, bit in _REASONS.items() if known & bit}
         return {}
 
-    def _activity(self) -> Readings:
+    def _activity(self) -> Values:
         return {_MONITORED[name]: value for name, value in self._monitor.read().items()} if self._monitor else {}
 
 
-def _identity(gate: Gate) -> dict[str, str]:
+def _identity(gate: Gate, driver: str) -> m.GpuInfo:
     pci: Any = gate.ask("GetPciInfo")
     minor, capability = gate.ask("GetMinorNumber"), gate.ask("GetCudaComputeCapability")
-    return {
-        "name": as_text(gate.ask("GetName")),
-        "pci_bus_id": "" if pci is None else as_text(pci.busId),
-        "minor": "" if minor is None else str(minor),
-        "serial": as_text(gate.ask("GetSerial")),
-        "vbios": as_text(gate.ask("GetVbiosVersion")),
-        "compute_capability": ".".join(map(str, capability or ())),
-    }
+    return m.GpuInfo(
+        name=as_text(gate.ask("GetName")),
+        driver=driver,
+        pci_bus_id="" if pci is None else as_text(pci.busId),
+        minor="" if minor is None else str(minor),
+        serial=as_text(gate.ask("GetSerial")),
+        vbios=as_text(gate.ask("GetVbiosVersion")),
+        compute_capability=".".join(map(str, capability or ())),
+    )

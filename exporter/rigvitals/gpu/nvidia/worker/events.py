@@ -1,17 +1,17 @@
-"""XID errors from the driver's event stream, in a thread of their own: a hung GPU has the most to say."""
+"""XID errors from the driver's queue of events, which is emptied once a round and once more at the end."""
 
 import ctypes
 import time
-from collections.abc import Iterator
+from collections import Counter
 from typing import Any
 
 import pynvml
 
-from rigvitals.gpu.nvidia.protocol import Xid
-from rigvitals.gpu.nvidia.worker.gate import TIMEOUT, Gate, as_text, stopping
+from rigvitals.gpu.nvidia.worker.gate import Gate
+from rigvitals.gpu.reading import Xid
 
 _XID_EVENT = 0x8
-_WAIT_MS = 700  # an orderly shutdown has to wait this long
+_MAX_AT_ONCE = 1000
 
 
 def _address(handle: Any) -> int | None:
@@ -19,8 +19,8 @@ def _address(handle: Any) -> int | None:
 
 
 class Events:
-    def __init__(self) -> None:
-        self._set = Gate().call("nvmlEventSetCreate")
+    def __init__(self, gate: Gate) -> None:
+        self._set = gate.call("nvmlEventSetCreate")
         self._uuids: dict[int | None, str] = {}  # a GPU that has fallen off the bus cannot be asked its UUID
 
     def register(self, gate: Gate, uuid: str) -> bool:
@@ -30,18 +30,19 @@ class Events:
         self._uuids[_address(gate.handle)] = uuid
         return bool(gate.call("nvmlDeviceRegisterEvents", gate.handle, _XID_EVENT, self._set, key="events"))
 
-    def __iter__(self) -> Iterator[Xid]:
-        # Not through the gate: here a timeout is routine, and no error belongs to any one GPU.
-        while self._set is not None and not stopping.is_set():
-            try:
-                event = pynvml.nvmlEventSetWait_v2(self._set, _WAIT_MS)
+    def take(self) -> list[Xid]:
+        """Return some of the XIDs that wait, or none if none does."""
+        # Not through the gate, and with no turn: a hung GPU has the most to say, and no error belongs to any one GPU.
+        counts: Counter[tuple[str, int]] = Counter()
+        try:
+            for _ in range(_MAX_AT_ONCE if self._set is not None else 0):
+                event = pynvml.nvmlEventSetWait_v2(self._set, 0)
                 if event.eventType & _XID_EVENT:
-                    known = self._uuids.get(_address(event.device))
-                    uuid = known or as_text(pynvml.nvmlDeviceGetUUID(event.device))
-                    yield Xid(uuid, event.eventData, time.time())
-            except pynvml.NVMLError as error:
-                if error.value != TIMEOUT:
-                    stopping.wait(_WAIT_MS / 1000)
+                    uuid = self._uuids.get(_address(event.device)) or pynvml.nvmlDeviceGetUUID(event.device)
+                    counts[uuid, event.eventData] += 1
+        except pynvml.NVMLError:  # as a rule the timeout, which says that the queue is empty
+            pass
+        return [Xid(uuid, code, time.time(), repeats) for (uuid, code), repeats in counts.items()]
 
     def close(self) -> None:
         if self._set is not None:

@@ -4,24 +4,33 @@ import ctypes
 import struct
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import pynvml
 
-from rigvitals.gpu.nvidia.protocol import RESET_REQUIRED
+from rigvitals.failures import Cause, Failure
+from rigvitals.gpu.nvidia.protocol import SYSTEM
+from rigvitals.gpu.nvidia.worker.turns import turns
 
 FieldId = tuple[int, int]  # id and scope
 
 # NVML's return codes, by number: old bindings lack some of the names.
 _UNSUPPORTED = {2, 3, 13, 25, 26}  # 2, a bad argument, is how old drivers refuse what is newer
 _EMPTY = {0, 6}
-_DRIVER_DOWN = {1, 9, 12, 18}
-NO_PERMISSION, TOO_SMALL, TIMEOUT, _LOST, _NEEDS_RESET = 4, 7, 10, 15, 16
+DRIVER_DOWN = {
+    1: Failure(Cause.DRIVER_ERROR, detail="NVML_ERROR_UNINITIALIZED"),
+    9: Failure(Cause.DRIVER_NOT_LOADED),
+    12: Failure(Cause.NO_DRIVER),
+    18: Failure(Cause.DRIVER_MISMATCH),
+}
+NO_PERMISSION, TOO_SMALL, _NO_FUNCTION, _LOST, _NEEDS_RESET = 4, 7, 13, 15, 16
 
 # nvmlFieldValue_t is ten 32-bit words: id, scope, four of timing, the value's type, a return code and the value.
 _FIELD_WORDS, _TYPE_WORD, _CODE_WORD = 10, 6, 7
 VALUE_FORMATS = [f"{code}{8 - struct.calcsize(code)}x" for code in "dILQqiH"]  # nvmlValue_t, by nvmlValueType_t
+
+_LIST_ROOM, _MAX_LISTED = 64, 1 << 16
 
 stopping = threading.Event()
 
@@ -31,11 +40,11 @@ class Stopping(Exception):
 
 
 class DriverDown(Exception):
-    """NVML as a whole is of no use until it is loaded afresh."""
+    """NVML as a whole is of no use until it is loaded afresh. The argument is the Failure."""
 
 
 class GpuLost(Exception):
-    pass
+    """The driver says that this GPU has fallen off the bus."""
 
 
 def describe(code: int) -> str:
@@ -61,58 +70,72 @@ def _field_values(types: tuple[int, ...]) -> struct.Struct:
     return struct.Struct("".join(f"32x{VALUE_FORMATS[kind % len(VALUE_FORMATS)]}" for kind in types))
 
 
-def _bare(name: str) -> Callable[..., None]:
-    """The driver's function without pynvml's wrapper, which spends microseconds on each element of an array."""
-
-    def function(*arguments: object) -> None:
-        pynvml._nvmlCheckReturn(pynvml._nvmlGetFunctionPointer(name)(*arguments))
-
-    return function
-
-
-_BARE = {name: _bare(name) for name in ("nvmlDeviceGetFieldValues", "nvmlDeviceGetSamples")}
+@cache
+def _function(name: str, bare: bool) -> Callable[..., Any] | None:
+    """A `bare` one lacks pynvml's wrapper, which spends microseconds on each element of an array, or a second call."""
+    if bare:
+        return lambda *arguments: pynvml._nvmlCheckReturn(pynvml._nvmlGetFunctionPointer(name)(*arguments)) or None
+    return getattr(pynvml, name, None)
 
 
 class Gate:
     """Remembers, for one GPU, what is unsupported, and notes what has failed in this round."""
 
-    def __init__(self, handle: Any = None) -> None:
-        self.handle = handle
+    log: Callable[["Gate", str, tuple[Any, ...], Any, int, float], None] | None = None  # of every call, if set
+
+    def __init__(self, slot: int = SYSTEM) -> None:
+        self.slot = slot
+        self.handle: Any = None
         self.unsupported: set[Hashable] = set()
-        self.errors: list[tuple[str, str, str]] = []
-        self.trouble = ""
+        self.errors: list[Failure] = []
+        self.needs_reset = False
         self.last_code = 0
 
     def ask(self, name: str, *arguments: Hashable) -> Any:
-        """`nvmlDevice<name>` of this GPU."""
+        """Call `nvmlDevice<name>` of this GPU."""
         return self.call(f"nvmlDevice{name}", self.handle, *arguments, key=(name, arguments))
 
-    def call(self, name: str, *arguments: object, key: Hashable = None) -> Any:
+    def call(self, name: str, *arguments: object, key: Hashable = None, bare: bool = False) -> Any:
         """A function that returns nothing gives True. Lack of support is remembered under `key`, if any."""
         if key in self.unsupported:
             return None
-        for _ in range(3):
-            if stopping.is_set():
-                raise Stopping
-            try:
-                value = (_BARE.get(name) or getattr(pynvml, name))(*arguments)
-            except UnicodeDecodeError as error:  # the binding decodes names strictly
-                return error.object
-            except pynvml.NVMLError as error:
-                code = error.value
-            except Exception:  # the binding lacks the function, or the driver the version that it wants
-                code = 13
-            else:
-                return True if value is None else value
-            if code != TOO_SMALL:  # else a list grew between the binding's two calls
-                break
+        value, code = self.attempt(name, arguments, bare)
+        if code == TOO_SMALL and not bare:  # a list grew between the binding's two calls
+            value, code = self.attempt(name, arguments, bare)
+        if code is None:
+            return True if value is None else value
         self.judge(code, name, key)
         return None
 
+    def attempt(self, name: str, arguments: tuple[object, ...], bare: bool = False) -> tuple[Any, int | None]:
+        """Return the value, or NVML's code. Any other exception is a bug of ours, and is not caught."""
+        if (function := _function(name, bare)) is None:
+            return None, _NO_FUNCTION
+        if stopping.is_set():
+            raise Stopping
+        value = code = None
+        turns.begin_call(self.slot, sleeps=name == "nvmlDeviceGetPcieThroughput")
+        try:
+            value = function(*arguments)
+        except UnicodeDecodeError as error:  # the binding decodes names strictly
+            value = error.object
+        except pynvml.NVMLError as error:
+            code = error.value
+        except pynvml.NVMLLibraryMismatchError:
+            code = _NO_FUNCTION
+        finally:
+            took_s = turns.end_call(self.slot)
+        if Gate.log:
+            Gate.log(self, name, arguments, value, code or 0, took_s)
+        return value, code
+
     def fields(self, ids: Sequence[FieldId], request: bytes) -> list[float | None]:
         """One call for all of them, with their `field_request`. Each value has a return code of its own."""
+        if not ids:
+            return []
         entries = bytearray(request)
-        if not ids or not self.call("nvmlDeviceGetFieldValues", self.handle, len(ids), pointer(entries), key="fields"):
+        arguments = self.handle, len(ids), pointer(entries)
+        if not self.call("nvmlDeviceGetFieldValues", *arguments, key="fields", bare=True):
             if "fields" in self.unsupported:
                 self.unsupported.update(ids)
             return [None] * len(ids)
@@ -127,6 +150,20 @@ class Gate:
                     values[place] = None
         return values
 
+    def listed(self, name: str, call: Callable[[Any, Any], tuple[object, ...]], kind: Any) -> list[Any] | None:
+        """Fetch a list of `kind` in one call, where the binding makes two. `call` places the array and its count."""
+        count = ctypes.c_uint()
+        while name not in self.unsupported:
+            count.value = room = max(_LIST_ROOM, 2 * count.value)
+            array = (kind * room)()
+            _, code = self.attempt(name, call(array, ctypes.byref(count)), bare=True)
+            if code is None or code in _EMPTY:
+                return [] if code else list(array[: count.value])
+            if code != TOO_SMALL or not room < count.value < _MAX_LISTED:
+                self.judge(code, name, name)
+                break
+        return None
+
     def checked(self, name: str, value: float, lowest: float, highest: float) -> bool:
         """Whether a value is possible. If not, it is noted as an error."""
         if lowest <= value <= highest:  # false for NaN too
@@ -135,17 +172,17 @@ class Gate:
         return False
 
     def refuse(self, name: str) -> None:
-        self.errors.append((name, "impossible", "an impossible value"))
+        self.errors.append(Failure(Cause.READ_IMPOSSIBLE, name))
 
     def judge(self, code: int, name: str, key: Hashable) -> None:
         self.last_code = code
-        if code in _DRIVER_DOWN:
-            raise DriverDown(describe(code))
+        if code in DRIVER_DOWN:
+            raise DriverDown(DRIVER_DOWN[code])
         if code == _LOST:
             raise GpuLost
         if key is not None and (code in _UNSUPPORTED or code == NO_PERMISSION):
             self.unsupported.add(key)
         if code == _NEEDS_RESET:
-            self.trouble = RESET_REQUIRED
+            self.needs_reset = True
         if code not in _UNSUPPORTED and code not in _EMPTY:
-            self.errors.append((name, "failed", describe(code)))
+            self.errors.append(Failure(Cause.READ_FAILED, name, describe(code)))

@@ -57,7 +57,7 @@ class Monitor:
 
     def close(self) -> None:
         while self._samples:
-            pynvml.nvmlGpmSampleFree(self._samples.pop())
+            self._gate.attempt("nvmlGpmSampleFree", (self._samples.pop(),))
 
     def _take(self) -> bool:
         gate = self._gate

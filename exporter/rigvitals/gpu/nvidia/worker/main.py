@@ -6,48 +6,57 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
 import pynvml
 
-from rigvitals.gpu.nvidia import protocol
+from rigvitals.failures import Cause, Failure, failure_of
+from rigvitals.gpu.nvidia.protocol import STATUS, SYSTEM, Receiver, Request, frame
+from rigvitals.gpu.nvidia.worker.device import Cadence
 from rigvitals.gpu.nvidia.worker.events import Events
-from rigvitals.gpu.nvidia.worker.gate import DriverDown, Gate, Stopping, as_text, describe, stopping
+from rigvitals.gpu.nvidia.worker.gate import (
+    DRIVER_DOWN,
+    NO_PERMISSION,
+    DriverDown,
+    Gate,
+    Stopping,
+    as_text,
+    describe,
+    stopping,
+)
 from rigvitals.gpu.nvidia.worker.slot import Slot
+from rigvitals.gpu.nvidia.worker.turns import turns
 
-_CALLS_END_WITHIN_S = 1.1
+_CALLS_END_WITHIN_S = 1.0
 _SHUTDOWN_WITHIN_S = 0.3
-_HEAD_START_S = 0.005
-_CAUSES = {
-    "NVML_ERROR_LIBRARY_NOT_FOUND": protocol.NO_DRIVER,
-    "NVML_ERROR_DRIVER_NOT_LOADED": "the NVIDIA kernel driver is not loaded",
-    "NVML_ERROR_LIB_RM_VERSION_MISMATCH": "driver/library version mismatch: reload the driver, or reboot",
-    "NVML_ERROR_NO_PERMISSION": "no permission to open /dev/nvidiactl",
-}
+_START_FAILURES = DRIVER_DOWN | {NO_PERMISSION: Failure(Cause.DRIVER_FORBIDDEN, "/dev/nvidiactl")}
 
 
 class Worker:
-    def __init__(self, channel: socket.socket, options: protocol.Options) -> None:
+    def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
-        self._options = options
         self._sending = threading.Lock()
         self._threads: list[threading.Thread] = []
         self._slots: list[Slot] = []
-        self._wanted = threading.Event()
+        self._request: Request
+        self._count_wanted, self._xids_wanted = threading.Event(), threading.Event()
         self._events: Events | None = None
         self._initialised = False
 
     def run(self) -> None:
-        self._start(self._call_the_roll)
-        for slots, traced in protocol.receive(self._channel):
-            for index, slot in enumerate(self._slots):
-                slot.trace_every_s = traced.get(index)
-            self._wake(slots)
+        receiver = Receiver(self._channel)
+        while (messages := receiver.receive()) is not None:
+            for message in messages:
+                if message == STATUS:
+                    self._send(turns.status())
+                else:
+                    self._take(message)
         stopping.set()
         # Whoever reads our parent's errors through a pipe would else have to wait for us too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        self._wake(range(len(self._slots)))
+        for event in (self._count_wanted, self._xids_wanted, *(slot.wanted for slot in self._slots)):
+            event.set()
         deadline = time.monotonic() + _CALLS_END_WITHIN_S
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
@@ -59,20 +68,27 @@ class Worker:
         with suppress(OSError):
             self._channel.shutdown(socket.SHUT_RD)
 
-    def _wake(self, indices: Sequence[int]) -> None:
-        if len(indices) >= len(self._slots):
-            self._wanted.set()
-        # One after the other while they are quick: together they would pass the interpreter's lock at every call.
-        wanted = [slot for index, slot in enumerate(self._slots) if index in indices]
-        in_turn = True
-        for slot in wanted:
-            was_free = slot.ask()
-            if in_turn and was_free and slot is not wanted[-1]:
-                in_turn = slot.answered.wait(_HEAD_START_S)
+    def _take(self, request: Request) -> None:
+        self._request = request
+        if not self._threads:
+            turns.call_limit_s = request.call_limit_s
+            if request.options.logs_calls:
+                from rigvitals.gpu.nvidia.worker.capture import CallLog
 
-    def _send(self, *message: object) -> None:
+                Gate.log = CallLog(self._send).add
+            self._start(self._follow_count)
+            return
+        self._xids_wanted.set()
+        self._count_wanted.set()
+        for index, slot in enumerate(self._slots):
+            slot.options, slot.trace_every_s = request.options, request.traced.get(index)
+            if request.slots is None or index in request.slots:
+                slot.wanted.set()
+
+    def _send(self, message: object) -> None:
+        data = frame(message)
         with self._sending, suppress(OSError):
-            self._channel.sendall(protocol.frame(message))
+            self._channel.sendall(data)
 
     def _start(self, job: Callable[..., None], *arguments: object) -> threading.Thread:
         def guarded() -> None:
@@ -81,45 +97,65 @@ class Worker:
             except Stopping:
                 pass
             except Exception as error:
-                known = isinstance(error, DriverDown)
-                self._send("down", _CAUSES.get(str(error), str(error)) if known else f"worker: {error!r}")
+                self._send(error.args[0] if isinstance(error, DriverDown) else failure_of(error))
                 self.stop()
+            if job == self._follow_count:
+                turns.give_up(SYSTEM)
 
         thread = threading.Thread(target=guarded, daemon=True)
-        thread.start()
         self._threads.append(thread)
+        thread.start()
         return thread
 
-    def _call_the_roll(self) -> None:
-        count = self._initialise()
-        driver = as_text(Gate().call("nvmlSystemGetDriverVersion"))
-        events = self._events = Events()
-        self._send("count", count)
-        if not self._options.brief:  # waiting for an event would hold up the end
+    def _follow_count(self) -> None:
+        """Start the driver, and then a thread for each GPU that it lists, now or later."""
+        first, gate, known = self._request, Gate(), 0
+        count = self._initialise(gate)
+        driver = as_text(gate.call("nvmlSystemGetDriverVersion"))
+        events = self._events = Events(gate)
+        if not first.options.brief:
             self._start(self._forward_xids, events)
-        for index in range(count):
-            self._slots.append(Slot(index, driver, events, self._options))
-            self._start(self._slots[-1].serve, lambda content: self._send("report", *content))
-        while self._wanted.wait():
-            self._wanted.clear()
-            if Gate().call("nvmlDeviceGetCount") not in (count, None):
-                raise DriverDown("the number of GPUs has changed")
+        counts = Cadence(1 if first.options.brief else 0)
+        while count:
+            if count != known:
+                for slot in self._slots:
+                    slot.moved = True
+                for index in range(len(self._slots), count):
+                    self._slots.append(Slot(index, driver, events, self._request.options))
+                    self._start(self._slots[-1].serve, self._send)
+                self._send(count)
+                for index in range(known, count):
+                    if index != self._request.skipped and (first.slots is None or index in first.slots):
+                        self._slots[index].wanted.set()
+            turns.give_up(SYSTEM)
+            self._count_wanted.wait()
+            self._count_wanted.clear()
+            gate.errors.clear()
+            if stopping.is_set():
+                return
+            known, answer = count, gate.call("nvmlDeviceGetCount") if counts.tick() else None
+            count = known if answer is None else answer
+        raise DriverDown(Failure(Cause.NO_GPUS))
 
-    def _initialise(self) -> int:
-        try:
-            pynvml.nvmlInit()
+    def _initialise(self, gate: Gate) -> int:
+        """Return the number of GPUs."""
+        count, code = gate.attempt("nvmlInit", ())
+        if code is None:
             self._initialised = True
-            count: int = pynvml.nvmlDeviceGetCount()
-        except pynvml.NVMLError as error:
-            name = describe(error.value)
-            raise DriverDown(name if name in _CAUSES else f"NVML did not start: {name}") from None
-        if not count:
-            raise DriverDown("the NVIDIA driver sees no GPU")
-        return count
+            count, code = gate.attempt("nvmlDeviceGetCount", ())
+        if code is not None:
+            raise DriverDown(_START_FAILURES.get(code) or Failure(Cause.DRIVER_ERROR, detail=describe(code)))
+        return int(count)
 
     def _forward_xids(self, events: Events) -> None:
-        for xid in events:
-            self._send("xid", *xid)
+        last = False
+        while not last:
+            self._xids_wanted.wait()
+            self._xids_wanted.clear()
+            last = stopping.is_set()
+            while xids := events.take():
+                for xid in xids:
+                    self._send(xid)
 
     def _shut_down(self) -> None:
         with suppress(pynvml.NVMLError):
@@ -129,11 +165,13 @@ class Worker:
             pynvml.nvmlShutdown()
 
 
-def main(descriptor: int, options: tuple[bool, float | None, bool]) -> None:
+def main(descriptor: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a driver that crashes at every start would fill the disk
-    worker = Worker(socket.socket(fileno=descriptor), protocol.Options(*options))
+    worker = Worker(socket.socket(fileno=descriptor))
     signal.signal(signal.SIGTERM, lambda *_: worker.stop())
     for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):  # `pkill -f` finds the worker too
         signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)  # which ends a probe whose call is stuck
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
     worker.run()
     os._exit(0)  # the driver's exit handlers can hang like any other call

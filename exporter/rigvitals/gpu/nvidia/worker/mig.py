@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from rigvitals.gpu.nvidia.protocol import Readings, key
 from rigvitals.gpu.nvidia.worker.gate import Gate, as_text
 from rigvitals.gpu.nvidia.worker.gpm import Monitor
+from rigvitals.gpu.reading import MigInstance, Values, key
 from rigvitals.metrics.catalog import gpu as m
 
 _PROFILE = re.compile(r"\d+g\.\d+gb\S*")  # in "... MIG 1c.3g.40gb", the part that the GPU instance has
@@ -18,26 +18,25 @@ class Instances:
         self.handles: dict[int, list[Any]] = {}  # of this round, by GPU instance
         self._monitors: dict[tuple[int, str], Monitor] = {}
 
-    def read(self) -> Readings:
-        readings: Readings = {}
-        found: dict[int, str] = {}
+    def read(self) -> tuple[MigInstance, ...]:
+        found: dict[int, MigInstance] = {}
+        monitors = set()
         self.handles = {}
         for index in range(self._gate.ask("GetMaxMigDeviceCount") or 0):
             # Handles go stale or are reused when instances change, so nothing of them is remembered.
             handle = self._gate.call("nvmlDeviceGetMigDeviceHandleByIndex", self._gate.handle, index)
-            instance = None if handle is None else self._ask(handle, "GetGpuInstanceId")
-            if instance is None:
+            id = None if handle is None else self._ask(handle, "GetGpuInstanceId")
+            if id is None:
                 continue
-            self.handles.setdefault(instance, []).append(handle)
-            labels = (str(instance), self._profile(handle))
+            self.handles.setdefault(id, []).append(handle)
             uuid, compute = as_text(self._ask(handle, "GetUUID")), self._ask(handle, "GetComputeInstanceId")
-            readings[key(m.MIG_INFO, *labels, "" if compute is None else str(compute), uuid)] = 1
-            if instance not in found:  # its compute instances share its memory
-                found[instance] = uuid
-                readings |= self._memory(handle, labels) | self._activity(instance, uuid, labels)
-        for gone in self._monitors.keys() - found.items():
+            if id not in found:  # its compute instances share its memory
+                monitors.add((id, uuid))
+                found[id] = MigInstance(id, self._profile(handle), {}, self._memory(handle) | self._activity(id, uuid))
+            found[id].devices[uuid] = "" if compute is None else str(compute)
+        for gone in self._monitors.keys() - monitors:
             self._monitors.pop(gone).close()
-        return readings
+        return tuple(found.values())
 
     def close(self) -> None:
         while self._monitors:
@@ -52,19 +51,19 @@ class Instances:
         size = self._ask(handle, "GetAttributes")
         return "" if size is None else f"{size.gpuInstanceSliceCount}g.{-(-size.memorySizeMB // 1024)}gb"
 
-    def _memory(self, handle: Any, labels: tuple[str, str]) -> Readings:
+    def _memory(self, handle: Any) -> Values:
         if (memory := self._ask(handle, "GetMemoryInfo")) is None:
             return {}
         return {
-            key(metric, *labels): getattr(memory, part)
+            key(metric): getattr(memory, part)
             for part, metric in m.MIG_MEMORY.items()
             if self._gate.checked(metric.name, getattr(memory, part), 0, min(memory.total, 2**46))
         }
 
-    def _activity(self, instance: int, uuid: str, labels: tuple[str, str]) -> Readings:
+    def _activity(self, instance: int, uuid: str) -> Values:
         if not self._monitored:
             return {}
         if (instance, uuid) not in self._monitors:
             self._monitors[instance, uuid] = Monitor(self._gate, instance)
         activity = self._monitors[instance, uuid].read()
-        return {key(m.MIG_ACTIVITY[name], *labels): value for name, value in activity.items()}
+        return {key(m.MIG_ACTIVITY[name]): value for name, value in activity.items()}

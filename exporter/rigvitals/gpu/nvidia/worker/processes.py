@@ -1,55 +1,70 @@
 """The processes on one GPU."""
 
+import ctypes
+import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rigvitals.gpu.nvidia.protocol import Process
-from rigvitals.gpu.nvidia.worker.gate import Gate
+import pynvml
 
-_LISTS = ("Compute", "Graphics", "MPSCompute")
+from rigvitals.gpu.nvidia.worker.gate import Gate
+from rigvitals.gpu.reading import GpuProcess
+
+_COMPUTE, _OTHERS = "Compute", ("Graphics", "MPSCompute")
+_BY_PROCESS = "nvmlDeviceGetProcessUtilization"
 
 
 class Processes:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self._newest_us = 0
+        self._in_use: set[str] = set()  # the kinds that had a process when last listed, or failed to say
 
-    def read(self, instances: dict[int, list[Any]]) -> tuple[Process, ...] | None:
-        """None if the driver will not say. Under MIG each instance is asked, as the parent needs privileges."""
+    def read(
+        self, instances: Mapping[int, Sequence[Any]], every_kind: bool, shares: bool
+    ) -> tuple[GpuProcess, ...] | None:
+        """Return None if the driver will not say. Under MIG each instance is asked, as the parent needs privileges."""
         errors_before = len(self._gate.errors)
         places: list[tuple[int | None, Any]] = [(i, h) for i, handles in instances.items() for h in handles]
+        kinds = [_COMPUTE, *(kind for kind in _OTHERS if every_kind or kind in self._in_use)]
         memory: dict[tuple[int, int | None], int | None] = {}
-        answered = False
+        answered, in_use = False, set()
         for instance, handle in places or [(None, self._gate.handle)]:
-            for kind in _LISTS:
+            for kind in kinds:
                 listed = self._list(kind, handle)
                 answered |= listed is not None
                 for process in listed or ():
+                    in_use.add(kind)
                     # A process can be in two lists, each with the whole of its memory.
-                    used = process.usedGpuMemory
                     if memory.get((process.pid, instance)) is None:
-                        memory[process.pid, instance] = used if used is not None and used < 2**46 else None
+                        memory[process.pid, instance] = used if (used := process.usedGpuMemory) < 2**46 else None
         if not answered or len(self._gate.errors) > errors_before:  # a partial list would misplace the energy
+            self._in_use = set(kinds)
             return None
-        busy = self._utilization() if len(memory) > 1 and not instances else None
-        return tuple((pid, used, i, None if busy is None else busy.get(pid, 0)) for (pid, i), used in memory.items())
+        self._in_use, listed_s = in_use, time.monotonic()
+        busy = self._utilization() if shares and len(memory) > 1 and not instances else None
+        return tuple(
+            GpuProcess(pid, used, instance, None if busy is None else busy.get(pid, 0), listed_s)
+            for (pid, instance), used in memory.items()
+        )
 
-    def _list(self, kind: str, handle: Any) -> Any:
-        for version in ("v3", "v2"):
+    def _list(self, kind: str, handle: Any) -> list[Any] | None:
+        for version in ("v3", "v2"):  # which share their structure
             name = f"nvmlDeviceGet{kind}RunningProcesses_{version}"
-            listed = self._gate.call(name, handle, key=name)
+            listed = self._gate.listed(name, lambda array, count: (handle, count, array), pynvml.c_nvmlProcessInfo_v2_t)
             if name not in self._gate.unsupported:
                 return listed
         return None
 
     def _utilization(self) -> dict[int, float] | None:
-        """Needed only to split a GPU between several. The driver lists just those that were active."""
-        gate, errors_before = self._gate, len(self._gate.errors)
-        samples = gate.call("nvmlDeviceGetProcessUtilization", gate.handle, self._newest_us, key="by process")
-        if "by process" in gate.unsupported or len(gate.errors) > errors_before:
+        """It is needed only to split a GPU between several. The driver lists just those that were active."""
+        gate, since = self._gate, ctypes.c_ulonglong(self._newest_us)
+        kind = pynvml.c_nvmlProcessUtilizationSample_t
+        if (samples := gate.listed(_BY_PROCESS, lambda array, count: (gate.handle, array, count, since), kind)) is None:
             return None
+        self._newest_us = max((sample.timeStamp for sample in samples), default=self._newest_us)
         percents: dict[int, list[int]] = {}
-        for sample in samples or ():
-            self._newest_us = max(self._newest_us, sample.timeStamp)
+        for sample in samples:
             if gate.checked("process utilization", sample.smUtil, 0, 100):
                 percents.setdefault(sample.pid, []).append(sample.smUtil)
         return {pid: sum(values) / len(values) / 100 for pid, values in percents.items()}

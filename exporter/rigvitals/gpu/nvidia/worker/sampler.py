@@ -4,19 +4,21 @@ import time
 from collections import deque
 from operator import itemgetter
 
-from rigvitals.gpu.nvidia.protocol import Point, Readings, key
+from rigvitals.gpu.driver import Options
 from rigvitals.gpu.nvidia.worker import table
 from rigvitals.gpu.nvidia.worker.buffers import POWER, UTILIZATION, Buffer
 from rigvitals.gpu.nvidia.worker.gate import Gate
 from rigvitals.gpu.nvidia.worker.rows import Reader
+from rigvitals.gpu.reading import Point, Span, Values, key
 from rigvitals.metrics.catalog import gpu as m
 
 _LONGEST_SAMPLE_S = 1.0  # a longer gap between utilisation samples is idle time
-_UTILIZATION_EVERY_S = 5.0  # its buffer lasts longer
-_MOST_POINTS = 20_000
+_UTILIZATION_EVERY_S = 6.0  # its buffer lasts longer
+_JITTER_S = 0.25  # by which the samples of a drain may cover more than the time since the one before
+_MAX_POINTS = 20_000
 
 
-class Between:
+class Sampler:
     """Takes the driver's sample buffers where it can, and else whatever direct readings it is shown."""
 
     def __init__(self, gate: Gate) -> None:
@@ -27,44 +29,48 @@ class Between:
         self._point = Reader(gate, [table.ENERGY, table.FAST_POWER])
         self._peak_watts: float | None = None
         self._busy_s: float | None = None
-        self._counted_until = self._drained = time.monotonic()
+        self._owed_s = 0.0  # busy time that was seen, and would have outrun the clock
+        self._counted_until = self._drained = self._finished = time.monotonic()
+        self._whole = False
         self._buffer_is_live = False
-        self._trace: deque[Point] = deque(maxlen=_MOST_POINTS)
+        self._trace: deque[Point] = deque(maxlen=_MAX_POINTS)
 
-    def sample(self, fast: bool) -> None:
+    def sample(self, gap_s: float) -> None:
         """To be called between rounds before the power buffer wraps, or more often for fast sampling."""
         self._drain_power()
         if time.monotonic() - self._drained > _UTILIZATION_EVERY_S:
             self._drain_utilization()
-        if fast:
-            self._show((self._fast_power if self._buffer_is_live else self._fast_load).read())
+        if not self.power.exists:
+            self._show((self._fast_power if self._buffer_is_live else self._fast_load).read(), gap_s)
 
     def trace(self) -> None:
-        before = time.monotonic()
-        readings = self._point.read()
-        self._trace.append(((before + time.monotonic()) / 2, readings.get(key(m.ENERGY)), readings.get(key(m.POWER))))
+        values = self._point.read()
+        self._trace.append((self._point.taken_s, values.get(key(m.ENERGY)), values.get(key(m.POWER))))
 
-    def take_trace(self) -> tuple[Point, ...]:
-        points = tuple(self._trace)
+    def finish(self, values: Values, options: Options) -> Span:
+        """Return what has happened since the last call."""
+        if not options.brief:
+            self._drain_power()
+            self._drain_utilization()
+            self._show(values, options.gap_s)
+        now, busy_s = time.monotonic(), self._busy_s
+        if busy_s is not None:
+            seen_s = busy_s + self._owed_s
+            busy_s = min(seen_s, now - self._finished)
+            self._owed_s = min(seen_s - busy_s, _JITTER_S)
+        span = Span(busy_s, self._peak_watts, tuple(self._trace), self._whole)
         self._trace.clear()
-        return points
-
-    def finish(self, readings: Readings) -> tuple[float | None, float | None]:
-        """Busy seconds and peak watts since the last call."""
-        self._drain_power()
-        self._drain_utilization()
-        self._show(readings)
-        result = (self._busy_s, self._peak_watts)
         self._busy_s = self._peak_watts = None
-        return result
+        self._finished, self._whole = now, True
+        return span
 
-    def _show(self, readings: Readings) -> None:
-        if (watts := readings.get(key(m.POWER))) is not None:
+    def _show(self, values: Values, gap_s: float) -> None:
+        if (watts := values.get(key(m.POWER))) is not None:
             self._peak_watts = max(self._peak_watts or 0, watts)
-        now, ratio = time.monotonic(), readings.get(key(m.UTILIZATION))
+        now, ratio = time.monotonic(), values.get(key(m.UTILIZATION))
         if ratio is not None:
             unseen_s = 0 if self._buffer_is_live else now - self._counted_until
-            self._busy_s = (self._busy_s or 0) + ratio * unseen_s
+            self._busy_s = (self._busy_s or 0) + (ratio * unseen_s if unseen_s <= gap_s else 0)
         if not self._buffer_is_live:
             self._counted_until = now
 
@@ -81,15 +87,17 @@ class Between:
         if not samples:
             self._buffer_is_live &= now - self._counted_until < 2 * _LONGEST_SAMPLE_S
             return
-        if not self._buffer_is_live:  # what is older was before our time, or counted from direct readings
-            previous_us = max(previous_us, samples[-1][0] - int((now - self._counted_until) * 1e6))
+        elapsed_s = now - self._counted_until
+        # What is older was before our time or counted from direct readings, or the driver's clock has gone back.
+        if not self._buffer_is_live or previous_us > samples[-1][0]:
+            previous_us = samples[-1][0] - int(elapsed_s * 1e6)
+        busy_s = covered_s = 0.0
         for stamp_us, percent in samples:
-            if (span_s := (stamp_us - previous_us) / 1e6) <= 0:
-                continue
-            if 0 <= percent <= 100:
-                span_s = span_s if span_s < _LONGEST_SAMPLE_S else _LONGEST_SAMPLE_S
-                self._busy_s = (self._busy_s or 0) + percent / 100 * span_s
-            else:
-                self._gate.refuse(m.BUSY.name)
-            previous_us = stamp_us
+            if (span_s := min((stamp_us - previous_us) / 1e6, _LONGEST_SAMPLE_S)) > 0:
+                previous_us = stamp_us
+                if self._gate.checked(m.BUSY.name, percent, 0, 100):
+                    busy_s, covered_s = busy_s + percent / 100 * span_s, covered_s + span_s
+        if covered_s > elapsed_s + _JITTER_S:  # the driver's clock has run ahead, so only the mean is of use
+            busy_s *= elapsed_s / covered_s
+        self._busy_s = (self._busy_s or 0) + busy_s if covered_s else self._busy_s
         self._counted_until, self._buffer_is_live = now, True

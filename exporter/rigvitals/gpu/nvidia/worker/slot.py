@@ -4,122 +4,96 @@ import threading
 import time
 from collections.abc import Callable
 
-from rigvitals.gpu.nvidia.protocol import FAILING, FORBIDDEN, LOST, Options, Report, key, pack
-from rigvitals.gpu.nvidia.worker.device import Device
+from rigvitals.failures import Cause, Failure
+from rigvitals.gpu.driver import Options
+from rigvitals.gpu.nvidia.worker.device import Cadence, Device
 from rigvitals.gpu.nvidia.worker.events import Events
 from rigvitals.gpu.nvidia.worker.gate import NO_PERMISSION, Gate, GpuLost, as_text, stopping
-from rigvitals.metrics.catalog import gpu as m
+from rigvitals.gpu.nvidia.worker.turns import turns
+from rigvitals.gpu.reading import GpuReading
 
 
 class Slot:
     def __init__(self, index: int, driver: str, events: Events, options: Options) -> None:
-        self.answered = threading.Event()
+        self.options = options
         self.trace_every_s: float | None = None
+        self.wanted = threading.Event()
+        self.moved = False  # the driver's list has changed, so another GPU may be here
         self._index = index
         self._driver = driver
         self._events = events
-        self._options = options
         self._device: Device | None = None
-        self._energy = 0.0
-        self._wanted = threading.Event()
+        self._watches_xids = False
+        self._identity_checks = Cadence(0.25 if options.brief else 0)
 
-    def ask(self) -> bool:
-        """For a round. False if the last one is not over."""
-        was_free = self.answered.is_set()
-        self.answered.clear()
-        self._wanted.set()
-        return was_free
-
-    def serve(self, deliver: Callable[[tuple[object, ...]], None]) -> None:
-        before = None
-        try:
-            while not stopping.is_set():
-                report = self._report()
-                self._wanted.clear()  # a request that came during a slow round is too old to answer
-                deliver(pack(report, before))
-                before = report
-                self.answered.set()
-                while not stopping.is_set() and not self._wanted.wait(self._pause_s()):
-                    self._sample()
-        finally:
-            self.answered.set()
-            self._forget()
+    def serve(self, deliver: Callable[[GpuReading], None]) -> None:
+        while not stopping.is_set():
+            asked = self.wanted.wait(self._pause_s())
+            self.wanted.clear()
+            try:
+                reading = self._read() if asked else self._sample()
+            except GpuLost:
+                self._forget()
+                reading = GpuReading(self._index, "", time.monotonic(), failure=Failure(Cause.GPU_LOST))
+            finally:
+                turns.give_up(self._index)
+            if asked and reading:
+                deliver(reading)
 
     def _pause_s(self) -> float | None:
-        if self._device is None:
+        if self._device is None or self.moved:
             return None
-        if every_s := self.trace_every_s:
-            return every_s
-        if self._options.brief:
-            return None
-        between = self._device.between
-        return between.power.drain_every_s if between.power.exists else self._options.fast_sample_s
+        if self.trace_every_s or self.options.brief:
+            return self.trace_every_s
+        power = self._device.sampler.power
+        return power.drain_every_s if power.exists else self.options.fast_sample_s
 
-    def _sample(self) -> None:
-        try:
-            if self._device and self.trace_every_s:
-                self._device.between.trace()
-            elif self._device and not self._options.brief:
-                self._device.between.sample(fast=not self._device.between.power.exists)
-        except GpuLost:
-            self._forget()
+    def _sample(self) -> GpuReading | None:
+        if self._device and self.trace_every_s:
+            self._device.sampler.trace()
+        elif self._device and not self.options.brief:
+            self._device.sampler.sample(self.options.gap_s)
+        return None
 
-    def _report(self) -> Report:
-        started = time.monotonic()
-        try:
-            report = self._read(Report(self._index, started, 0, "", {}, {}))
-        except GpuLost:
-            report = Report(self._index, started, 0, "", {}, {}, LOST)
-        energy = report.readings.get(key(m.ENERGY), self._energy)
-        if not report.readings or energy < self._energy:
-            self._forget()
-        self._energy = energy
-        return report._replace(duration_s=time.monotonic() - started)
-
-    def _read(self, report: Report) -> Report:
-        gate = Gate()
-        gate.handle = gate.call("nvmlDeviceGetHandleByIndex", self._index)
-        uuid = "" if gate.handle is None else as_text(gate.ask("GetUUID"))
-        if not uuid:
-            trouble = FORBIDDEN if gate.last_code == NO_PERMISSION else gate.trouble or FAILING
-            return report._replace(trouble=trouble, errors=tuple(gate.errors))
-        device = self._attach(gate, uuid)
+    def _read(self) -> GpuReading:
+        gate = Gate(self._index)
+        if (device := self._find(gate)) is None:
+            cause = Cause.GPU_FORBIDDEN if gate.last_code == NO_PERMISSION else Cause.GPU_FAILING
+            failure = Failure(Cause.GPU_RESET_REQUIRED if gate.needs_reset else cause)
+            return GpuReading(self._index, "", time.monotonic(), failure=failure, errors=tuple(gate.errors))
         gate = device.gate
-        device.watches_xids = device.watches_xids or self._events.register(gate, uuid)
-        readings = device.read()
-        busy_s, peak_watts = (None, None) if self._options.brief else device.between.finish(readings)
-        processes = device.processes() if readings else None
+        self._watches_xids = self._watches_xids or self._events.register(gate, device.uuid)
         if self.trace_every_s:  # rounds may follow each other too closely to leave time for a point
-            device.between.trace()
-        trouble, errors = gate.trouble or ("" if readings else FAILING), tuple(dict.fromkeys(gate.errors))
-        gate.trouble, gate.errors = "", []
-        return report._replace(
-            uuid=uuid,
-            info=device.info,
-            readings=readings,
-            trouble=trouble,
-            busy_s=busy_s,
-            peak_watts=peak_watts,
-            errors=errors,
-            lacks=device.lacks,
-            watches_xids=device.watches_xids,
-            processes=processes,
-            trace=device.between.take_trace(),
+            device.sampler.trace()
+        reading = device.read(self.options)
+        cause = Cause.GPU_RESET_REQUIRED if gate.needs_reset else Cause.GPU_FAILING
+        reading = reading._replace(
+            failure=Failure(cause) if gate.needs_reset or not reading.up else None,
+            errors=tuple(dict.fromkeys(gate.errors)),
+            watches_xids=self._watches_xids,
         )
+        gate.needs_reset, gate.errors = False, []
+        if device.outdated:
+            self._forget()
+        return reading
 
-    def _attach(self, gate: Gate, uuid: str) -> Device:
-        known = self._device if self._device and self._device.uuid == uuid else None
-        if known:
+    def _find(self, gate: Gate) -> Device | None:
+        """Return the GPU that is here now, or None if it will not say who it is."""
+        known, moved, self.moved = self._device, self.moved, False
+        if known and not (self._identity_checks.tick() or moved):
+            return known
+        gate.handle = known.gate.handle if known and not moved else gate.call("nvmlDeviceGetHandleByIndex", self._index)
+        if not (uuid := "" if gate.handle is None else as_text(gate.ask("GetUUID"))):
+            self.moved = True
+            return None
+        if known and known.uuid == uuid:
             known.gate.handle = gate.handle
-        mode = (known.gate if known else gate).ask("GetMigMode")
-        mig = None if mode is None else bool(mode[0])
-        if known and mig in (known.mig, None):
             return known
         self._forget()
-        self._device = Device(gate, uuid, self._driver, mig, self._options)
+        self._device = Device(gate, uuid, self._driver, self.options.brief)
         return self._device
 
     def _forget(self) -> None:
-        if self._device:
-            self._device.close()
-        self._device = None
+        device, self._device, self._watches_xids = self._device, None, False
+        if device:
+            device.close()

@@ -1,4 +1,8 @@
-"""Each plain reading as one row: its metric, where NVML has it, its unit, and what is possible."""
+"""Each plain reading as one row: its metric, where NVML has it, its unit, and what is possible.
+
+The tuple that a row is in gives its cadence. All fields of a round go in one call, so a field costs next to nothing,
+while each `Call` takes a lock that the job needs too.
+"""
 
 import re
 from collections.abc import Callable
@@ -7,7 +11,7 @@ from typing import Any, NamedTuple
 
 import pynvml
 
-from rigvitals.gpu.nvidia.protocol import Key, key
+from rigvitals.gpu.reading import Key, key
 from rigvitals.metrics.catalog import gpu as m
 
 
@@ -62,6 +66,20 @@ _THRESHOLDS = ("shutdown", "slowdown", "memory_max", "gpu_max")  # in the order 
 _KINDS = ("corrected", "uncorrected")
 
 
+THROTTLE_BITS = {  # 0x1 says only that the GPU is idle
+    "applications_clocks": 0x2,
+    "sw_power_cap": 0x4,
+    "hw_slowdown": 0x8,
+    "sync_boost": 0x10,
+    "sw_thermal": 0x20,
+    "hw_thermal": 0x40,
+    "hw_power_brake": 0x80,
+    "display_clocks": 0x100,
+    "board_limit": 0x200,
+    "reliability": 0x400,
+}
+
+
 def _memory(part: str) -> tuple[Call, Call]:
     return Call("GetMemoryInfo", MEMORY_V2, attrgetter(part)), Call("GetMemoryInfo", (), attrgetter(part))
 
@@ -76,35 +94,28 @@ def _licensed(features: Any) -> float:
 
 # fmt: off
 ENERGY = row(key(m.ENERGY), COUNT._replace(per=1000), Field(83), Call("GetTotalEnergyConsumption"))
-LOAD = (
+NVLINK_COUNT = row(key(m.NVLINK_UP), Unit(0, 128), Field(91))
+LOAD = (  # in every round, a brief one too
     row(key(m.UTILIZATION), PERCENT, Call("GetUtilizationRates", (), attrgetter("gpu"))),
     row(key(m.MEMORY_BUSY), PERCENT, Call("GetUtilizationRates", (), attrgetter("memory"))),
     row(key(m.MEMORY_TOTAL), BYTES, *_memory("total")),
     row(key(m.MEMORY_USED), BYTES, *_memory("used")),
     row(key(m.MEMORY_FREE), BYTES, *_memory("free")),
-    row(key(m.TEMPERATURE), CELSIUS, Call("GetTemperatureV", (0,)), Call("GetTemperature", (0,))),
     row(key(m.POWER), MILLIWATTS, Call("GetPowerUsage")),
     row(key(m.POWER_LIMIT), MILLIWATTS, Field(190), Call("GetEnforcedPowerLimit")),
     ENERGY,
-    row(key(m.CLOCK, "sm"), MEGAHERTZ, Call("GetClockInfo", (1,))),
-    row(key(m.PCIE_GENERATION), LINK, Call("GetCurrPcieLinkGeneration")),
-    row(key(m.PCIE_WIDTH), LINK, Call("GetCurrPcieLinkWidth")),
     row(key(m.NVLINK_BYTES, "tx"), COUNT._replace(times=1024), Field(138, ALL_LINKS)),
     row(key(m.NVLINK_BYTES, "rx"), COUNT._replace(times=1024), Field(139, ALL_LINKS)),
 )
-EVERY_ROUND = (
-    *LOAD,
-    *(row(key(m.CLOCK, clock), MEGAHERTZ, Call("GetClockInfo", (i,)))
-      for i, clock in ((0, "graphics"), (2, "memory"), (3, "video"))),
-    row(key(m.ENCODER), PERCENT, Call("GetEncoderUtilization", (), itemgetter(0))),
-    row(key(m.DECODER), PERCENT, Call("GetDecoderUtilization", (), itemgetter(0))),
+
+PACE = (  # in every round, or once a second in brief ones
+    row(key(m.TEMPERATURE), CELSIUS, Call("GetTemperatureV", (0,)), Call("GetTemperature", (0,))),
+    row(key(m.CLOCK, "sm"), MEGAHERTZ, Call("GetClockInfo", (1,))),
+)
+
+CONDITION = (  # in every round but brief ones
     row(key(m.MEMORY_RESERVED), BYTES, Call("GetMemoryInfo", MEMORY_V2, attrgetter("reserved"))),
-    row(key(m.BAR1_TOTAL), BYTES, Call("GetBAR1MemoryInfo", (), attrgetter("bar1Total"))),
-    row(key(m.BAR1_USED), BYTES, Call("GetBAR1MemoryInfo", (), attrgetter("bar1Used"))),
     row(key(m.MEMORY_TEMPERATURE), SENSOR, Field(82)),
-    row(key(m.MARGIN), CELSIUS, Call("GetMarginTemperature")),
-    row(key(m.FAN), Unit(0, 200, per=100), Call("GetFanSpeed")),
-    row(key(m.PERFORMANCE_STATE), Unit(0, 15, blank=32), Call("GetPerformanceState")),
     row(key(m.THROTTLED_TIME, "sw_power_cap"), NANOSECONDS, Field(74)),
     row(key(m.THROTTLED_TIME, "sync_boost"), NANOSECONDS, Field(76)),
     *(row(key(m.ECC, kind), COUNT, Field(3 + i), Call("GetTotalEccErrors", (i, 0)))
@@ -121,15 +132,36 @@ EVERY_ROUND = (
     row(key(m.PCIE_REPLAYS), SMALL_COUNT, Field(94), Call("GetPcieReplayCounter")),
 )
 
-EVERY_MINUTE = (  # limits of the hardware, and settings
+PCIE_LINK = (  # now and then, and whenever the GPU is busy on a link that was slow
+    row(key(m.PCIE_GENERATION), LINK, Call("GetCurrPcieLinkGeneration")),
+    row(key(m.PCIE_WIDTH), LINK, Call("GetCurrPcieLinkWidth")),
+)
+
+NOW_AND_THEN = (  # in every third round, which is once for each scrape at the usual intervals
+    *(row(key(m.CLOCK, clock), MEGAHERTZ, Call("GetClockInfo", (i,)))
+      for i, clock in ((0, "graphics"), (2, "memory"), (3, "video"))),
+    row(key(m.ENCODER), PERCENT, Call("GetEncoderUtilization", (), itemgetter(0))),
+    row(key(m.DECODER), PERCENT, Call("GetDecoderUtilization", (), itemgetter(0))),
+    row(key(m.MARGIN), CELSIUS, Call("GetMarginTemperature")),
+    row(key(m.FAN), Unit(0, 200, per=100), Call("GetFanSpeed")),
+    row(key(m.PERFORMANCE_STATE), Unit(0, 15, blank=32), Call("GetPerformanceState")),
+)
+
+EVERY_MINUTE = (
+    row(key(m.BAR1_TOTAL), BYTES, Call("GetBAR1MemoryInfo", (), attrgetter("bar1Total"))),
+    row(key(m.BAR1_USED), BYTES, Call("GetBAR1MemoryInfo", (), attrgetter("bar1Used"))),
     *(row(key(m.THRESHOLD, name), SENSOR, Call("GetTemperatureThreshold", (i,)))
       for i, name in enumerate(_THRESHOLDS)),
     *(row(key(m.MARGIN_THRESHOLD, name), CELSIUS, Field(193 + i)) for i, name in enumerate(_THRESHOLDS)),
+    row(key(m.VGPU_LICENSED), FLAG, Call("GetGridLicensableFeatures", (), _licensed)),
+)
+
+ONCE = (  # the limits of the hardware
     row(key(m.CLOCK_MAX, "sm"), MEGAHERTZ, Call("GetMaxClockInfo", (1,))),
     row(key(m.CLOCK_MAX, "memory"), MEGAHERTZ, Call("GetMaxClockInfo", (2,))),
     row(key(m.PCIE_GENERATION_MAX), LINK, Call("GetMaxPcieLinkGeneration")),
     row(key(m.PCIE_WIDTH_MAX), LINK, Call("GetMaxPcieLinkWidth")),
-    row(key(m.VGPU_LICENSED), FLAG, Call("GetGridLicensableFeatures", (), _licensed)),
+    NVLINK_COUNT,
 )
 
 # Each call sleeps for the 20 ms over which the driver counts.

@@ -1,17 +1,12 @@
-from rigvitals.collectors.gpu.collector import GpuCollector, Settings
-from rigvitals.gpu.inventory import Roster
-from rigvitals.gpu.nvidia.protocol import Report, key
-from rigvitals.gpu.nvidia.supervisor import Round
-from rigvitals.metrics.catalog import gpu as m
 from tests.support.driver import hopper
+from tests.support.readings import ScriptedDriver, gpu_collector, gpu_reading
 from tests.support.scrapes import collected
 
 
 def test_a_silent_gpu_is_down_within_three_intervals():
-    now = [0]
-    collector = GpuCollector(Settings(interval_s=5, demo=True), Roster(), clock=lambda: now[0])
-    rounds = iter([[Report(0, 0, 0, "GPU-a", {}, {key(m.POWER): 300})], [], []])
-    collector.source.poll = lambda: Round(1, next(rounds), [])
+    now, driver = [0], ScriptedDriver()
+    collector = gpu_collector(lambda: driver, lambda: now[0])
+    driver.readings = [gpu_reading(0, watts=300)]
     seen = []
     for now[0] in (0, 5, 10):
         scrape = collected(collector)
@@ -20,7 +15,7 @@ def test_a_silent_gpu_is_down_within_three_intervals():
 
 
 def test_a_call_that_sleeps_delays_no_other_gpu(rig, driver):
-    gpus = rig(hopper(0), hopper(1), interval_s=60)
+    gpus = rig(hopper(0), hopper(1), options={"interval_s": 60})
     gpus.settled()
     driver.start_trace().set({"fault.nvmlDeviceGetPowerUsage": "sleep:20000"}, gpu=0)
     for watts in (100, 200, 400):

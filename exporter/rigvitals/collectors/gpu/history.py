@@ -1,0 +1,81 @@
+"""What the daemon remembers of one GPU from round to round, and its samples."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+
+from rigvitals.failures import Cause
+from rigvitals.gpu.health import GpuStatus, Health
+from rigvitals.gpu.reading import GpuReading, Xid, series_of
+from rigvitals.metrics.catalog import gpu as m
+from rigvitals.metrics.model import Metric, Sample
+
+# These start at 0, so that `increase()` sees their first event. For the rest there is the timestamp.
+_XIDS_FROM_ZERO = (13, 31, 43, 48, 62, 63, 64, 74, 79, 94, 95, 109, 119, 120, 140)
+_MAX_XID_CODES = 256
+_ERROR_CAUSES = {Cause.READ_FAILED: "failed", Cause.READ_IMPOSSIBLE: "impossible"}
+
+
+class GpuHistory:
+    def __init__(self) -> None:
+        self.health = Health()
+        self.last_xid: int | None = None
+        self._peaks: deque[tuple[float, float]] = deque()  # time and watts, the watts falling
+        self._errors: Counter[tuple[str, str]] = Counter()
+        self._xids: dict[int, int] = {}
+        self._xid_times: dict[int, float] = {}
+        self._shape: list[object] = []  # what the next two were worked out for
+        self._metrics: list[Metric] = []
+        self._labels: list[tuple[str, ...]] = []
+
+    def see_reading(self, reading: GpuReading) -> None:
+        self.health.see_reading(reading)
+        self._errors.update((error.subject, _ERROR_CAUSES[error.cause]) for error in reading.errors)
+        if (watts := reading.span.peak_watts) is not None:
+            while self._peaks and self._peaks[-1][1] <= watts:
+                self._peaks.pop()
+            self._peaks.append((reading.taken_s, watts))
+        if reading.watches_xids and not self._xids.keys() >= set(_XIDS_FROM_ZERO):
+            self._xids = dict.fromkeys(_XIDS_FROM_ZERO, 0) | self._xids
+
+    def see_xid(self, xid: Xid, now: float) -> None:
+        if xid.code in self._xids or len(self._xids) < _MAX_XID_CODES:
+            self._xids[xid.code] = self._xids.get(xid.code, 0) + xid.repeats
+            self._xid_times[xid.code] = xid.unix_time
+            self.last_xid = xid.code
+            self.health.see_xid(xid.code, now)
+
+    def samples(self, status: GpuStatus, peak_window_s: float) -> list[Sample]:
+        reading = status.reading
+        if (shape := [reading.index, *reading.values]) != self._shape:
+            series = list(map(series_of, reading.values))
+            self._shape, self._metrics = shape, [metric for metric, _ in series]
+            self._labels = [(*reading.id, *labels) for _, labels in series]
+        values = zip(self._metrics, self._labels, reading.values.values(), strict=True)
+        return [*self._own_samples(status, peak_window_s), *values, *_parts(reading)]
+
+    def _own_samples(self, status: GpuStatus, peak_window_s: float) -> Iterator[Sample]:
+        reading, id = status.reading, status.reading.id
+        if any(reading.info):
+            yield m.INFO, (*id, *reading.info), 1
+        yield m.UP, id, reading.up
+        if status.healthy is not None:
+            yield m.HEALTHY, id, status.healthy
+        yield from ((m.PROBLEM, (*id, *problem), 1) for problem in status.problems.items())
+        yield from ((m.XIDS, (*id, str(code)), count) for code, count in self._xids.items())
+        yield from ((m.XID_TIME, (*id, str(code)), seen) for code, seen in self._xid_times.items())
+        yield from ((m.READ_ERRORS, (*id, *error), count) for error, count in self._errors.items())
+        if reading.totals.busy_s is not None:
+            yield m.BUSY, id, reading.totals.busy_s
+        while self._peaks and self._peaks[0][0] < reading.taken_s - peak_window_s:
+            self._peaks.popleft()
+        if self._peaks and reading.span.peak_watts is not None:
+            yield m.POWER_PEAK, id, self._peaks[0][1]
+
+
+def _parts(reading: GpuReading) -> Iterator[Sample]:
+    id = reading.id
+    yield from ((m.NVLINK_UP, (*id, str(link)), up) for link, up in reading.links.items())
+    for instance in reading.instances:
+        labels = (*id, str(instance.id), instance.profile)
+        yield from ((m.MIG_INFO, (*labels, number, uuid), 1) for uuid, number in instance.devices.items())
+        yield from ((series_of(key)[0], labels, value) for key, value in instance.values.items())

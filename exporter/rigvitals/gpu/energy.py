@@ -1,0 +1,59 @@
+"""The one rule for a GPU's energy: its counter where it has one, and else its power. No I/O."""
+
+from typing import NamedTuple
+
+_MAX_WATTS = 10_000
+_COUNTER_LAG_S = 1.0  # a counter moves in steps, so it may bring more than the time since the last reading
+
+
+class _Mark(NamedTuple):
+    taken_s: float
+    value: float
+
+    def leads_to(self, later: "_Mark") -> bool:
+        return 0 <= later.value - self.value <= _MAX_WATTS * (later.taken_s - self.taken_s + _COUNTER_LAG_S)
+
+
+class EnergyMeter:
+    """A counter that falls or leaps is believed only once a second reading has counted on from there."""
+
+    def __init__(self) -> None:
+        self.joules = 0.0
+        self.source: str | None = None  # `counter` or `power`, once two readings have given some energy
+        self.breaks = 0  # times that the count began anew, so that some energy is unknown
+        self.reset_s: float | None = None
+        self._counter: _Mark | None = None  # from when it last moved
+        self._doubted: _Mark | None = None
+        self._power: _Mark | None = None
+
+    def add(self, taken_s: float, counter: float | None, watts: float | None = None, gap: bool = False) -> bool:
+        """Return whether `joules` is now up to date. A counter bridges a `gap`, and power does not."""
+        if self._counter is None and watts is not None:
+            if self._power and not gap and taken_s > self._power.taken_s:
+                self.joules += (self._power.value + watts) / 2 * (taken_s - self._power.taken_s)
+                self.source = "power"
+            self._power = _Mark(taken_s, watts)
+        elif gap:
+            self._power = None
+        if counter is None:
+            return self._counter is None and watts is not None
+        return self._count(_Mark(taken_s, counter))
+
+    def _count(self, now: _Mark) -> bool:
+        before, doubted = self._counter, self._doubted
+        if before is None:
+            self._counter = now
+            return True
+        if before.leads_to(now):
+            self.joules += now.value - before.value
+        elif doubted and now.value > doubted.value and doubted.leads_to(now):
+            was_reset = now.value < before.value and before._replace(value=0).leads_to(doubted)
+            self.joules += now.value if was_reset else now.value - doubted.value
+            self.reset_s = doubted.taken_s if was_reset else self.reset_s
+            self.breaks += 1
+        else:
+            self._doubted = doubted if doubted and doubted.value == now.value else now
+            return False
+        self._counter = before if now.value == before.value else now
+        self._doubted, self.source = None, "counter"
+        return True

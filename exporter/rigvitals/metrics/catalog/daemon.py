@@ -1,0 +1,29 @@
+"""What the daemon says of itself, and of the machine's processes."""
+
+from rigvitals.metrics.model import Counter, Gauge
+
+_NAME = ("name",)
+
+
+class Status:
+    UP = Gauge("rigvitals_collector_up", "0 if the last round failed, is late or is stale.", ("collector",))
+    DURATION = Gauge("rigvitals_collector_duration_seconds", "How long the last round took.", ("collector",))
+    BUILD = Gauge("rigvitals_build_info", "The versions in use, as labels.", ("version", "python"))
+
+
+class Process:
+    CPU = Counter("process_cpu_seconds_total", "CPU time of the daemon and all its workers, past ones too.")
+    MEMORY = Gauge("process_resident_memory_bytes", "Resident memory of the daemon plus that of its worker.")
+    STARTED = Gauge("process_start_time_seconds", "When the daemon started, as Unix time.")
+    DESCRIPTORS = Gauge("process_open_fds", "File descriptors that the daemon has open.")
+
+
+class TopProcesses:
+    CPU = Counter("top_process_cpu_seconds_total", "CPU time of processes of this name, ended ones too.", _NAME)
+    MEMORY = Gauge("top_process_memory_bytes", "Their resident memory; pages that they share count for each.", _NAME)
+    INSTANCES = Gauge("top_process_instances", "How many of them there are.", _NAME)
+    OTHERS = Gauge("rigvitals_top_process_names_dropped", "Names that are not among the top ones now.")
+
+
+class Kubelet:
+    DEVICES = Gauge("rigvitals_kubelet_devices", "Devices of any kind that the kubelet has allocated to containers.")

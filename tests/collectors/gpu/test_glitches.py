@@ -1,0 +1,66 @@
+"""Readings that are wrong once, clocks that are wrong for good, and bugs of our own."""
+
+import time
+
+import pytest
+
+from rigvitals.failures import Cause
+from tests.support.driver import ALL_LINKS, hopper
+
+
+@pytest.mark.parametrize("value", [-1, 0], ids=["1 mJ lower", "zero"])
+def test_a_glitch_of_the_energy_counter_is_dropped_and_clears_no_xid(rig, driver, value):
+    gpus = rig(hopper())
+    gpus.settled()
+    driver.xid(0, 48)
+    before = gpus.until(lambda s: s.get("gpu_healthy") == 0).get("gpu_energy_joules_total")
+    driver.glitch(0, "energy_mj", value)
+    scrapes = [gpus.settled() for _ in range(4)]
+    served = [joules for scrape in scrapes if (joules := scrape.get("gpu_energy_joules_total")) is not None]
+    assert [before, *served] == sorted([before, *served])
+    assert scrapes[-1].get("gpu_read_errors_total", reading="gpu_energy_joules_total", cause="impossible") == 1
+    assert [scrape.get("gpu_problem", reason="xid_48") for scrape in scrapes] == [1] * 4
+
+
+@pytest.mark.parametrize(
+    ("key", "metric", "labels", "unit"),
+    [
+        (f"field.138.{ALL_LINKS}", "gpu_nvlink_bytes_total", {"direction": "tx"}, 1024),
+        ("ecc.0.1", "gpu_ecc_errors_total", {"kind": "uncorrected"}, 1),
+    ],
+)
+def test_any_counter_that_falls_is_believed_only_the_second_time(rig, driver, key, metric, labels, unit):
+    gpus = rig(hopper(**{key: 5}))
+    healthy = gpus.settled().get("gpu_healthy")
+    driver.glitch(0, key, 0)
+    scrapes = [gpus.settled() for _ in range(3)]
+    assert {scrape.get(metric, **labels) for scrape in scrapes} <= {None, 5 * unit}
+    assert scrapes[-1].get("gpu_read_errors_total", reading=metric) == 1
+    assert {scrape.get("gpu_healthy") for scrape in scrapes} == {healthy}
+    driver.set({key: 0}, gpu=0)
+    gpus.until(lambda s: s.get(metric, **labels) == 0)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"clock_speed": 1000}, {"clock_skew_us": -(10**12)}, {"clock_skew_us": 10**12}],
+    ids=["too fast", "jumps ahead", "jumps back"],
+)
+def test_busy_time_keeps_to_our_clock_whatever_the_drivers_does(rig, driver, change):
+    gpus, began_s = rig(hopper()), time.monotonic()
+    first = gpus.settled()
+    driver.set(change, gpu=0)
+    taken_s = first.reading[0].reading.taken_s
+    last = gpus.until(lambda s: s.get("gpu_up") and s.reading[0].reading.taken_s > taken_s + 5)
+    busy_s = last.get("gpu_busy_seconds_total") - first.get("gpu_busy_seconds_total")
+    assert last.get("gpu_busy_seconds_total") <= time.monotonic() - began_s
+    assert busy_s == pytest.approx(0.8 * (last.reading[0].reading.taken_s - taken_s), abs=0.6)
+
+
+def test_a_bug_inside_a_driver_call_is_not_taken_for_lack_of_support(rig, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import pynvml\npynvml.nvmlDeviceGetFanSpeed = lambda: None\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    scrape = rig(hopper()).until(lambda s: Cause.BUG in s.causes)
+    assert "Traceback" in scrape.said
+    assert "TypeError: <lambda>() takes 0 positional arguments" in scrape.said
+    assert not scrape.get("gpu_up")
