@@ -10,7 +10,7 @@ route:
       receiver: nobody
     - matchers: [severity = critical]
       receiver: pager
-      group_by: [node]  # a driver that takes eight GPUs with it is one page too
+      group_by: [node]  # a board that takes eight GPUs with it is one page too
       repeat_interval: 4h
     - matchers: ['alertname =~ "RigvitalsDown|RigvitalsCollectorDown"']
       group_by: [alertname]  # a bad rollout is one ticket
@@ -37,9 +37,9 @@ inhibit_rules:
 
   # On one node.
   - source_matchers: [alertname = GpuLost]
-    target_matchers: [alertname = GpuMissing]
+    target_matchers: ['alertname =~ "GpuMissing|GpuDriverDown"']
     equal: [node]
-  - source_matchers: ['alertname =~ "GpuLost|GpuMissing"']
+  - source_matchers: ['alertname =~ "GpuLost|GpuMissing|GpuDriverDown"']
     target_matchers: [alertname = RigvitalsCollectorDown, collector = gpu]
     equal: [node]
   - source_matchers: ['alertname =~ "GpuLost|GpuMissing"']  # its peers lose their NVLinks to it

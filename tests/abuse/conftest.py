@@ -18,7 +18,8 @@ def note():
     with open(sys.argv[1], "a") as file:
         print(time.monotonic(), file=file)
     return ()
-registry.COLLECTORS["rounds"] = registry.Entry(note, lambda c, r: (), ())
+registry.COLLECTORS["rounds"] = registry.Entry(note, lambda c, r: ())
+registry.BY_COLLECTOR["rounds"] = {}
 sys.exit(main(sys.argv[2:]))
 """
 

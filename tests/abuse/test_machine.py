@@ -95,7 +95,7 @@ def test_a_worker_that_is_stopped_is_reported_and_taken_back(start):
         with stopped(daemon.children()[0].pid):
             down = daemon.until(lambda s: s.by("gpu", "gpu_up") == {"0": 0, "1": 0}, SMALL)
             assert "gpu_power_watts" not in down.names
-            assert down.by("gpu", "gpu_problem", reason="unresponsive") == {"0": 1, "1": 1}
+            assert (down.select("gpu_problem"), down.get("rigvitals_collector_up", collector="gpu")) == ([], 0)
         assert daemon.until(gpus_up, SMALL).get("rigvitals_gpu_worker_restarts_total") == 0
 
 

@@ -97,6 +97,8 @@ CASES = {
     "GpuNeedsReset": on_gpu("{} needs a reset or a reboot: ecc_uncorrected (reset), xid_79 (reboot)",
         {problem("xid_79", "reboot"): ONLY_BAD, problem("ecc_uncorrected", "reset"): ONLY_BAD,
          problem("unresponsive", "watch"): Gauge(None, 1, 1)}),
+    "GpuDriverDown": Case(NODE, "The GPU driver on n1 has stopped working",  # near: a host that never had a GPU
+        {f"gpu_up{{{G}}}": Gauge(1, None, 0), 'rigvitals_collector_up{collector="gpu"}': Gauge(1, 0, 0)}),
     "GpuMissing": Case(NODE, "n1 lacks 1 of the GPUs that it had in the last day",
         {f"gpu_up{{{G}}}": Gauge(1, None, 1), f"gpu_up{{{gpu(1)}}}": Gauge(1, None, None),
          "rigvitals_gpu_released{}": Gauge(0, 1, 0), 'rigvitals_collector_up{collector="gpu"}': always(1)}),

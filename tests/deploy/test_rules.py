@@ -132,6 +132,17 @@ def test_a_lost_gpu_stays_one_alert_when_its_pod_ends_and_a_new_exporter_never_s
     promtool(needed_by("GpuLost"), series, alerts, [(*onsets("GpuLost", 69), 1)])
 
 
+@pytest.mark.parametrize(
+    ("minutes_down", "blamed", "lost", "driver"), [(3, [], None, None), (9, [], None, 1), (9, [3], 1, 1)]
+)
+def test_a_driver_that_is_down_is_one_alert_and_only_a_blamed_gpu_is_lost(promtool, minutes_down, blamed, lost, driver):
+    ups = [1] * 2 + [0] * minutes_down + [1] * 5
+    series = {f"gpu_up{{{gpu(index)}}}": ups for index in range(8)} | {'rigvitals_collector_up{collector="gpu"}': ups}
+    series |= {f'gpu_problem{{{gpu(i)},reason="lost",action="reboot"}}': [None] * 2 + [1] * 9 for i in blamed}
+    values = [(*onsets("GpuLost", 12), lost), (*onsets("GpuDriverDown", 12), driver)]
+    promtool(needed_by("GpuLost") + needed_by("GpuDriverDown"), series, values=values)
+
+
 @pytest.mark.parametrize(("kind", "lag"), [("slurm", 0.5), ("process", 0)])
 def test_only_a_slurm_job_is_compared_across_nodes(promtool, kind, lag):
     series = {}

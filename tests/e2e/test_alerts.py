@@ -1,6 +1,7 @@
 """From a fault in the driver to a pager and back, on the shipped rules and routes with shorter waits."""
 
 import json
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -12,13 +13,13 @@ from deploy.generate import rule_file
 from tests.deploy.stack import ShippedPrometheus
 from tests.support.driver import hopper, now_us, uuid
 from tests.support.needs import ROOT, missing, program
-from tests.support.programs import Server, free_port
+from tests.support.programs import RIGVITALS, Server, free_port
 from tests.support.scrapes import eventually
 
 LOST, FALLEN_OFF_THE_BUS = 15, 79
 SOONER = (
     "--set=rules.interval=1s,rules.gap=3s,rules.hold=10s",
-    "--set=alerts.GpuLost.for=4s,alerts.GpuNeedsReset.for=10s,alerts.GpuXid.for=12s",
+    "--set=alerts.GpuLost.for=4s,alerts.GpuLost.hold=14s,alerts.GpuNeedsReset.for=10s,alerts.GpuXid.for=12s",
 )
 
 
@@ -87,3 +88,28 @@ def test_one_dead_gpu_is_one_page_and_then_resolves(serve, driver, alertmanager,
         "uuid": uuid(1),
     }
     assert alert["annotations"]["summary"] == "GPU 1 on n1 (no known owner) is lost or does not answer"
+
+
+@pytest.mark.timeout(400)
+def test_make_run_on_a_locked_and_slow_driver_raises_no_alert(driver, tmp_path):
+    driver.install(*map(hopper, range(8))).make_awkward(init_ms=500)
+    port, rules = (
+        free_port(),
+        (ROOT / "deploy/prometheus/rules.yaml").read_text().replace("interval: 30s", "interval: 1s"),
+    )
+    # The recipe's own command, since `make` would install into the tests' environment, and hide the daemon's pid.
+    recipe = subprocess.check_output(
+        [program("make"), "-nsC", ROOT, "run", f"ARGS=--listen 127.0.0.1:{port}"], text=True
+    )
+    with (
+        Server([*RIGVITALS, *recipe.splitlines()[-1].split()[1:]], tmp_path / "daemon.log", port) as daemon,
+        ShippedPrometheus(tmp_path, {port: {"node": "n1"}}, rules) as server,
+    ):
+        daemon.wait_for("/readyz")
+        eventually(lambda: len(server.query("changes(gpu_energy_joules_total[5m]) >= 5")) == 8, 200, every_s=1)
+        assert server.query("node:rigvitals_memory_used:ratio")
+        assert server.query("fleet:rigvitals_gpus:count")[0][1] == 8
+        assert server.rule_errors() == {}
+        # A page takes minutes, so none may have been on its way either, but for one about this machine's own memory.
+        assert server.query('max_over_time(ALERTS{severity="critical", alertname!~"Host.+"}[9m])') == []
+        assert server.query('ALERTS{alertstate="firing", alertname!~".+OomKilled|RigvitalsAnomaly"}') == []

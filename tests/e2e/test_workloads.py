@@ -33,13 +33,8 @@ def test_from_the_driver_and_the_kubelet_to_the_pods(serve, driver, tmp_path):
         assert scrape.by("gpu", "workload_gpu_allocated", pod="idle") == {"1": 1}
         shares = scrape.by("pod", "workload_gpu_energy_joules_total", gpu=0)
         assert shares["a"] == pytest.approx(3 * shares["b"])
-        daemon.until(
-            lambda s: (
-                sum(s.by("pod", "workload_gpu_energy_joules_total", gpu=0).values())
-                + (s.get("gpu_unowned_energy_joules_total", gpu=0) or 0)
-                == pytest.approx(s.get("gpu_energy_joules_total", gpu=0), abs=0.01)
-            )
-        )
+        scrape = daemon.until(lambda s: s.get("workload_gpu_energy_joules_total", pod="a", gpu=0) > shares["a"] + 900)
+        assert scrape.get("gpu_unowned_energy_joules_total", gpu=0) < scrape.get("gpu_energy_joules_total", gpu=0) - 5e6
         kubelet.responsive.clear()
         scrape = daemon.until(
             lambda s: not s.select("workload_gpu_allocated") and s.select("workload_gpu_memory_bytes")

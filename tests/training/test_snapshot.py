@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psutil
 import pytest
@@ -39,7 +40,8 @@ def test_without_a_gpu_the_rest_works_from_the_first_call(no_driver, said):
 
 def test_the_hosts_percentages_come_from_proc(no_driver, monkeypatch, tmp_path):
     memory = "MemTotal: 1000 kB\nMemAvailable: 250 kB\nSwapTotal: 400 kB\nSwapFree: 300 kB\n"
-    monkeypatch.setattr(probe, "_PROC", write_tree(tmp_path, {"meminfo": memory, "stat": "cpu0 0 0 0 0 0\n"}))
+    proc = write_tree(tmp_path, {"meminfo": memory, "stat": "cpu0 0 0 0 0 0\n"})
+    monkeypatch.setattr(probe.host, "HostSampler", partial(probe.host.HostSampler, proc))
     assert snapshot().host.cpu_percent is None
     write_tree(tmp_path, {"stat": "cpu0 30 0 10 50 10\n"})
     host = snapshot().host
@@ -49,7 +51,7 @@ def test_the_hosts_percentages_come_from_proc(no_driver, monkeypatch, tmp_path):
 @pytest.mark.parametrize("has_proc", [True, False])
 def test_children_count_and_their_time_stays_when_they_end(no_driver, monkeypatch, tmp_path, has_proc):
     if not has_proc:
-        monkeypatch.setattr(probe, "_PROC", tmp_path)
+        monkeypatch.setattr(probe.host, "has_proc", lambda _: False)
     before = snapshot().process
     code = """
         import os

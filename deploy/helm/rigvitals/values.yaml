@@ -122,9 +122,10 @@ alerts:
   RigvitalsGpuReleased: {severity: warning, for: 1h}
 
   # From the gravest down, so that the alert that inhibits another fires before it.
-  GpuLost: {severity: critical, for: 1m}
+  GpuLost: {severity: critical, for: 1m, hold: 7m}  # outlasts those it inhibits: a reset shows a round later
   GpuNeedsReplacement: {severity: critical, for: 2m}
   GpuNeedsReset: {severity: critical, for: 3m}
+  GpuDriverDown: {severity: critical, for: 4m}  # longer than a slow driver needs to start again
   GpuMissing: {severity: critical, for: 10m}
   GpuXid: {severity: warning, for: 5m}
   GpuApplicationXid: {severity: info, for: 0s}

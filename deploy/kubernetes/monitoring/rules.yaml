@@ -297,7 +297,9 @@ spec:
       record: node:rigvitals_gpus_missing:count
     - expr: |-
         max by (node, gpu, uuid) (label_replace(label_join(
-          1 - gpu_up
+          1 - gpu_up unless on (node, instance) rigvitals_collector_up{collector="gpu"} == 0
+          or 1 - gpu_up and on (node, instance, gpu) gpu_problem{reason=~"lost|unresponsive"}
+          or 0 * gpu_up
           or (
             last_over_time(gpu:rigvitals_lost:bool[10m]) == 1
             and on (node) node:rigvitals_gpus_missing:count > 0
@@ -305,6 +307,11 @@ spec:
           )
         , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
       record: gpu:rigvitals_lost:bool
+    - expr: |-
+        max by (node) (label_replace(label_join(
+          1 - rigvitals_collector_up{collector="gpu"} and on (node, instance) gpu_up
+        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+      record: node:rigvitals_driver_down:bool
     - expr: |-
         max by (node, gpu, uuid, reason, action) (label_replace(label_join(
           gpu_problem
@@ -413,7 +420,7 @@ spec:
       expr: |-
         last_over_time(gpu:rigvitals_lost:bool[2m]) > 0
         or (
-          max_over_time(gpu:rigvitals_lost:bool[5m]) > 0
+          max_over_time(gpu:rigvitals_lost:bool[7m]) > 0
           and on (node, gpu, uuid) ALERTS{alertname="GpuLost", alertstate="firing"}
         )
       for: 1m
@@ -457,6 +464,19 @@ spec:
           and on (node, gpu, uuid) ALERTS{alertname="GpuNeedsReset", alertstate="firing"}
         )
       for: 3m
+      labels:
+        severity: critical
+    - alert: GpuDriverDown
+      annotations:
+        runbook: docs/alerts.md#gpudriverdown
+        summary: The GPU driver on {{ $labels.node }} has stopped working
+      expr: |-
+        last_over_time(node:rigvitals_driver_down:bool[2m]) > 0
+        or (
+          max_over_time(node:rigvitals_driver_down:bool[5m]) > 0
+          and on (node) ALERTS{alertname="GpuDriverDown", alertstate="firing"}
+        )
+      for: 4m
       labels:
         severity: critical
     - alert: GpuMissing

@@ -52,10 +52,11 @@ class GpuClient:
 
     def start(self, within_s: float) -> Round:
         """Wait until every GPU has given its first reading, or until it is clear why not."""
-        deadline, calls = self._clock() + within_s, list[DriverCall]()
+        deadline, new, calls = self._clock() + within_s, list[GpuReading](), list[DriverCall]()
         while True:
             round = self.read(min(0.5, within_s))
+            new += round.new
             calls += round.calls
             if not round.is_starting or self._clock() >= deadline:
-                return round._replace(calls=calls)
+                return round._replace(new=new, calls=calls)
             time.sleep(0.02)

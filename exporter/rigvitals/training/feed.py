@@ -52,9 +52,8 @@ class Feed:
         with self._lock:
             since_s = time.monotonic() - _FRESH_FOR_S
             round = self._poll([gpu.uuid for d, gpu in enumerate(self._order()) if d in (devices or ())])
-            order, now = self._order(), {gpu.index: gpu for gpu in round.gpus}
-            wanted = range(len(order)) if devices is None else devices
-            return {d: self._answer(d, [now.get(gpu.index, gpu) for gpu in order], since_s) for d in wanted}
+            order, fresh = self._order(), {gpu.index: gpu for gpu in round.new if gpu.up and gpu.taken_s >= since_s}
+            return {d: self._answer(d, order, fresh) for d in (range(len(order)) if devices is None else devices)}
 
     def trace(self, sink: Sink, uuids: Sequence[str], every_s: float) -> None:
         """From now on `sink` gets the points of these GPUs, whenever anyone reads them. No GPUs ends that."""
@@ -84,7 +83,7 @@ class Feed:
         visible = visible_gpus(os.environ, self._known.values())
         return cuda_order(os.environ, self._known.values()) if visible is None else visible
 
-    def _answer(self, device: int, order: list[GpuReading], since_s: float) -> Answer:
+    def _answer(self, device: int, order: list[GpuReading], fresh: dict[int, GpuReading]) -> Answer:
         gpu = order[device] if device < len(order) else None
         if self.failure:
             return Answer((gpu and gpu.uuid) or None, None, describe(self.failure))
@@ -92,12 +91,13 @@ class Feed:
             setting = os.environ.get("CUDA_VISIBLE_DEVICES")
             because = "" if setting is None else f", as CUDA_VISIBLE_DEVICES is {setting!r}"
             return Answer(None, None, f"there is no CUDA device {device}: this process sees {len(order)}{because}")
-        if not gpu.up or gpu.taken_s < since_s:
-            warn_once(why_not := f"GPU {device} does not answer")
+        if (reading := fresh.get(gpu.index)) is None:
+            # An only GPU cannot be told from its driver.
+            warn_once(why_not := f"GPU {device} does not answer", about="the driver" if len(self._known) == 1 else None)
             return Answer(gpu.uuid or None, None, why_not)
-        for error in gpu.errors:
+        for error in reading.errors:
             warn_once(f"GPU {device}: {describe(error)}, and is left out", about=(gpu.uuid, error.subject))
-        return Answer(gpu.uuid, gpu)
+        return Answer(gpu.uuid, reading)
 
 
 _feed = Feed()

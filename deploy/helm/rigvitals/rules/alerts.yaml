@@ -39,6 +39,9 @@ alerts:
   - alert: GpuNeedsReset
     signal: gpu:rigvitals_needs_reset:bool
     summary: <gpu> needs a reset or a reboot<reasons>
+  - alert: GpuDriverDown
+    signal: node:rigvitals_driver_down:bool
+    summary: The GPU driver on <node> has stopped working
   - alert: GpuMissing
     signal: node:rigvitals_gpus_missing:count
     summary: <node> lacks {{ $value }} of the GPUs that it had in the last day

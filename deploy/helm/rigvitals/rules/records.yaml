@@ -38,14 +38,21 @@ health:
   - record: gpu:rigvitals_lost:bool
     by: node, gpu, uuid
     scraped: true
+    # While the driver as a whole is down, a GPU is lost only if the exporter has blamed it.
     # A restarted exporter has never heard of a GPU that fell off the bus. It stays lost while the node is short.
     expr: |-
-      1 - gpu_up
+      1 - gpu_up unless on (node, instance) rigvitals_collector_up{collector="gpu"} == 0
+      or 1 - gpu_up and on (node, instance, gpu) gpu_problem{reason=~"lost|unresponsive"}
+      or 0 * gpu_up
       or (
         last_over_time(gpu:rigvitals_lost:bool[10m]) == 1
         and on (node) node:rigvitals_gpus_missing:count > 0
         unless on (uuid) gpu_up
       )
+  - record: node:rigvitals_driver_down:bool
+    by: node
+    scraped: true
+    expr: 1 - rigvitals_collector_up{collector="gpu"} and on (node, instance) gpu_up
   - record: gpu_reason:rigvitals_problem:info
     by: node, gpu, uuid, reason, action
     scraped: true

@@ -28,8 +28,8 @@ class Slot:
 
     def serve(self, deliver: Callable[[GpuReading], None]) -> None:
         while not stopping.is_set():
-            asked = self.wanted.wait(self._pause_s())
-            self.wanted.clear()
+            if asked := self.wanted.wait(self._pause_s()):
+                self.wanted.clear()
             try:
                 reading = self._read() if asked else self._sample()
             except GpuLost:
