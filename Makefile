@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+QUICK := tests/analysis tests/collectors/host tests/collectors/workloads tests/daemon tests/metrics tests/recording \
+	tests/collectors/gpu/test_energy.py tests/collectors/gpu/test_health.py tests/collectors/gpu/test_recordings.py \
+	tests/promises/test_stored_data.py tests/test_docs.py tests/test_once.py
 
-.PHONY: run demo test test-slow lint docs generate bench tools frameworks bytecode
+.PHONY: run demo test test-quick test-slow lint docs generate bench tools frameworks bytecode
 
 run: .venv/.run bytecode  ## serve this machine's metrics; pass flags as ARGS="--interval 1s"
 	$(BIN)/rigvitals serve $(ARGS)
@@ -11,6 +14,9 @@ demo: .venv/.run bytecode  ## the same, with simulated GPUs
 
 test: .venv/.dev bytecode
 	$(BIN)/pytest -n 3 $(ARGS)
+
+test-quick: .venv/.dev bytecode  ## the tests that start few or no other programs, in under a minute
+	$(BIN)/pytest -n 2 $(QUICK) $(ARGS)
 
 test-slow: .venv/.dev .venv/.fuzz bytecode
 	$(BIN)/pytest -m slow $(ARGS)
@@ -27,8 +33,9 @@ docs: .venv/.run  ## rewrite the generated parts of docs/
 generate: .venv/.dev  ## rewrite the dashboards, the rule file and the plain manifests (needs helm)
 	$(BIN)/python -m deploy.generate
 
-bench: .venv/.dev .venv/.bench tools bytecode  ## about 20 minutes, on a quiet machine
+bench: .venv/.dev .venv/.bench tools bytecode  ## about 25 minutes, on a quiet machine
 	$(BIN)/python -m benchmarks.cost $(ARGS)
+	$(BIN)/python -m benchmarks.driver_calls
 	$(BIN)/python -m benchmarks.recording
 
 tools:  ## unpack the real programs that the tests use into .tools/ (Debian and Ubuntu)

@@ -153,8 +153,8 @@ def start_time(driver):
     }
 
 
-def driver_calls(driver, rounds=6):
-    """Those of one GPU, with what is asked between rounds, and its share of those that name no GPU."""
+def driver_calls(driver, rounds=12):
+    """Those of one GPU in a minute's rounds, with what is asked between them, and its share of those that name none."""
     with all_three(driver, 5) as servers:
         time.sleep(7.5)
         driver.start_trace()

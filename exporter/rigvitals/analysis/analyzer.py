@@ -237,5 +237,5 @@ def _counter_evidence(before: PerfReading, now: PerfReading) -> dict[WorkloadId,
 def _as_seen_by(gpu: dict[str, float], share: float | None) -> dict[str, float]:
     """On a shared GPU or a MIG instance, what a neighbour does is no evidence about this workload."""
     if share is not None and ("gpu_busy" not in gpu or share < gpu["gpu_busy"] / 4):
-        return {"gpu_busy": share} | {name: value for name, value in gpu.items() if name == "gpu_throttled"}
+        return {"gpu_busy": share} | {name: value for name, value in gpu.items() if name == "gpu_slowed"}
     return gpu

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 # Whichever of these are known. All are shares from 0 to 1 unless they name a unit.
-#   gpu_busy, sm_active, gpu_bandwidth, gpu_math (the busiest arithmetic unit), gpu_throttled, pcie_share,
+#   gpu_busy, sm_active, gpu_bandwidth, gpu_math (the busiest arithmetic unit), gpu_slowed, pcie_share,
 #   nvlink_bytes_per_s, cores, cpu_limit_share, cpu_throttled, cpu_waiting, runnable, io_waiting, io_bytes_per_s,
 #   memory_waiting, memory_limit_share, major_faults_per_s, instructions_per_cycle, misses_per_kilo_instruction
 Evidence = Mapping[str, float]
@@ -46,8 +46,8 @@ _MEMORY = (
           "{major_faults_per_s:.0f} major page faults a second, at {memory_limit_share:.0%} of the memory limit"),
 )
 _GPU = (
-    _Rule("throttled", {"gpu_throttled": 0.5, "gpu_busy": 0.1}, {},
-          "GPU clocks were held down {gpu_throttled:.0%} of the time"),
+    _Rule("throttled", {"gpu_slowed": 0.5, "gpu_busy": 0.1}, {},
+          "GPU clocks were held down {gpu_slowed:.0%} of the time"),
     _Rule("transfer", {"pcie_share": 0.6}, {}, "PCIe ran at {pcie_share:.0%} of its capacity"),
     _Rule("transfer", {"gpu_busy": _BUSY, "nvlink_bytes_per_s": 1e10}, {"sm_active": 0.3},
           "NVLink was busy while only {sm_active:.0%} of the multiprocessors had work"),

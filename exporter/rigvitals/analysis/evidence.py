@@ -69,7 +69,7 @@ def _share(part: float | None, whole: float | None) -> float | None:
 def combined(gpus: Sequence[dict[str, float]]) -> dict[str, float]:
     """The mean of a workload's GPUs, but one that is throttled holds them all back."""
     values = {name: [gpu[name] for gpu in gpus if name in gpu] for name in {name for gpu in gpus for name in gpu}}
-    return {name: max(v) if name == "gpu_throttled" else sum(v) / len(v) for name, v in values.items()}
+    return {name: max(v) if name == "gpu_slowed" else sum(v) / len(v) for name, v in values.items()}
 
 
 def counter_evidence(cycles: float | None, instructions: float | None, misses: float | None) -> dict[str, float]:

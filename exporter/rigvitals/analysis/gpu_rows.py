@@ -26,7 +26,7 @@ _LANE_BYTES_PER_S = {1: 0.25e9, 2: 0.5e9, 3: 0.985e9, 4: 1.969e9, 5: 3.938e9, 6:
 
 COLUMNS = (*_SOURCES, "math_active_ratio", "pcie_busy_ratio", "throttled")
 COLUMNS += ("nvlink_tx_bytes_per_second", "nvlink_rx_bytes_per_second")
-_EVIDENCE = {"gpu_busy": "utilization_ratio", "sm_active": "sm_active_ratio", "gpu_throttled": "throttled"}
+_EVIDENCE = {"gpu_busy": "utilization_ratio", "sm_active": "sm_active_ratio", "gpu_slowed": "throttled"}
 _EVIDENCE |= {"gpu_bandwidth": "memory_bandwidth_ratio", "gpu_math": "math_active_ratio"}
 _EVIDENCE |= {"pcie_share": "pcie_busy_ratio", "nvlink_bytes_per_s": "nvlink_tx_bytes_per_second"}
 

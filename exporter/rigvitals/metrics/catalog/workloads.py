@@ -48,6 +48,8 @@ GPU_ALLOCATED = Gauge("workload_gpu_allocated", "1 if the kubelet gave it this G
 GPU_MEMORY = Gauge("workload_gpu_memory_bytes", "GPU memory that its processes hold.", ON_GPU)
 GPU_UTILIZATION = Gauge("workload_gpu_utilization_ratio", "Its share of the GPU's utilisation.", ON_GPU)
 GPU_ENERGY = Counter("workload_gpu_energy_joules_total", "Its share of the GPU's energy.", ON_GPU)
-UNOWNED_ENERGY = Counter("gpu_unowned_energy_joules_total", "The GPU's energy that no workload was given.", GPU)
+UNOWNED_ENERGY = Counter(
+    "gpu_unowned_energy_joules_total", "The GPU's energy since the daemon started that no workload was given.", GPU
+)
 
 DROPPED = Counter("rigvitals_workloads_dropped_total", "Times that a workload was left out, past `max_workloads`.")
