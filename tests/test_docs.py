@@ -1,9 +1,8 @@
 """Whatever the docs repeat of the source is held to it."""
 
-import argparse
+import ast
 import re
 import shlex
-from importlib import import_module
 
 import pytest
 
@@ -12,7 +11,7 @@ from rigvitals.cli import COMMANDS
 from rigvitals.gpu.health import XID_ACTIONS
 from rigvitals.recording import rows
 from rigvitals.recording.summary import Summary
-from scripts.reference import DOCS, rewritten
+from scripts.reference import DOCS, parser_of, rewritten
 
 ROOT = DOCS.parent
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -39,10 +38,10 @@ def test_commands_exist_with_those_flags(page):
     for target in re.findall(r"^make ([\w-]+)", blocks, re.MULTILINE):
         assert re.search(rf"^{target}:", (ROOT / "Makefile").read_text(), re.MULTILINE)
     for name, rest in re.findall(r"^(?:srun )?rigvitals ([\w-]+)([^|>\n]*)", blocks, re.MULTILINE):
+        if name in ("--help", "--version") or "--help" in rest:
+            continue
         assert name in COMMANDS
-        parser = argparse.ArgumentParser(allow_abbrev=False)
-        import_module(f"rigvitals.cli.{name.replace('-', '_')}").add_arguments(parser)
-        parser.parse_args(shlex.split(rest, comments=True))
+        parser_of(name).parse_args(shlex.split(rest, comments=True))
 
 
 def test_the_readme_lists_every_page():
@@ -55,6 +54,16 @@ def test_the_readme_lists_every_page():
 )
 def test_every_name_is_described(page, names):
     assert [name for name in names if f"`{name}`" not in (DOCS / page).read_text()] == []
+
+
+def test_the_messages_in_troubleshooting_are_ones_that_the_source_has():
+    trees = [ast.parse(path.read_text()) for path in (ROOT / "exporter").rglob("*.py")]
+    source = "\n".join(str(node.value) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    tables = re.findall(r"^\| message \|.*?\n\n", (DOCS / "troubleshooting.md").read_text(), re.DOTALL | re.MULTILINE)
+    cells = re.findall(r"^\| (.*?) \|", "".join(tables), re.MULTILINE)
+    quoted = [part.strip() for words in re.findall(r"`(.*?)`", "\n".join(cells)) for part in words.split("…")]
+    assert quoted
+    assert [words for words in quoted if words not in source] == []
 
 
 def test_the_table_of_xids_is_the_one_in_use():
