@@ -3,6 +3,8 @@
 import ast
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
 
@@ -12,10 +14,22 @@ from rigvitals.gpu.health import XID_ACTIONS
 from rigvitals.recording import rows
 from rigvitals.recording.summary import Summary
 from scripts.reference import DOCS, parser_of, rewritten
+from tests.support.driver import hopper
 
 ROOT = DOCS.parent
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+_TIME, _NO_ENERGY = r"\d\.\d+ seconds a step\n", "no GPU energy: no NVIDIA driver"
+_ENERGY = r"[1-9]\d*\.\d joules a step"
+each_example = pytest.mark.parametrize(
+    ("page", "call", "with_gpu", "without"),
+    [
+        ("README.md", "StepMeter(", _TIME + _ENERGY, _TIME + _NO_ENERGY),
+        ("docs/training.md", "StepMeter(", _TIME + _ENERGY, _TIME + _NO_ENERGY),
+        ("docs/training.md", "snapshot(", "'gpu0/power_watts': 300", "'host/memory_used_bytes'"),
+    ],
+    ids=["readme", "step meter", "snapshot"],
+)
 
 
 @each_page
@@ -42,6 +56,28 @@ def test_commands_exist_with_those_flags(page):
             continue
         assert name in COMMANDS
         parser_of(name).parse_args(shlex.split(rest, comments=True))
+
+
+def printed_by_example(page, call, folder):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    (example,) = [block for block in blocks if call in block]
+    done = subprocess.run([sys.executable, "-c", example], cwd=folder, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@each_example
+def test_an_example_runs_as_pasted_with_a_gpu(driver, tmp_path, monkeypatch, page, call, with_gpu, without):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    driver.install(hopper())
+    assert re.search(with_gpu, printed_by_example(page, call, tmp_path))
+
+
+@each_example
+def test_an_example_runs_as_pasted_with_no_driver(tmp_path, monkeypatch, page, call, with_gpu, without):
+    (tmp_path / "libnvidia-ml.so.1").touch()  # hides a real one, since the loader takes the first file of that name
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert re.search(without, printed_by_example(page, call, tmp_path))
 
 
 def test_the_readme_lists_every_page():
