@@ -131,17 +131,17 @@ def test_an_existing_file_is_kept_unless_forced(out):
 
 
 FORKS = """
-import mmap, os, time
+import mmap, os
 def touch(space): space[::4096] = bytes(len(space) // 4096)
+def pause(): os.write(1, b'\\n'), os.read(0, 1)
 data, segment = bytearray(b'x') * (100 << 20), mmap.mmap(-1, 100 << 20)
 touch(segment)
-time.sleep(1)
+pause()
 for _ in range(4):
     if not os.fork():
         open('/proc/self/comm', 'w').write('pt_data_worker')
-        time.sleep(1)
         {}
-        time.sleep(3)
+        pause()
         os._exit(0)
 for _ in range(4): os.wait()
 """
@@ -157,8 +157,17 @@ for _ in range(4): os.wait()
     ],
 )
 def test_memory_that_forked_workers_share_counts_once_and_what_they_do_not_share_for_each(out, work, more_mib):
-    rigvitals("run", "--out", out, "--", *python(FORKS.format(work)))
-    assert max(row["processes"] for row in rows(out, "sample")) == 5
+    def holds(processes, mib):
+        last = [(row["processes"], row.get("memory_bytes", 0) / MIB) for row in rows(out, "sample")[-10:]]
+        return last == [(processes, pytest.approx(mib, abs=25))] * 10
+
+    with start(out, FORKS.format(work)) as process:
+        eventually(lambda: holds(1, 210), timeout_s=60)
+        print(file=process.stdin, flush=True)
+        for _ in range(4):
+            process.stdout.readline()
+        eventually(lambda: holds(5, 210 + more_mib), timeout_s=60)
+        process.communicate()
     assert summary(out)["peak_memory_bytes"] / MIB == pytest.approx(210 + more_mib, abs=25)
 
 
