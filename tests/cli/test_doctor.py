@@ -2,6 +2,7 @@ import json
 import os
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -129,3 +130,14 @@ def test_a_capture_names_nobody_and_gives_the_same_readings_on_the_stand_in(driv
     assert readings(RIGVITALS_SCENARIO=str(capture)) == readings()
     again = rigvitals("doctor", "--capture", capture)
     assert (again.returncode, "File exists" in again.stderr) == (2, True)
+
+
+def test_an_xid_that_the_daemon_holds_makes_the_gpu_broken_and_its_file_is_left_as_it_is(driver, tmp_path):
+    driver.install(hopper(0), hopper(1))
+    boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    saved = json.dumps({"version": 1, "boot_id": boot_id, "gpus": {uuid(1): {"xids": [48]}, "damaged": 1}})
+    (state := tmp_path / "state").mkdir()
+    (state / "gpu-health.json").write_text(saved)
+    found = checks("--state-dir", state, status=1)
+    assert (found["GPU 0"]["state"], found["GPU 1"]["state"]) == ("works", "broken")
+    assert [file.read_text() for file in state.iterdir()] == [saved]

@@ -85,3 +85,22 @@ def test_output_that_cannot_be_written_gets_one_line():
     with open("/dev/full", "w") as full:
         result = subprocess.run([*RIGVITALS, "report", VERSION_1], stdout=full, stderr=subprocess.PIPE, text=True)
     assert (result.returncode, result.stderr) == (1, "rigvitals: [Errno 28] No space left on device\n")
+
+
+@pytest.mark.parametrize(
+    ("readings", "words"),
+    [
+        ({0: 0, 1: 300, 2: 600, 3: 900}, None),
+        ({0: 5000, 1: 0, 2: 5600, 3: 5900}, None),
+        ({0: 5000, 1: 5300, 2: 100, 3: 400}, "its energy counter began anew"),
+        ({0: None, 1: None, 601: None, 602: None}, "pauses of 10 min in all"),
+    ],
+)
+def test_energy_that_is_missing_in_the_middle_is_warned_of(readings, words):
+    summary = Summary()
+    for second, joules in readings.items():
+        counter = {} if joules is None else {"energy_joules": joules}
+        summary.add(
+            {"type": "gpu", "gpu": 0, "elapsed_seconds": second, "power_watts": 300, "own_processes": 1} | counter
+        )
+    assert [words in warning for warning in summary.result()["warnings"]] == [True] * bool(words)

@@ -40,8 +40,6 @@ def run(arguments: argparse.Namespace) -> int:
                 if export:
                     export(row)
             print("\033[K" if sys.stderr.isatty() else "", end="", file=sys.stderr)
-            if skipped_s := max((gpu.skipped_s for gpu in summary.gpus().values()), default=0):
-                warn(f"{path}: pauses of {units.span(skipped_s)} in all are left out of the figures from power samples")
         results = [summary.result() for summary in summaries]
         result = merge(results)
         if page:

@@ -1,9 +1,12 @@
 """What this machine lets the daemon measure, what it does not, and the fix. It runs the real collectors."""
 
 import logging
-from contextlib import closing, suppress
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import psutil
@@ -16,6 +19,7 @@ from rigvitals.daemon.server import open_socket
 from rigvitals.errors import InputError
 from rigvitals.failures import Cause, Effect, Failure
 from rigvitals.gpu.health import GpuStatus
+from rigvitals.gpu.health_file import FILE_NAME
 from rigvitals.system.cgroups import Tree
 from rigvitals.system.discovery import has_foreign_pids
 from rigvitals.ui.failures import describe, fix_for
@@ -36,10 +40,8 @@ class Check(NamedTuple):
 
 def check_up(config: Config) -> list[Check]:
     logging.getLogger("rigvitals").disabled = True
-    trial = replace(
-        config, interval=0.5, collectors={}, enable=config.enable | {"perf"}, disable=frozenset(), state_dir=None
-    )
-    with closing(Background(trial)) as background:
+    trial = replace(config, interval=0.5, collectors={}, enable=config.enable | {"perf"}, disable=frozenset())
+    with _copy_of(config.state_dir) as state, closing(Background(replace(trial, state_dir=state))) as background:
         background.settle(config.gpu_timeout)
         results = background.call(background.scheduler.results)
     checks = [
@@ -55,6 +57,18 @@ def check_up(config: Config) -> list[Check]:
     checks.append(Check("host", "works", ", ".join(c.subject for c in others if c.state == "works") or "nothing"))
     checks += [check for check in others if check.state != "works"]
     return checks + ([_of("textfile", results["textfile"], "all files are good")] if config.textfile_dir else [])
+
+
+@contextmanager
+def _copy_of(state_dir: Path | None) -> Iterator[Path | None]:
+    """So that the XIDs which the daemon holds are known, and its file is not touched."""
+    with ExitStack() as stack:
+        copy = None
+        if state_dir:
+            with suppress(OSError):
+                copy = Path(stack.enter_context(TemporaryDirectory()))
+                shutil.copy(state_dir / FILE_NAME, copy)
+        yield copy
 
 
 def _of(subject: str, result: Result, good: str = "", fix: str = "") -> Check:

@@ -14,13 +14,14 @@ from typing import Any
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.health import Health
 
+FILE_NAME = "gpu-health.json"
 _VERSION = 1
 _MAX_BYTES, _MAX_XIDS = 1 << 20, 256
 
 
 class HealthFile:
     def __init__(self, folder: Path, boot_id: str | None) -> None:
-        self.path = folder / "gpu-health.json"
+        self.path = folder / FILE_NAME
         self._boot_id = boot_id
         self._loaded = False
         self._saved: dict[str, list[int]] | None = {}  # None while the file must be written, whatever is held

@@ -1,7 +1,9 @@
 """What a recording says of one GPU."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
+from rigvitals import units
 from rigvitals.gpu.energy import EnergyMeter
 from rigvitals.recording.curves import Curve
 from rigvitals.recording.rows import Row
@@ -19,7 +21,7 @@ class GpuSummary:
     def __init__(self, first: Row) -> None:
         self.curves: dict[str, Curve] = defaultdict(Curve)
         self.used_by_job = self.shared = False
-        self.skipped_s = 0.0
+        self._skipped_s = 0.0
         self.index = int(first.get("gpu", 0))
         self._about = {"index": self.index, "uuid": first.get("uuid"), "name": first.get("name")}
         self._highest: dict[str, float] = {}
@@ -45,7 +47,7 @@ class GpuSummary:
         if before and (step_s := now - before["elapsed_seconds"]) > 0:
             # Only now can the first step show for a pause.
             if self._steps == 1 and self._meter.source != "counter" and _is_pause(self._step_s, step_s):
-                self.skipped_s += self._step_s
+                self._skipped_s += self._step_s
                 self._restart()
                 self._integrate(before)
             self._steps += 1
@@ -57,11 +59,19 @@ class GpuSummary:
         for name in (name for name in ("utilization_ratio", "power_watts") if name in row):
             (then, before), self._last[name] = self._last.get(name, (now, 0)), (now, row[name])
             if paused := _is_pause(step_s := now - then, self._step_s):
-                self.skipped_s += step_s if name == "power_watts" else 0
+                self._skipped_s += step_s if name == "power_watts" else 0
             elif step_s > 0:
                 area = self._areas.setdefault(name, [0, 0])
                 area[:] = area[0] + step_s * (before + row[name]) / 2, area[1] + step_s
         self._meter.add(now, row.get("energy_joules"), row.get("power_watts"), gap=paused)
+
+    def holes(self) -> Iterator[str]:
+        """What the figures lack between the first reading and the last."""
+        if self._skipped_s:
+            pauses = f"pauses of {units.span(self._skipped_s)} in all"
+            yield f"GPU {self.index}: {pauses} are left out of the figures from power samples"
+        if self._meter.breaks:
+            yield f"GPU {self.index}: its energy counter began anew, so its energy lacks the time just before that"
 
     def result(self, duration_s: float, hz: float | None) -> Row:
         """The GPU was read `hz` times a second, or at its own pace if that is None, until `duration_s`."""

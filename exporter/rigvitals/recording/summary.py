@@ -97,6 +97,8 @@ class Summary:
         if max(peaks, default=0) > _SAME_PEAK * peak.get("memory_bytes", 0):  # it came and went between two samples
             peak = {}
         gpus = [gpu.result(duration_s, self.header.get("hz")) for gpu in self.gpus().values()]
+        missing = [words for gpu in gpus for words in _missing(gpu, duration_s)]
+        missing += [words for gpu in self.gpus().values() for words in gpu.holes()]
         figures = {
             **{name: self.header.get(name) for name in ("host", "command", "timestamp")},
             "duration_seconds": duration_s,
@@ -115,7 +117,7 @@ class Summary:
             **{name: self._last.get(name) for name in ("cpu_limit_cores", "read_bytes", "write_bytes")},
             **self._verdicts.result(),
             "gpus": [{"host": self.header.get("host")} | gpu for gpu in gpus],
-            "warnings": [*self._warnings, *(words for gpu in gpus for words in _missing(gpu, duration_s))],
+            "warnings": [*self._warnings, *missing],
             "phases": list(self._phases.values()),
             "threads": self._threads,
         }
