@@ -13,12 +13,16 @@ from tests.support.programs import RIGVITALS, Daemon
 
 JOB = {"compute.0": "1 1000", "busy.0": "1 80"}
 SHARED = JOB | {"compute.1": "2 1000"}
+MIG = {"mig": 1, "utilization": None}
+for slot in range(7):
+    MIG |= stand_in.mig_device(slot, 7 + slot, "1g.10gb", 9984, 100)
 SCENARIOS = {  # the number of GPUs, and what each has besides an H100's readings
     "eight H100s, idle": (8, {"utilization": 0}),
     "eight H100s, each with a job": (8, JOB),
     "eight H100s, each shared by two jobs": (8, SHARED),
     "eight cards with a fan and no GPM, each with a job": (8, JOB | {"gpm": 0, "fan": 40}),
     "one H100, with a job": (1, JOB),
+    "two H100s, each in seven MIG instances": (2, MIG),
 }
 
 

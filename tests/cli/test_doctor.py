@@ -141,3 +141,9 @@ def test_an_xid_that_the_daemon_holds_makes_the_gpu_broken_and_its_file_is_left_
     found = checks("--state-dir", state, status=1)
     assert (found["GPU 0"]["state"], found["GPU 1"]["state"]) == ("works", "broken")
     assert [file.read_text() for file in state.iterdir()] == [saved]
+
+
+def test_a_driver_that_takes_longer_to_start_than_the_timeout_is_waited_for(driver):
+    driver.set({"init_ms": 1500}).install(*map(hopper, range(3)), hopper(3, **{"ecc.0.1": 5}))
+    found = checks("--gpu-timeout", "5s", status=1)
+    assert [found[name]["state"] for name in ("driver", "GPU 2", "GPU 3")] == ["works", "works", "broken"]

@@ -93,6 +93,7 @@ def test_output_that_cannot_be_written_gets_one_line():
         ({0: 0, 1: 300, 2: 600, 3: 900}, None),
         ({0: 5000, 1: 0, 2: 5600, 3: 5900}, None),
         ({0: 5000, 1: 5300, 2: 100, 3: 400}, "its energy counter began anew"),
+        ({0: 0, 1: 300} | dict.fromkeys(range(2, 9)), "its energy lacks the last 7"),
         ({0: None, 1: None, 601: None, 602: None}, "pauses of 10 min in all"),
     ],
 )

@@ -254,6 +254,16 @@ def test_a_gpu_that_never_answers_is_named_in_the_report(out, driver):
     assert "missing    no GPU readings: GPU 1" in verdict
 
 
+def test_a_gpu_that_hangs_before_the_job_is_seen_on_it_is_named_in_the_report(out, driver):
+    driver.install(hopper(0), hopper(1)).start_trace()
+    with start(out, "print(flush=True); input()") as process:
+        eventually(lambda: len(driver.calls("nvmlDeviceGetUtilizationRates")) > 4)
+        driver.set({"fault": "hang"}, gpu=1)
+        eventually(lambda: len(driver.calls("nvmlDeviceGetUtilizationRates")) > 12)
+        process.communicate("\n")
+    assert summary(out)["warnings"] == ["no GPU readings: GPU 1: unresponsive"]
+
+
 def test_a_dead_pid_that_stays_listed_does_not_give_the_job_a_gpu(out, driver):
     driver.install(hopper())
     with start(out, "import subprocess; print(flush=True); input(); subprocess.run(['sleep', '3'])") as process:

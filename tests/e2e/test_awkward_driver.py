@@ -1,5 +1,6 @@
 """A driver with one lock for all GPUs, slow calls and a slow start. Slow is not sick, and waiting is not hanging."""
 
+import fcntl
 import json
 import signal
 from collections import Counter
@@ -105,6 +106,45 @@ def test_if_a_new_worker_sticks_too_it_is_the_drivers_problem_and_no_gpus(start,
     assert daemon.log.count("the driver does not answer") == 1
     driver.set({where: None})
     assert not problems(daemon.until(lambda s: len(up(s)) == 8, QUERY, timeout_s=120))
+
+
+def test_a_stall_of_the_whole_driver_that_passes_is_held_against_no_gpu(start, driver):
+    driver.lock().set({"init_ms": 300})
+    daemon = start(8, "--gpu-timeout", "3s")
+    with driver.path.with_name("lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        scrapes = watch(daemon, lambda s: s.get("rigvitals_gpu_worker_restarts_total"))
+    scrapes += watch(daemon, lambda s: len(up(s)) == 8)
+    assert not all_problems(scrapes)
+
+
+def test_the_gpu_that_takes_the_place_of_a_hung_one_is_read_at_once(start, driver):
+    driver.lock()
+    daemon = start(4, "--gpu-timeout", "3s")
+    driver.set({"fault": "hang"}, gpu=1)
+    daemon.until(lambda s: problems(s) and len(up(s)) == 3, QUERY, timeout_s=120)
+    driver.set({"init_ms": 10**6}).install(driver.gpus[0], *driver.gpus[2:])  # so that no probe can help
+    daemon.until(lambda s: problems(s) == {(1, "lost", "reboot")} and up(s) == {0, 2, 3}, QUERY)
+
+
+def test_an_xid_is_not_lost_with_a_worker_that_hangs_before_the_next_round(serve, driver):
+    driver.install(hopper())
+    daemon = serve("--interval", "3s", "--gpu-timeout", "1s")
+    daemon.until(up, QUERY)
+    driver.set({"xid.0": "0 119", "fault.nvmlDeviceGetUtilizationRates": "hang"})
+    daemon.until(lambda s: s.get("rigvitals_gpu_worker_restarts_total"), QUERY)
+    driver.set({"xid.0": None, "fault.nvmlDeviceGetUtilizationRates": None})
+    assert problems(daemon.until(up, QUERY)) == {(0, "xid_119", "reset")}
+
+
+def test_an_xid_just_before_the_daemon_stops_is_saved(serve, driver, tmp_path):
+    driver.install(hopper())
+    daemon = serve("--interval", "4s", "--state-dir", tmp_path)
+    daemon.until(up, QUERY)
+    driver.xid(0, 79)
+    daemon.process.terminate()
+    assert daemon.process.wait(30) == 0
+    assert json.loads((tmp_path / "gpu-health.json").read_text())["gpus"][uuid(0)]["xids"] == [79]
 
 
 def test_a_gpu_that_leaves_the_count_takes_no_other_with_it(start, driver):

@@ -18,6 +18,7 @@ from rigvitals.daemon.registry import cgroup_root
 from rigvitals.daemon.server import open_socket
 from rigvitals.errors import InputError
 from rigvitals.failures import Cause, Effect, Failure
+from rigvitals.gpu.driver import Options
 from rigvitals.gpu.health import GpuStatus
 from rigvitals.gpu.health_file import FILE_NAME
 from rigvitals.system.cgroups import Tree
@@ -42,10 +43,13 @@ def check_up(config: Config) -> list[Check]:
     logging.getLogger("rigvitals").disabled = True
     trial = replace(config, interval=0.5, collectors={}, enable=config.enable | {"perf"}, disable=frozenset())
     with _copy_of(config.state_dir) as state, closing(Background(replace(trial, state_dir=state))) as background:
-        background.settle(config.gpu_timeout)
+        background.settle(Options(timeout_s=config.gpu_timeout).start_s)
+        unread = background.registry.gpu and background.registry.gpu.is_starting
         results = background.call(background.scheduler.results)
     checks = [
-        driver_check(results["gpu"].down, "; ".join(results["gpu"].notes)),
+        driver_check(
+            results["gpu"].down or (Failure(Cause.DRIVER_STARTING) if unread else None), "; ".join(results["gpu"].notes)
+        ),
         *map(_gpu, results["gpu"].reading or ()),
         _cgroups(config),
         _pid_namespace(config),

@@ -19,6 +19,11 @@ class Options(NamedTuple):
     logs_calls: bool = False
 
     @property
+    def start_s(self) -> float:
+        """For so long a command waits for the first readings. A driver may need 2 s for each of 16 GPUs."""
+        return 3 * self.timeout_s
+
+    @property
     def gap_s(self) -> float:
         """A reading older than this is stale, and two this far apart have a gap between them."""
         return max(FRESH_INTERVALS * self.interval_s, _LEAST_GAP_S)

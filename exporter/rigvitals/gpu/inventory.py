@@ -19,6 +19,7 @@ class _Gpu:
         self.last = GpuReading(slot, uuid)
         self.failure: Failure | None = None
         self.down_s = -math.inf  # when it was last found down
+        self.outdated = False  # it has been down since its last reading came, which is then never served again
         self.unlisted_s: float | None = None  # since when no slot has it
         self._meter = EnergyMeter()
         self._busy_s = 0.0
@@ -30,7 +31,7 @@ class _Gpu:
 
     def take(self, reading: GpuReading, gap_s: float) -> None:
         """Drop what glitched, and add the totals."""
-        self.slot, known = reading.index, self.last
+        self.slot, self.outdated, known = reading.index, False, self.last
         info = m.GpuInfo(*(new or old for new, old in zip(reading.info, known.info, strict=True)))
         self.last = reading._replace(uuid=known.uuid, info=info)
         if not reading.up:
@@ -40,6 +41,7 @@ class _Gpu:
         self._busy_s += reading.span.busy_s or 0
         # No counter is read at just 0, and a first reading has no other to give it the lie.
         counter = reading.get(m.ENERGY) or None
+        self._meter.limit_watts = reading.get(m.POWER_LIMIT)
         counted = self._meter.add(reading.taken_s, counter, reading.get(m.POWER), gap)
         dropped = self._find_fallen(reading)
         dropped += [_ENERGY] if _ENERGY in reading.values and not (counter and counted) else []
@@ -98,8 +100,8 @@ class Inventory:
         for gpu in self._gpus:
             gpu.failure = self._failure_of(gpu, poll, asked_s)
             faulty = gpu.failure and gpu.failure.cause is not Cause.GPU_RESET_REQUIRED  # which comes with values
-            if poll.failure or faulty or not gpu.last.up or gpu.last.taken_s < oldest_s:
-                gpu.down_s = now
+            if poll.failure or faulty or gpu.outdated or not gpu.last.up or gpu.last.taken_s < oldest_s:
+                gpu.down_s, gpu.outdated = now, True
         present = [gpu for gpu in self._holders.values() if gpu.down_s < now]
         if len(present) == self._most > 0:
             for gpu in present:

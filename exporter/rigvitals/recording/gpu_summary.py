@@ -28,6 +28,7 @@ class GpuSummary:
         self._before: Row | None = None
         self._step_s = 0.0  # the usual one
         self._late_s: float = first.get("unmeasured_seconds", 0)
+        self._counted_s = 0.0  # when the energy was last up to date
         self._restart()
 
     def _restart(self) -> None:
@@ -63,13 +64,17 @@ class GpuSummary:
             elif step_s > 0:
                 area = self._areas.setdefault(name, [0, 0])
                 area[:] = area[0] + step_s * (before + row[name]) / 2, area[1] + step_s
-        self._meter.add(now, row.get("energy_joules"), row.get("power_watts"), gap=paused)
+        if self._meter.add(now, row.get("energy_joules"), row.get("power_watts"), gap=paused):
+            self._counted_s = now
 
     def holes(self) -> Iterator[str]:
         """What the figures lack between the first reading and the last."""
         if self._skipped_s:
             pauses = f"pauses of {units.span(self._skipped_s)} in all"
             yield f"GPU {self.index}: {pauses} are left out of the figures from power samples"
+        uncounted_s = (self._before or {}).get("elapsed_seconds", 0) - self._counted_s
+        if self._meter.source and uncounted_s > _LATE_S + 2 * self._step_s:
+            yield f"GPU {self.index}: its energy lacks the last {units.span(uncounted_s)}, which could not be read"
         if self._meter.breaks:
             yield f"GPU {self.index}: its energy counter began anew, so its energy lacks the time just before that"
 

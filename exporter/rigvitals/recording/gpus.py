@@ -83,7 +83,9 @@ class Gpus:
     def _never_read(self, named: list[GpuReading] | None) -> list[Row]:
         """Say so of each GPU that may have been the job's, and of a driver that never said which there are."""
         round = self._round
-        silent = [gpu for gpu in (round.gpus if named is None else named) if gpu.uuid not in self._latest]
+        unseen = {gpu.uuid for gpu in round.gpus if gpu.failure or round.failure} - self._own
+        candidates = round.gpus if named is None else named
+        silent = [gpu for gpu in candidates if gpu.uuid not in self._latest or gpu.uuid in unseen]
         causes = [gpu.failure or round.failure or Failure(Cause.GPU_UNRESPONSIVE, gpu=gpu.index) for gpu in silent]
         causes += [round.failure] if round.failure and not round.gpus else []
         known = (failure for failure in causes if failure.cause is not Cause.NO_DRIVER)

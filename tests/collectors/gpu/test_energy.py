@@ -48,3 +48,22 @@ def test_whatever_the_driver_says_energy_never_falls_or_outruns_any_card(steps):
         meter.add(now := now + step_s, counter, watts)
         assert before <= meter.joules <= 10_000 * (now + 2 * len(steps))
         before = meter.joules
+
+
+@pytest.mark.parametrize("excess", [3000, 8000, 40_000])
+def test_a_reading_that_is_too_high_once_leaves_the_total_right_and_what_is_served_never_falls(excess):
+    meter, served = EnergyMeter(), []
+    meter.limit_watts = 700
+    for n in range(9):
+        count = BIG + 1500 * n + excess * (n == 2)
+        served += [count] if meter.add(5 * n, count) else []
+    assert (meter.joules, meter.breaks, served) == (12_000, 0, sorted(served))
+    assert (BIG + 3000 + excess in served) == (excess == 3000)  # which a 700 W card could nearly have used
+
+
+def test_a_card_that_really_draws_far_more_than_its_limit_is_believed_a_reading_later():
+    meter = EnergyMeter()
+    meter.limit_watts = 100
+    for n in range(5):
+        meter.add(5 * n, BIG + 5000 * n)
+    assert (meter.joules, meter.breaks) == (20_000, 0)

@@ -1,3 +1,6 @@
+from rigvitals.failures import Cause, Failure
+from rigvitals.gpu.driver import Options, Poll
+from rigvitals.gpu.inventory import Inventory
 from tests.support.driver import hopper
 from tests.support.readings import ScriptedDriver, gpu_collector, gpu_reading
 from tests.support.scrapes import collected
@@ -22,3 +25,15 @@ def test_a_call_that_sleeps_delays_no_other_gpu(rig, driver):
         driver.set({"power_mw": watts * 1000}, gpu=1)
         gpus.until(lambda s, watts=watts: s.get("gpu_power_watts", gpu=1) == watts)
     assert [call[3] for call in driver.calls() if call[2] == "0"][-1] == "nvmlDeviceGetPowerUsage"
+
+
+def test_a_reading_from_before_the_driver_failed_is_not_served_again_while_the_new_one_is_on_its_way():
+    inventory, options = Inventory(), Options()
+    polls = [
+        Poll(2, [gpu_reading(0, index=0, watts=300), gpu_reading(0, index=1, watts=300)]),
+        Poll(2, failure=Failure(Cause.DRIVER_SILENT)),
+        Poll(2, [gpu_reading(2, index=0, watts=300)], slow=True),
+        Poll(2, [gpu_reading(3, index=1, watts=300)], slow=True),
+    ]
+    ups = [[gpu.up for gpu in inventory.update(poll, now, now, options)[0]] for now, poll in enumerate(polls)]
+    assert ups == [[True, True], [False, False], [True, False], [True, True]]

@@ -1,5 +1,6 @@
 """The GPU collector: one round of the client, as samples and as each GPU's status."""
 
+import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -49,13 +50,19 @@ class GpuCollector:
         self._log: KernelLog | None = None
         self._file: HealthFile | None = None
         self._compat: Compat | None = None
+        self._last = Round()
+        self._lock = threading.Lock()  # `close` may come during a round
 
     def __call__(self) -> Result:
+        with self._lock:
+            return self._collect()
+
+    def _collect(self) -> Result:
         settings, first = self.settings, self._applied is None
         if settings != self._applied:
             self._apply(settings)
         wait_s = _FIRST_WAIT_S if first else min(settings.options.interval_s / 2, _LONGEST_WAIT_S)
-        round = self.client.read(min(wait_s, settings.deadline_s * 0.7))
+        round = self._last = self.client.read(min(wait_s, settings.deadline_s * 0.7))
         self.is_starting = round.is_starting
         now, released = self._clock(), round.failed_by(Cause.RELEASED)
         failures = [round.failure, self._file.load(lambda id: self._histories[id].health) if self._file else None]
@@ -64,8 +71,7 @@ class GpuCollector:
         failures += self._count_xids(round, now)
         for history in self._histories.values() if released else ():
             history.health.see_release()
-        if self._file:
-            failures.append(self._file.save({id: h.health for id, h in self._histories.items()}))
+        failures.append(self._save())
         # One that has not told who it is yet is shown only if something is wrong with it.
         gpus = [] if released else [gpu for gpu in round.gpus if gpu.uuid or gpu.failure]
         statuses = [self._history(gpu).health.status(gpu, now) for gpu in gpus]
@@ -90,8 +96,15 @@ class GpuCollector:
         driver, self.client.driver = self.client.driver, self._make_driver()
         self.client.driver.release(self._released)
         driver.close()
-        if self._log:
-            self._log.close()
+        with self._lock:
+            last_xids = driver.poll(self.client.options, 0, None, {}).xids
+            list(self._count_xids(self._last._replace(xids=last_xids), self._clock()))
+            self._save()
+            if self._log:
+                self._log.close()
+
+    def _save(self) -> Failure | None:
+        return self._file.save({id: h.health for id, h in self._histories.items()}) if self._file else None
 
     def _apply(self, settings: Settings) -> None:
         self.client.options = settings.options

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rigvitals import __version__
-from rigvitals.failures import Failure
+from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.client import GpuClient
 from rigvitals.gpu.driver import DriverCall, Options
 from rigvitals.gpu.nvidia.protocol import SYSTEM
@@ -34,11 +34,11 @@ class SelfCheck:
     def read(self) -> Failure | None:
         """Take a few rounds. Return why the driver is of no use, if it is."""
         for _ in range(_ROUNDS):
-            round = self._client.start(self._client.options.timeout_s)
+            round = self._client.start(self._client.options.start_s)
             self._calls += round.calls
             self.rounds.append(round.gpus)
-            if round.failure:
-                return round.failure
+            if round.failure or round.is_starting:
+                return round.failure or Failure(Cause.DRIVER_STARTING)
             time.sleep(_PAUSE_S)
         return None
 

@@ -62,6 +62,7 @@ class Supervisor:
         self._start_at_s, self._retry_s = 0.0, FIRST_RETRY_S
         self._probe_at_s, self._probe_pause_s = 0.0, _FIRST_PROBE_PAUSE_S
         self._skipped: int | None = None  # the slot whose call was the first to stick, when a worker stuck
+        self._stuck_again = False  # in a probe, which is the evidence against it
         self._heard: list[Any] = []
 
     def poll(
@@ -69,14 +70,16 @@ class Supervisor:
     ) -> Poll:
         with self._lock:
             self._unkillable = [process for process in self._unkillable if process.poll() is None]
-            request = Request(options, None if slots is None else tuple(slots), self._skipped, traced)
             if self._dismissed:
                 self._stop()
+            self._try_skipped(options)
+            request = Request(options, None if slots is None else tuple(slots), self._skipped, traced)
             if self._session:
                 self._ask(self._session, request, patience_s)
             if not (self._session or self._released or self._closed) and time.monotonic() >= self._start_at_s:
                 self._start(request._replace(slots=None, skipped=self._skipped), patience_s)
-            return self._report(options)
+                self._try_skipped(options)
+            return self._report()
 
     def release(self, released: bool) -> None:
         if released != self._released:
@@ -158,6 +161,8 @@ class Supervisor:
             session.pending -= {self._skipped}
             session.latest = {slot: reading for slot, reading in session.latest.items() if slot < message}
             session.count, session.progress_s = message, time.monotonic()
+            if message != self._count and session is not self._probe:  # its slot may be another GPU's now
+                self._skipped = None
         if session is not self._probe:
             self._heard.append(message)
             self._count = self._count if session.count is None else session.count
@@ -197,6 +202,7 @@ class Supervisor:
         calls = session.status.calls if session.status else {}
         if self._count > 1 and (first := min(calls, key=calls.__getitem__, default=SYSTEM)) != SYSTEM:
             self._skipped, self._probe_at_s, self._probe_pause_s = first, 0, _FIRST_PROBE_PAUSE_S
+            self._stuck_again = False
 
     def _fail(self, failure: Failure | None, wait: bool = True) -> None:
         """End the worker. With no `failure`, the way that it ended is the cause."""
@@ -219,29 +225,32 @@ class Supervisor:
         self._unkillable += [session.worker.process] if session and ending is None else []
         return ending
 
-    def _try_skipped(self, slot: int, options: Options) -> None:
+    def _try_skipped(self, options: Options) -> None:
         """Read the skipped GPU in a worker of its own, which ends itself if a call sticks again."""
-        now = time.monotonic()
+        now, slot = time.monotonic(), self._skipped
         if probe := self._probe:
             self._listen(probe, 0, lambda: True)
-            if slot in probe.latest or slot >= self._count:
+            if slot is None or slot in probe.latest or slot >= self._count:
                 self._skipped = None
             elif not probe.worker.gone and now - probe.started_s < _START_TIMEOUTS * options.timeout_s:
                 return
             self._end(probe)
-            self._probe, self._probe_at_s = None, now + self._probe_pause_s
+            self._probe, self._probe_at_s, self._stuck_again = None, now + self._probe_pause_s, True
             self._probe_pause_s = min(2 * self._probe_pause_s, _LONGEST_PROBE_PAUSE_S)
-        elif now >= self._probe_at_s and not self._unkillable:
-            with suppress(OSError):
-                self._probe = _Session(Request(options, (slot,), call_limit_s=_PROBE_CALL_LIMIT_S))
+        elif slot is not None and self._session and now >= self._probe_at_s:
+            if not (self._unkillable or (self._failure and self._stuck_again)):
+                with suppress(OSError):
+                    self._probe = _Session(Request(options, (slot,), call_limit_s=_PROBE_CALL_LIMIT_S))
+            self._stuck_again |= self._probe is None
 
-    def _report(self, options: Options) -> Poll:
-        failure, session = self._failure, self._session
+    def _report(self) -> Poll:
+        # Its call may only have been the first to meet a stall of the whole driver, so the probe has the last word.
+        undecided = self._skipped is not None and not self._stuck_again
+        failure, session = self._failure or (_SILENT if undecided else None), self._session
         hung = session.hung(time.monotonic()) if session and (not failure or self._count == 1) else set()
         slow = bool(session and not failure and session.pending - hung)
         if self._skipped is not None and not failure:
             hung.add(self._skipped)
-            self._try_skipped(self._skipped, options)
         if self._released and not session:
             failure = Failure(Cause.WORKERS_UNKILLABLE if self._unkillable else Cause.RELEASED)
         heard, self._heard = self._heard, []

@@ -57,7 +57,8 @@ class Device:
         self._meter = EnergyMeter()
         self._nvlinks = links.NvLinks(0)
         self._load = Reader(gate, ())
-        self._pace, self._link = Reader(gate, table.PACE), Reader(gate, table.PCIE_LINK)
+        self._pace = Reader(gate, (*table.PACE, table.POWER_LIMIT) if brief else table.PACE)
+        self._link, self._busy_rounds = Reader(gate, table.PCIE_LINK), 0
         self._others, self._settings = Reader(gate, table.NOW_AND_THEN), Reader(gate, table.EVERY_MINUTE)
         self._limits, self._pcie_sample = Reader(gate, table.ONCE), Reader(gate, table.PCIE_SAMPLE)
         support = gate.call("nvmlGpmQueryDeviceSupport", gate.handle)
@@ -110,7 +111,8 @@ class Device:
         now_and_then = self._now_and_then.tick()
         pace = self._keep("pace", True, lambda: self._pace.read() | self._throttling() | self._activity())
         # An idle link slows down, so what it was before the load began is no evidence of what it is under load.
-        doubted = load.get(key(m.UTILIZATION), 0) >= _BUSY and self._link_is_slow()
+        self._busy_rounds = self._busy_rounds + 1 if load.get(key(m.UTILIZATION), 0) >= _BUSY else 0
+        doubted = self._busy_rounds in (1, 2) and self._link_is_slow()
         self._keep("link", now_and_then or doubted, self._link.read)
         if not self._brief:
             self._keep("others", now_and_then, lambda: self._others.read() | links.read_fabric(self.gate))

@@ -1,17 +1,19 @@
-"""XID errors from the driver's queue of events, which is emptied once a round and once more at the end."""
+"""XID errors from the driver's queue of events."""
 
 import ctypes
 import time
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import pynvml
 
-from rigvitals.gpu.nvidia.worker.gate import Gate
+from rigvitals.gpu.nvidia.worker.gate import Gate, stopping
 from rigvitals.gpu.reading import Xid
 
 _XID_EVENT = 0x8
 _MAX_AT_ONCE = 1000
+_TIMEOUT = 10
 
 
 def _address(handle: Any) -> int | None:
@@ -30,19 +32,26 @@ class Events:
         self._uuids[_address(gate.handle)] = uuid
         return bool(gate.call("nvmlDeviceRegisterEvents", gate.handle, _XID_EVENT, self._set, key="events"))
 
-    def take(self) -> list[Xid]:
-        """Return some of the XIDs that wait, or none if none does."""
+    def take(self, wait_s: float) -> Iterator[Xid]:
+        """Wait for XIDs. The first of each kind is yielded at once, since the next call may never return."""
         # Not through the gate, and with no turn: a hung GPU has the most to say, and no error belongs to any one GPU.
         counts: Counter[tuple[str, int]] = Counter()
         try:
-            for _ in range(_MAX_AT_ONCE if self._set is not None else 0):
-                event = pynvml.nvmlEventSetWait_v2(self._set, 0)
-                if event.eventType & _XID_EVENT:
-                    uuid = self._uuids.get(_address(event.device)) or pynvml.nvmlDeviceGetUUID(event.device)
-                    counts[uuid, event.eventData] += 1
-        except pynvml.NVMLError:  # as a rule the timeout, which says that the queue is empty
-            pass
-        return [Xid(uuid, code, time.time(), repeats) for (uuid, code), repeats in counts.items()]
+            while self._set is not None and counts.total() < _MAX_AT_ONCE:
+                event = pynvml.nvmlEventSetWait_v2(self._set, 0 if counts else int(1000 * wait_s))
+                if not event.eventType & _XID_EVENT:
+                    break
+                uuid = self._uuids.get(_address(event.device)) or pynvml.nvmlDeviceGetUUID(event.device)
+                counts[uuid, event.eventData] += 1
+                if counts[uuid, event.eventData] == 1:
+                    yield Xid(uuid, event.eventData, time.time())
+        except pynvml.NVMLError as error:
+            stopping.wait(0 if error.value == _TIMEOUT else wait_s)
+        yield from (Xid(uuid, code, time.time(), n - 1) for (uuid, code), n in counts.items() if n > 1)
+
+    @property
+    def exist(self) -> bool:
+        return self._set is not None
 
     def close(self) -> None:
         if self._set is not None:

@@ -30,6 +30,7 @@ from rigvitals.gpu.nvidia.worker.turns import turns
 
 _CALLS_END_WITHIN_S = 1.0
 _SHUTDOWN_WITHIN_S = 0.3
+_XID_WAIT_S = 5.0
 _START_FAILURES = DRIVER_DOWN | {NO_PERMISSION: Failure(Cause.DRIVER_FORBIDDEN, "/dev/nvidiactl")}
 
 
@@ -40,7 +41,8 @@ class Worker:
         self._threads: list[threading.Thread] = []
         self._slots: list[Slot] = []
         self._request: Request
-        self._count_wanted, self._xids_wanted = threading.Event(), threading.Event()
+        self._count_wanted = threading.Event()
+        self._xid_thread: threading.Thread | None = None
         self._events: Events | None = None
         self._initialised = False
 
@@ -55,9 +57,12 @@ class Worker:
         stopping.set()
         # Whoever reads our parent's errors through a pipe would else have to wait for us too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        for event in (self._count_wanted, self._xids_wanted, *(slot.wanted for slot in self._slots)):
+        for event in (self._count_wanted, *(slot.wanted for slot in self._slots)):
             event.set()
         deadline = time.monotonic() + _CALLS_END_WITHIN_S
+        while (waiter := self._xid_thread) and waiter.is_alive() and time.monotonic() < deadline:
+            signal.pthread_kill(waiter.ident or 0, signal.SIGURG)  # to cut its wait short
+            waiter.join(0.02)
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
         # Shutting NVML down under a call in progress is not safe. The kernel lets go for us.
@@ -71,14 +76,13 @@ class Worker:
     def _take(self, request: Request) -> None:
         self._request = request
         if not self._threads:
-            turns.call_limit_s = request.call_limit_s
+            turns.call_limit_s, turns.hurried = request.call_limit_s, request.options.brief
             if request.options.logs_calls:
                 from rigvitals.gpu.nvidia.worker.capture import CallLog
 
                 Gate.log = CallLog(self._send).add
             self._start(self._follow_count)
             return
-        self._xids_wanted.set()
         self._count_wanted.set()
         for index, slot in enumerate(self._slots):
             slot.options, slot.trace_every_s = request.options, request.traced.get(index)
@@ -113,9 +117,10 @@ class Worker:
         count = self._initialise(gate)
         driver = as_text(gate.call("nvmlSystemGetDriverVersion"))
         events = self._events = Events(gate)
-        if not first.options.brief:
-            self._start(self._forward_xids, events)
-        counts = Cadence(1 if first.options.brief else 0)
+        if events.exist and not first.options.brief:
+            self._xid_thread = self._start(self._forward_xids, events)
+        # A lone GPU cannot be renumbered.
+        counts = Cadence(1) if first.options.brief else Cadence(15 if count == 1 else 0, rounds=3)
         while count:
             if count != known:
                 for slot in self._slots:
@@ -148,14 +153,12 @@ class Worker:
         return int(count)
 
     def _forward_xids(self, events: Events) -> None:
-        last = False
-        while not last:
-            self._xids_wanted.wait()
-            self._xids_wanted.clear()
-            last = stopping.is_set()
-            while xids := events.take():
-                for xid in xids:
-                    self._send(xid)
+        while not stopping.is_set():
+            for xid in events.take(min(_XID_WAIT_S, max(1, self._request.options.interval_s))):
+                self._send(xid)
+        while xids := list(events.take(0)):
+            for xid in xids:
+                self._send(xid)
 
     def _shut_down(self) -> None:
         with suppress(pynvml.NVMLError):
@@ -171,7 +174,8 @@ def main(descriptor: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: worker.stop())
     for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):  # `pkill -f` finds the worker too
         signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGURG, lambda *_: None)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)  # which ends a probe whose call is stuck
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM, signal.SIGURG])
     worker.run()
     os._exit(0)  # the driver's exit handlers can hang like any other call

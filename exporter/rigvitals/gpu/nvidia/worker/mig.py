@@ -16,24 +16,29 @@ class Instances:
         self._gate = gate
         self._monitored = monitored
         self.handles: dict[int, list[Any]] = {}  # of this round, by GPU instance
+        self._room: int | None = None
+        self._known: dict[str, tuple[int, str, str]] = {}  # GPU instance, compute instance and profile, by UUID
         self._monitors: dict[tuple[int, str], Monitor] = {}
 
     def read(self) -> tuple[MigInstance, ...]:
         found: dict[int, MigInstance] = {}
         monitors = set()
-        self.handles = {}
-        for index in range(self._gate.ask("GetMaxMigDeviceCount") or 0):
-            # Handles go stale or are reused when instances change, so nothing of them is remembered.
+        known, self._known, self.handles = self._known, {}, {}
+        self._room = self._room or self._gate.ask("GetMaxMigDeviceCount")
+        for index in range(self._room or 0):
+            # Handles go stale or are reused when instances change, so they are not remembered.
             handle = self._gate.call("nvmlDeviceGetMigDeviceHandleByIndex", self._gate.handle, index)
-            id = None if handle is None else self._ask(handle, "GetGpuInstanceId")
-            if id is None:
+            uuid = "" if handle is None else as_text(self._ask(handle, "GetUUID"))
+            if handle is None or not (identity := known.get(uuid) or self._identity(handle)):
                 continue
+            if uuid and all(identity[1:]):
+                self._known[uuid] = identity
+            id, compute, profile = identity
             self.handles.setdefault(id, []).append(handle)
-            uuid, compute = as_text(self._ask(handle, "GetUUID")), self._ask(handle, "GetComputeInstanceId")
             if id not in found:  # its compute instances share its memory
                 monitors.add((id, uuid))
-                found[id] = MigInstance(id, self._profile(handle), {}, self._memory(handle) | self._activity(id, uuid))
-            found[id].devices[uuid] = "" if compute is None else str(compute)
+                found[id] = MigInstance(id, profile, {}, self._memory(handle) | self._activity(id, uuid))
+            found[id].devices[uuid] = compute
         for gone in self._monitors.keys() - monitors:
             self._monitors.pop(gone).close()
         return tuple(found.values())
@@ -44,6 +49,12 @@ class Instances:
 
     def _ask(self, handle: Any, name: str) -> Any:
         return self._gate.call(f"nvmlDevice{name}", handle)
+
+    def _identity(self, handle: Any) -> tuple[int, str, str] | None:
+        if (id := self._ask(handle, "GetGpuInstanceId")) is None:
+            return None
+        compute = self._ask(handle, "GetComputeInstanceId")
+        return id, "" if compute is None else str(compute), self._profile(handle)
 
     def _profile(self, handle: Any) -> str:
         if match := _PROFILE.search(as_text(self._ask(handle, "GetName"))):

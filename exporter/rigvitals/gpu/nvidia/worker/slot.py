@@ -31,6 +31,9 @@ class Slot:
             if asked := self.wanted.wait(self._pause_s()):
                 self.wanted.clear()
             try:
+                if asked and turns.crowded and self._pause_s():  # the power buffer could wrap during the wait
+                    self._sample()
+                    turns.give_up(self._index)
                 reading = self._read() if asked else self._sample()
             except GpuLost:
                 self._forget()

@@ -52,7 +52,7 @@ PERCENT = Unit(0, 100, per=100)
 BYTES = Unit(0, 2**46)
 CELSIUS = Unit(-60, 200)
 SENSOR = CELSIUS._replace(blank=0)
-MILLIWATTS = Unit(0, 10_000_000, per=1000)
+MILLIWATTS = Unit(0, 3_000_000, per=1000)  # twice what any card draws; drivers have given 3,700 W
 MEGAHERTZ = Unit(0, 100_000, times=10**6)
 FLAG = Unit(0, 1)
 COUNT = Unit(0, 2**62)  # drivers write "not available" as all ones
@@ -94,6 +94,7 @@ def _licensed(features: Any) -> float:
 
 # fmt: off
 ENERGY = row(key(m.ENERGY), COUNT._replace(per=1000), Field(83), Call("GetTotalEnergyConsumption"))
+POWER_LIMIT = row(key(m.POWER_LIMIT), MILLIWATTS, Field(190), Call("GetEnforcedPowerLimit"))
 NVLINK_COUNT = row(key(m.NVLINK_UP), Unit(0, 128), Field(91))
 LOAD = (  # in every round, a brief one too
     row(key(m.UTILIZATION), PERCENT, Call("GetUtilizationRates", (), attrgetter("gpu"))),
@@ -102,7 +103,6 @@ LOAD = (  # in every round, a brief one too
     row(key(m.MEMORY_USED), BYTES, *_memory("used")),
     row(key(m.MEMORY_FREE), BYTES, *_memory("free")),
     row(key(m.POWER), MILLIWATTS, Call("GetPowerUsage")),
-    row(key(m.POWER_LIMIT), MILLIWATTS, Field(190), Call("GetEnforcedPowerLimit")),
     ENERGY,
     row(key(m.NVLINK_BYTES, "tx"), COUNT._replace(times=1024), Field(138, ALL_LINKS)),
     row(key(m.NVLINK_BYTES, "rx"), COUNT._replace(times=1024), Field(139, ALL_LINKS)),
@@ -114,6 +114,7 @@ PACE = (  # in every round, or once a second in brief ones
 )
 
 CONDITION = (  # in every round but brief ones
+    POWER_LIMIT,
     row(key(m.MEMORY_RESERVED), BYTES, Call("GetMemoryInfo", MEMORY_V2, attrgetter("reserved"))),
     row(key(m.MEMORY_TEMPERATURE), SENSOR, Field(82)),
     row(key(m.THROTTLED_TIME, "sw_power_cap"), NANOSECONDS, Field(74)),
@@ -132,7 +133,7 @@ CONDITION = (  # in every round but brief ones
     row(key(m.PCIE_REPLAYS), SMALL_COUNT, Field(94), Call("GetPcieReplayCounter")),
 )
 
-PCIE_LINK = (  # now and then, and whenever the GPU is busy on a link that was slow
+PCIE_LINK = (  # now and then, and when the GPU gets busy on a link that was slow
     row(key(m.PCIE_GENERATION), LINK, Call("GetCurrPcieLinkGeneration")),
     row(key(m.PCIE_WIDTH), LINK, Call("GetCurrPcieLinkWidth")),
 )

@@ -10,6 +10,7 @@ import time
 from rigvitals.gpu.nvidia.protocol import SYSTEM, Status
 
 _PATIENCE_S = 0.05  # a call that takes longer is overtaken, as it may hold no lock at all
+_LONG_WAIT_S, _CROWDED_FOR_S = 0.4, 30.0
 
 
 class Turns:
@@ -17,20 +18,28 @@ class Turns:
 
     def __init__(self) -> None:
         self.call_limit_s = 0.0
+        self.hurried = False
+        self._crowded_until_s = 0.0
         self._line = threading.Lock()  # held by the thread that is next
         self._given_up = threading.Condition(threading.Lock())
         self._holder: int | None = None
         self._calls: dict[int, float] = {}
         self._answered_s = 0.0
 
+    @property
+    def crowded(self) -> bool:
+        """Whether a thread has lately waited long for its turn."""
+        return time.monotonic() < self._crowded_until_s
+
     def status(self) -> Status:
         return Status(dict(self._calls), self._answered_s)
 
     def begin_call(self, slot: int, sleeps: bool = False) -> None:
-        """A call that `sleeps` by design takes no turn."""
-        if sleeps:
+        """In a hurry, a call that `sleeps` by design takes no turn."""
+        if sleeps and self.hurried:
             self.give_up(slot)
         elif self._holder != slot:
+            asked_s = time.monotonic()
             with self._line, self._given_up:
                 while self._holder is not None:
                     now = time.monotonic()
@@ -38,6 +47,8 @@ class Turns:
                         break
                     self._given_up.wait(left_s)
                 self._holder = slot
+            if time.monotonic() - asked_s > _LONG_WAIT_S:
+                self._crowded_until_s = time.monotonic() + _CROWDED_FOR_S
         self._calls[slot] = time.monotonic()
         if self.call_limit_s and slot != SYSTEM:
             signal.setitimer(signal.ITIMER_REAL, self.call_limit_s)
