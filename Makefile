@@ -4,7 +4,7 @@ QUICK := tests/analysis tests/collectors/host tests/collectors/workloads tests/d
 	tests/collectors/gpu/test_energy.py tests/collectors/gpu/test_health.py tests/collectors/gpu/test_recordings.py \
 	tests/promises/test_stored_data.py tests/test_docs.py tests/test_once.py
 
-.PHONY: run demo test test-quick test-slow lint docs generate bench tools frameworks bytecode
+.PHONY: run demo test test-quick test-slow test-nodes lint docs generate bench tools frameworks bytecode
 
 run: .venv/.run bytecode  ## serve this machine's metrics; pass flags as ARGS="--interval 1s"
 	$(BIN)/rigvitals serve $(ARGS)
@@ -20,6 +20,9 @@ test-quick: .venv/.dev bytecode  ## the tests that start few or no other program
 
 test-slow: .venv/.dev .venv/.fuzz bytecode
 	$(BIN)/pytest -m slow $(ARGS)
+
+test-nodes: .venv/.dev bytecode  ## the chart under a real kubelet, and the unit beside a real Slurm; needs root
+	$(BIN)/pytest -m nodes tests/nodes $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
