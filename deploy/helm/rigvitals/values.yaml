@@ -114,6 +114,11 @@ rules:
   gap: 2m          # a pending alert survives this long without data
   hold: 5m         # a firing alert clears after this long past its `clear` level, or without data
 
+# An AlertmanagerConfig with the inhibit rules, so that one fault is one page.
+inhibitRules:
+  enabled: auto
+  labels: {}
+
 # An alert fires past `fire` and clears past `clear`. Each also takes `enabled: false` and its own `hold`.
 alerts:
   RigvitalsAbsent: {severity: warning, for: 15m}
@@ -143,6 +148,7 @@ alerts:
   WorkloadMemoryHigh: {severity: warning, for: 10m, fire: 0.95, clear: 0.85}
   WorkloadMemoryRunningOut: {severity: warning, for: 5m, fire: 1800, clear: 7200, hold: 15m}
   WorkloadOomKilled: {severity: warning, for: 0s}
+  WorkloadOnBrokenGpu: {severity: warning, for: 3m}
   GpuAllocatedIdle: {severity: warning, for: 1h, fire: 0.02, clear: 0.1}           # busy share
   GpuStarved: {severity: warning, for: 30m, fire: 0.7, clear: 0.3, hold: 15m}      # share of the time
   GpuStraggler: {severity: warning, for: 20m, fire: 0.15, clear: 0.08, hold: 15m}  # share behind its peers
