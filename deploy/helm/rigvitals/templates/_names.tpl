@@ -23,9 +23,11 @@ labels:
   {{- merge (include "rigvitals.labels" $root | fromYaml) (last .) | toYaml | nindent 2 }}
 {{- end -}}
 
-{{/* Takes the root context, an `enabled` value and a kind of the Prometheus Operator. Empty means no. */}}
+{{/* Takes the root context, an `enabled` value and a kind of the Prometheus Operator, after its version if that is not v1.
+Empty means no. */}}
 {{- define "rigvitals.wanted" -}}
 {{- $enabled := toString (index . 1) -}}
-{{- $known := (first .).Capabilities.APIVersions.Has (printf "monitoring.coreos.com/v1/%s" (last .)) -}}
+{{- $kind := contains "/" (last .) | ternary (last .) (printf "v1/%s" (last .)) -}}
+{{- $known := (first .).Capabilities.APIVersions.Has (printf "monitoring.coreos.com/%s" $kind) -}}
 {{- if or (eq $enabled "true") (and (eq $enabled "auto") $known) }}yes{{ end -}}
 {{- end -}}
