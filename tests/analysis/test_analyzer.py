@@ -47,7 +47,7 @@ def test_a_job_is_judged_against_its_own_limit_and_page_cache_is_no_leak(tmp_pat
     node, analyzer, noise = Node(tmp_path), Analyzer(), random.Random(2)
     proc, cgroups, logs, _ = node.settings.values()
     settings = workloads.Settings(proc, tmp_path, cgroups, logs, False, 9)
-    collector = workloads.WorkloadCollector(settings, list, list, lambda: 5 * step)
+    collector = workloads.WorkloadCollector(settings, list, list, dict, lambda: 5 * step)
     for step in range(13):
         node.pod("leak", anon=int(GIB + 2e7 * step + noise.gauss(0, 5e6)), limit=4 * GIB)
         node.pod("reader", anon=GIB, cache=2 * 10**8 * step, limit=4 * GIB)

@@ -147,3 +147,12 @@ def test_a_driver_that_takes_longer_to_start_than_the_timeout_is_waited_for(driv
     driver.set({"init_ms": 1500}).install(*map(hopper, range(3)), hopper(3, **{"ecc.0.1": 5}))
     found = checks("--gpu-timeout", "5s", status=1)
     assert [found[name]["state"] for name in ("driver", "GPU 2", "GPU 3")] == ["works", "works", "broken"]
+
+
+def test_it_checks_what_the_daemon_runs_with(driver, tmp_path, monkeypatch):
+    (tmp_path / "daemon.yaml").write_text(f"disable: [gpu, filesystem]\npod_resources_socket: {tmp_path}/own.sock\n")
+    monkeypatch.setenv("RIGVITALS_CONFIG", str(tmp_path / "daemon.yaml"))
+    found = checks()
+    assert "own.sock" in found["kubelet socket"]["finding"]
+    assert found["driver"]["finding"] == "its collector is turned off"
+    assert "filesystem" not in found["host"]["finding"]

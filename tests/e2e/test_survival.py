@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.driver import hopper, mig_device, uuid
 from tests.support.needs import missing
-from tests.support.scrapes import eventually
+from tests.support.scrapes import eventually, write_tree
 
 INTERVAL_S = 0.5
 LOST, NOT_LOADED, MISMATCH = 15, 9, 18
@@ -243,3 +243,30 @@ def test_the_worker_ends_with_the_daemon(serve, driver, ending, fault, orderly):
     functions = [call[3] for call in driver.calls()]
     assert (functions[-2:] == ["nvmlEventSetFree", "nvmlShutdown"]) == orderly
     assert "Traceback" not in daemon.log
+
+
+@pytest.mark.parametrize("fault", [15, "hang"])
+def test_a_gpu_that_cannot_answer_keeps_its_uuid_across_a_restart(serve, driver, tmp_path, fault):
+    driver.install(hopper(0), hopper(1))
+    flags = "--interval", "300ms", "--state-dir", tmp_path / "state"
+    first = serve(*flags)
+    until_up(first, all_up(2))
+    first.process.terminate()
+    first.process.wait()
+    driver.set({"fault": fault}, gpu=1)
+    scrape = serve(*flags).until(lambda s: s.select("gpu_problem"), QUERY)
+    assert {sample.labels["uuid"] for sample in scrape.samples if sample.labels.get("gpu") == "1"} == {uuid(1)}
+
+
+def test_where_gpus_are_required_only_a_missing_library_fails_readiness(serve, driver, driver_library, tmp_path):
+    driver.install(hopper(fault=15))
+    daemon = serve("--config", write_tree(tmp_path, {"c.yaml": "interval: 300ms"}) / "c.yaml",
+                   environment={"LD_LIBRARY_PATH": str(tmp_path / "lib")})  # fmt: skip
+    (tmp_path / "c.yaml").write_text("interval: 300ms\ngpu_required: true")
+    daemon.process.send_signal(signal.SIGHUP)
+    eventually(lambda: b"libnvidia-ml.so.1 was not found; install the driver" in daemon.request("/readyz").body)
+    assert (daemon.request("/readyz").status, daemon.request("/healthz").status) == (503, 200)
+    (tmp_path / "lib").symlink_to(driver_library)
+    assert not daemon.wait_for("/readyz").scrape().get("gpu_up")
+    driver.set({"fault": "hang"})
+    serve("--gpu-required", "--interval", "300ms")

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, closing
 
 import pytest
@@ -88,3 +89,18 @@ def test_a_real_oom_kill_is_counted(serve, contained):
     workload = contained("hog", memory_limit=64 << 20)
     assert daemon.until(lambda s: s.get("workload_memory_limit_bytes", workload=workload) == 64 << 20)
     assert eventually(lambda: daemon.scrape().get("workload_oom_kills_total", workload=workload)) == 1
+
+
+def test_real_kills_are_counted_though_each_cgroup_comes_and_goes_between_two_rounds(serve, tmp_path):
+    daemon = serve("--interval", "8s", "--disable", "gpu")
+    expected = {}
+    for number in range(12):
+        id, is_hog = container_id(f"{tmp_path}/{number}"), number % 3 > 0
+        with container_cgroup(id, memory_limit=32 << 20) as enter:
+            program = f"b'x' * (1 << {28 if is_hog else 1})"
+            assert subprocess.run([*enter, sys.executable, "-c", program]).returncode == -9 * is_hog
+            time.sleep(0.15)  # as containerd takes to remove it
+        expected[id[:12]] = int(is_hog)
+    scrape = daemon.until(lambda s: s.get("workload_oom_kills_total", workload=id[:12]))
+    assert {name: scrape.get("workload_oom_kills_total", workload=name) or 0 for name in expected} == expected
+    assert scrape.get("workload_memory_peak_bytes", workload=id[:12]) == pytest.approx(32 << 20, rel=0.05)

@@ -89,11 +89,12 @@ class Node:
         for hierarchy in [self.root / "cgroup", *(self.root / "cgroup").iterdir()]:
             shutil.rmtree(f"{hierarchy}{path}", ignore_errors=True)
 
-    def process(self, pid, path="/user.slice", name=b"python", started_s=100, user_s=2, pages=1000):
-        stat = b"%d (%s) S 1 1 1 0 -1 0 70 0 7 0 %d 100 0 0 20 0 1 0 %d 0 %d 0\n"
+    def process(self, pid, path="/user.slice", name=b"python", started_s=100, user_s=2, pages=1000, parent=1, uid=0):
+        stat = b"%d (%s) S %d 1 1 0 -1 0 70 0 7 0 %d 100 0 0 20 0 1 0 %d 0 %d 0\n"
         membership = f"0::{path}\n" if self.version == 2 else f"4:memory:{path}\n2:cpu,cpuacct:{path}\n0::/\n"
-        files = {"stat": stat % (pid, name, user_s * 100, started_s * 100, pages), "cgroup": membership}
-        files |= {"status": "RssAnon:\t 3000 kB\n", "cmdline": "python\0--token=SECRET\0", "environ": "KEY=SECRET\0"}
+        files = {"stat": stat % (pid, name, parent, user_s * 100, started_s * 100, pages), "cgroup": membership}
+        files |= {"status": f"Uid:\t{uid}\t0\t0\t0\nRssAnon:\t 3000 kB\n", "comm": name}
+        files |= {"cmdline": "python\0--token=SECRET\0", "environ": "KEY=SECRET\0"}
         write_tree(self.root / f"proc/{pid}", files)
 
     def pod_path(self, name):
@@ -113,15 +114,16 @@ class Node:
 
 
 @cache
-def _reply_class():
+def message_classes(proto):
+    """The messages of a protobuf file, by name."""
     from google.protobuf import descriptor_pb2, message_factory
     from grpc_tools import protoc
 
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "api.proto").write_text(PROTO)
+        Path(folder, "api.proto").write_text(proto)
         assert protoc.main(["protoc", f"-I{folder}", f"--descriptor_set_out={folder}/api", "api.proto"]) == 0
         files = descriptor_pb2.FileDescriptorSet.FromString(Path(folder, "api").read_bytes()).file
-    return message_factory.GetMessages(files)["Reply"]
+    return message_factory.GetMessages(files)
 
 
 def pod_resources(devices_by_pod):
@@ -134,7 +136,7 @@ def pod_resources(devices_by_pod):
             {"resource_name": "nvidia.com/gpu", "device_ids": [d for d in devices if isinstance(d, str)]}
         ]
         pods.append({"name": name, "namespace": "ml", "containers": [container | {"claims": [{"resources": claimed}]}]})
-    return _reply_class()(pods=pods).SerializeToString()
+    return message_classes(PROTO)["Reply"](pods=pods).SerializeToString()
 
 
 class Kubelet:

@@ -3,6 +3,7 @@
 Each signal is judged when it has a new reading, and its findings stand until the next, so each keeps its own pace.
 """
 
+import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -27,7 +28,7 @@ from rigvitals.system.host import HostReading, IoReading, MemoryReading
 from rigvitals.system.workloads import PerfReading, WorkloadReading
 
 _Row = dict[str, float]
-_KEPT_ROUNDS = 12  # a workload or a container may be away this long and still be remembered
+_KEPT_ROUNDS = 12  # for so long the workloads are remembered while their collector gives nothing
 _HOURS_OF_LOWS = 24
 _GPU_SIGNALS = {"gpu_utilization": "utilization_ratio", "gpu_power": "power_watts"}
 _GPU_SIGNALS |= {"gpu_temperature": "temperature_celsius"}
@@ -71,16 +72,24 @@ def _forecast(forecast: ExhaustionForecast, taken_s: float, used: float | None, 
     return seconds and round(seconds, 1)
 
 
+class _Limited(NamedTuple):
+    """The memory of the workloads that have a limit."""
+
+    held_bytes: float
+    growing_into_bytes: float
+
+
 class _Host:
     def __init__(self) -> None:
         self._before = HostReading()
         self._row: dict[str, float | None] = {}
         self._signals = Signals()
         self._forecast = ExhaustionForecast()
+        self._unlimited = ExhaustionForecast()  # of the memory that is under no workload's limit
         self._exhaustion_s: float | None = None
         self.lows: deque[tuple[int, float]] = deque(maxlen=_HOURS_OF_LOWS)  # the least memory in use, by the hour
 
-    def update(self, now: HostReading) -> Judged:
+    def update(self, now: HostReading, limited: _Limited) -> Judged:
         before, self._before = self._before, now
         if now.cpu is not before.cpu:
             self._row["cpus"] = len(now.cpu.seconds) if now.cpu else None
@@ -89,17 +98,21 @@ class _Host:
             )
             self._signals.update("cpu", self._row["cpu_utilization_ratio"])
         if now.memory is not before.memory:
-            self._memory(now.memory or MemoryReading(0, {}))
+            self._memory(now.memory or MemoryReading(0, {}), limited)
         self._io("disk", ("read", "write"), before.disks, now.disks)
         self._io("network", ("receive", "transmit"), before.network, now.network)
         row = {name: value for name, value in self._row.items() if value is not None}
         return Judged(row, dict(self._signals.zscores), dict(self._signals.anomalies), self._exhaustion_s)
 
-    def _memory(self, memory: MemoryReading) -> None:
+    def _memory(self, memory: MemoryReading, limited: _Limited) -> None:
         used, total = memory.used_bytes, memory.total_bytes
         self._row |= {"memory_used_bytes": used, "memory_total_bytes": None if used is None else total}
         self._signals.update("memory", used / total if used is not None and total else None)
-        self._exhaustion_s = _forecast(self._forecast, memory.taken_s, used, memory.available_bytes)
+        room, unlimited = memory.available_bytes, None if used is None else used - limited.held_bytes
+        all_s = _forecast(self._forecast, memory.taken_s, used, room)
+        unlimited_s = _forecast(self._unlimited, memory.taken_s, unlimited, room)
+        # Growth that will end at limits which the host can meet is no danger to it.
+        self._exhaustion_s = all_s if all_s is None or limited.growing_into_bytes >= (room or 0) else unlimited_s
         if used is not None:
             hour = int(memory.taken_s // 3600)
             low = self.lows.pop()[1] if self.lows and self.lows[-1][0] == hour else used
@@ -147,23 +160,30 @@ class _Workload:
         self.judged: JudgedWorkload | None = None
         self.rounds_away = 0
         self._verdict = Bottleneck()
-        self._life: object = None
-        self._forecasts: dict[str, tuple[ExhaustionForecast, int]] = {}  # by container, with its rounds away
+        self._forecasts: dict[object, ExhaustionForecast] = {}  # each life of a container or a step has its own
+        self.growing_into_bytes = 0.0  # the room under the limits that it is heading for
 
     def update(self, now: WorkloadReading, gpus: Mapping[str, _Row], counters: _Row) -> JudgedWorkload:
         before = self.judged.reading if self.judged else None
         evidence = workload_evidence(before.containers if before else {}, now.containers) | counters
         views = [_as_seen_by(gpus.get(uuid, {}), share) for uuid, share in _gpu_use(now).items()]
         bound = self._verdict.update(evidence | combined(views), bool(views))
-        if (life := (now.uid, now.oom_kills)) != self._life:
-            self._life, self._forecasts = life, {}
-        self._forecasts = {name: (f, away + 1) for name, (f, away) in self._forecasts.items() if away < _KEPT_ROUNDS}
-        left = {}
+        lives, self._forecasts, left = self._forecasts, {}, {}
+        self.growing_into_bytes = 0.0
         for name, usage in now.containers.items():
-            forecast = self._forecasts[name][0] if name in self._forecasts else ExhaustionForecast()
-            self._forecasts[name] = (forecast, 0)
-            left[name] = _forecast(forecast, usage.taken_s, usage.held_bytes, usage.headroom_bytes)
-        self.judged = JudgedWorkload(now, evidence, {name: s for name, s in left.items() if s is not None}, bound)
+            was = before.containers.get(name) if before else None
+            is_new = was and (usage.cpu_s or 0) < (was.cpu_s or 0)
+            ends = []
+            for budget in usage.budgets:
+                life = (now.uid, now.oom_kills, name, budget.life)
+                forecast = self._forecasts[life] = lives[life] if life in lives and not is_new else ExhaustionForecast()
+                room = min(budget.room_bytes, budget.host_room_bytes)
+                if (seconds := _forecast(forecast, usage.taken_s, budget.held_bytes, room)) is not None:
+                    ends.append((seconds, budget.room_bytes))
+            if ends:
+                left[name], room = min(ends)
+                self.growing_into_bytes += room if room < math.inf else 0
+        self.judged = JudgedWorkload(now, evidence, left, bound)
         self.rounds_away = 0
         return self.judged
 
@@ -194,7 +214,10 @@ class Analyzer:
                     main_users[uuid] = (share or 0, workload.evidence)
         for uuid in new:
             self._gpus[uuid].judge(main_users[uuid][1] if uuid in main_users else {})
-        host = self._host.update(now.host)
+        budgets = [usage.budgets[0] for w in now.workloads for usage in w.containers.values() if usage.budgets]
+        held = sum(budget.held_bytes for budget in budgets if budget.room_bytes < math.inf)
+        growing_into = sum(self._workloads[workload.id].growing_into_bytes for workload in now.workloads)
+        host = self._host.update(now.host, _Limited(held, growing_into))
         gpus = [(status, self._gpus[status.reading.uuid].judged) for status in now.gpus]
         return Findings(host, self._baseline(host.row.get("memory_used_bytes"), now.workloads), gpus, self._judged)
 
@@ -203,7 +226,8 @@ class Analyzer:
         for workload in self._workloads.values():
             workload.judged = None if workload.rounds_away else workload.judged  # a gap gives no rate
             workload.rounds_away += 1
-        self._workloads = {id: w for id, w in self._workloads.items() if w.rounds_away <= _KEPT_ROUNDS}
+        there = {reading.id for reading in readings} or self._workloads.keys()
+        self._workloads = {id: w for id, w in self._workloads.items() if id in there and w.rounds_away <= _KEPT_ROUNDS}
         self._workloads |= {r.id: _Workload() for r in readings if r.id not in self._workloads}
         self._judged = [self._workloads[r.id].update(r, gpus, self._counters.get(r.id, {})) for r in readings]
 

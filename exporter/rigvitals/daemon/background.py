@@ -18,8 +18,8 @@ _T = TypeVar("_T")
 class Background:
     """Returns from its constructor once the first round is over."""
 
-    def __init__(self, config: Config) -> None:
-        self.registry = Registry()
+    def __init__(self, config: Config, reads_state_only: bool = False) -> None:
+        self.registry = Registry(reads_state_only)
 
         async def start() -> Scheduler:
             scheduler = self.registry.apply(config)

@@ -79,16 +79,21 @@ class Config:
         "the kubelet's log folder; `containers` beside it is read too")
     pod_resources_socket: Path = _setting(_path, "/var/lib/kubelet/pod-resources/kubelet.sock", "FILE",
         "the kubelet's PodResources socket")
+    monitoring_pods: Pattern = _setting(values.pattern, "", "REGEX",
+        "pods, as `namespace/pod`, whose claim to a GPU does not make them its owner")
+    slurm_jobs_dir: Path = _setting(_path, "/run/rigvitals-slurm", "DIR", "where Slurm's Prolog describes each job")
+    slurm_squeue: bool = _setting(values.boolean, "false", "", "ask Slurm's controller whose each new job is")
     workloads: str = _setting(values.one_of("all", "gpu"), "all", "WHICH", "`all`, or only those with a `gpu`")
     max_workloads: int = _setting(values.count, "500", "N", "the most workloads to export; GPU users come first")
     top_processes: int = _setting(values.count, "15", "N", "names shown by CPU, and as many by memory")
     textfile_dir: Path | None = _setting(_path, None, "DIR", "a folder of `*.prom` files to serve too")
     state_dir: Path | None = _setting(_path, None, "DIR",
-        "a writable folder in which GPU problems outlast a restart of the daemon")
+        "a writable folder in which the GPUs' problems and UUIDs outlast a restart of the daemon")
     disk_exclude: Pattern = _setting(values.pattern, DISK_EXCLUDE, "REGEX", "block devices to leave out")
     network_exclude: Pattern = _setting(values.pattern, NETWORK_EXCLUDE, "REGEX", "interfaces to leave out")
     mount_exclude: Pattern = _setting(values.pattern, _MOUNTS, "REGEX", "mount points to leave out")
     fstype_exclude: Pattern = _setting(values.pattern, _FSTYPES, "REGEX", "filesystem types to leave out")
+    gpu_required: bool = _setting(values.boolean, "false", "", "fail `/readyz` while the driver's library is missing")
     gpu_timeout: float = _setting(values.duration, "15s", "DURATION",
         "how long the whole driver may be silent before its worker is replaced")
     gpu_peak_window: float = _setting(values.duration, "30s", "DURATION",

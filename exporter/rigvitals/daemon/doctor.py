@@ -1,12 +1,9 @@
 """What this machine lets the daemon measure, what it does not, and the fix. It runs the real collectors."""
 
 import logging
-import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import psutil
@@ -20,9 +17,9 @@ from rigvitals.errors import InputError
 from rigvitals.failures import Cause, Effect, Failure
 from rigvitals.gpu.driver import Options
 from rigvitals.gpu.health import GpuStatus
-from rigvitals.gpu.health_file import FILE_NAME
 from rigvitals.system.cgroups import Tree
 from rigvitals.system.discovery import has_foreign_pids
+from rigvitals.system.kill_watcher import can_watch
 from rigvitals.ui.failures import describe, fix_for
 from rigvitals.ui.overview import describe_problems
 
@@ -41,41 +38,31 @@ class Check(NamedTuple):
 
 def check_up(config: Config) -> list[Check]:
     logging.getLogger("rigvitals").disabled = True
-    trial = replace(config, interval=0.5, collectors={}, enable=config.enable | {"perf"}, disable=frozenset())
-    with _copy_of(config.state_dir) as state, closing(Background(replace(trial, state_dir=state))) as background:
+    trial = replace(config, interval=0.5, collectors={}, enable=config.enable | {"perf"})
+    with closing(Background(trial, reads_state_only=True)) as background:
         background.settle(Options(timeout_s=config.gpu_timeout).start_s)
         unread = background.registry.gpu and background.registry.gpu.is_starting
         results = background.call(background.scheduler.results)
+    gpu = results.get("gpu")
+    failure = gpu and (gpu.down or (Failure(Cause.DRIVER_STARTING) if unread else None))
     checks = [
-        driver_check(
-            results["gpu"].down or (Failure(Cause.DRIVER_STARTING) if unread else None), "; ".join(results["gpu"].notes)
-        ),
-        *map(_gpu, results["gpu"].reading or ()),
+        driver_check(failure, "; ".join(gpu.notes)) if gpu else _of("driver", None),
+        *map(_gpu, (gpu and gpu.reading) or ()),
         _cgroups(config),
         _pid_namespace(config),
-        _of("kubelet socket", results["kubelet"], "it answers", _KUBELET_FIX),
-        _of("perf counters", results["perf"], "they count; use --enable perf"),
+        _of("kubelet socket", results.get("kubelet"), "it answers", _KUBELET_FIX),
+        _of("perf counters", results.get("perf"), "they count; use --enable perf"),
         _port(config),
     ]
     others = [_of(name, result) for name, result in results.items() if name not in _OWN_CHECKS]
     checks.append(Check("host", "works", ", ".join(c.subject for c in others if c.state == "works") or "nothing"))
     checks += [check for check in others if check.state != "works"]
-    return checks + ([_of("textfile", results["textfile"], "all files are good")] if config.textfile_dir else [])
+    return checks + ([_of("textfile", results.get("textfile"), "all files are good")] if config.textfile_dir else [])
 
 
-@contextmanager
-def _copy_of(state_dir: Path | None) -> Iterator[Path | None]:
-    """So that the XIDs which the daemon holds are known, and its file is not touched."""
-    with ExitStack() as stack:
-        copy = None
-        if state_dir:
-            with suppress(OSError):
-                copy = Path(stack.enter_context(TemporaryDirectory()))
-                shutil.copy(state_dir / FILE_NAME, copy)
-        yield copy
-
-
-def _of(subject: str, result: Result, good: str = "", fix: str = "") -> Check:
+def _of(subject: str, result: Result | None, good: str = "", fix: str = "") -> Check:
+    if result is None:
+        return Check(subject, "absent", "its collector is turned off", "if you want it, take it out of `disable`")
     for effect, state in _STATES.items():
         if failures := [failure for failure in result.failures if failure.cause.effect is effect]:
             return Check(subject, state, "; ".join(map(describe, failures[:5])), fix_for(failures[0]) or fix)
@@ -110,7 +97,11 @@ def _cgroups(config: Config) -> Check:
             "cgroups", "absent", f"there is no tree at {root}", "mount the host's /sys/fs/cgroup and set --cgroupfs"
         )
     count = sum(not place.container_id for place, _ in tree.workloads())
-    return Check("cgroups", "works", f"v{2 if tree.v2 else 1} at {root}, with {count} pods, containers or jobs")
+    finding = f"v{2 if tree.v2 else 1} at {root}, with {count} pods, containers or jobs"
+    if can_watch(tree):
+        return Check("cgroups", "works", finding)
+    finding += "; it is read-only, so a kill that ends one of them may be counted for the node only"
+    return Check("cgroups", "limited", finding, "move to cgroup v2, or let the daemon write to the memory cgroups")
 
 
 def _pid_namespace(config: Config) -> Check:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,11 +16,12 @@ from rigvitals.collectors.gpu.collector import GpuCollector, Settings
 from rigvitals.collectors.gpu.dcgm import PREFIX, Counters
 from rigvitals.collectors.host import filesystems, hwmon, infiniband, network, readings, system
 from rigvitals.collectors.workloads import collector as workloads
-from rigvitals.collectors.workloads import kubelet
+from rigvitals.collectors.workloads import kubelet, slurm
 from rigvitals.collectors.workloads.demo import SimulatedPods
 from rigvitals.daemon.analysis import AnalysisCollector
 from rigvitals.daemon.config import Config
 from rigvitals.daemon.scheduler import Plan, Scheduler
+from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.demo import SimulatedRig
 from rigvitals.gpu.driver import Options
 from rigvitals.gpu.nvidia.supervisor import Supervisor
@@ -27,12 +29,15 @@ from rigvitals.gpu.reading import GpuReading
 from rigvitals.metrics.catalog.daemon import Status
 from rigvitals.metrics.catalog.index import BY_COLLECTOR
 from rigvitals.metrics.model import declared_in
+from rigvitals.system.cgroup_paths import SLURM
 from rigvitals.system.host import HostReading, HostSampler
 from rigvitals.system.podresources import Allocation
+from rigvitals.system.slurm import SlurmJob
 from rigvitals.system.workloads import WorkloadReading
 from rigvitals.ui.overview import Json, overview, status
 
 _HOST_PARTS = ("cpu", "meminfo", "diskstats", "netdev")  # in the order of a HostReading
+_LIBRARY_LOADS_WITHIN_S = 10
 _ANALYSED = (*_HOST_PARTS, "gpu", "workloads", "perf")
 
 
@@ -51,7 +56,13 @@ def cgroup_root(config: Config) -> Path:
 
 def _workload_arguments(c: Config, r: Registry) -> tuple[object, ...]:
     settings = workloads.Settings(c.procfs, c.sysfs, cgroup_root(c), c.pod_logs, c.workloads == "gpu", c.max_workloads)
-    return settings, r.gpus, r.allocations
+    own_pod = "/".join(os.environ.get(name, "") for name in ("POD_NAMESPACE", "POD_NAME"))
+    settings = settings._replace(rootfs=c.rootfs, own_pod=own_pod, monitoring_pods=c.monitoring_pods)
+    return settings._replace(watches_kills=True), r.gpus, r.allocations, r.jobs
+
+
+def _slurm_arguments(c: Config, r: Registry) -> tuple[object, ...]:
+    return c.slurm_jobs_dir, c.slurm_squeue, 0.8 * c.timing("slurm")[1], r.gpus, r.running_jobs
 
 
 def _host_name(config: Config) -> str:
@@ -110,7 +121,8 @@ COLLECTORS = {
     "textfile": Entry(textfile.TextfileCollector, lambda c, _: (c.textfile_dir, _own_names(c))),
     "gpu": Entry(GpuCollector, lambda c, _: (SimulatedRig if c.demo else Supervisor,)),
     "kubelet": Entry(kubelet.KubeletCollector, lambda c, _: (c.pod_resources_socket, 0.8 * c.timing("kubelet")[1])),
-    "workloads": Entry(workloads.WorkloadCollector, _workload_arguments, after=("gpu",)),
+    "slurm": Entry(slurm.SlurmCollector, _slurm_arguments, after=("gpu",)),
+    "workloads": Entry(workloads.WorkloadCollector, _workload_arguments, after=("gpu", "slurm")),
     "processes": Entry(top_processes.TopProcesses, lambda c, _: (c.procfs, c.top_processes), default=False),
     "perf": Entry(perf.PerfCollector, lambda c, r: (c.procfs, cgroup_root(c), r.workloads), False, ("workloads",)),
     "analysis": Entry(AnalysisCollector, lambda c, r: (r.readings,), after=_ANALYSED),
@@ -127,7 +139,10 @@ def enabled(config: Config) -> list[str]:
 class Registry:
     """The collectors in use. One whose arguments a reload leaves alone is kept, with all that it remembers."""
 
-    def __init__(self) -> None:
+    def __init__(self, reads_state_only: bool = False) -> None:
+        self._reads_state_only = reads_state_only
+        self._requires_gpu = False
+        self._made_s = time.monotonic()
         self._built: dict[str, tuple[tuple[object, ...], Collector]] = {}
         self._gpu_collectors: dict[bool, GpuCollector] = {}  # simulated or not; each outlasts being disabled
         self._scheduler: Scheduler | None = None
@@ -158,7 +173,8 @@ class Registry:
                 )
         self._built = built
         if self.gpu:
-            self.gpu.settings = _gpu_settings(config)
+            self.gpu.settings = _gpu_settings(config)._replace(reads_state_only=self._reads_state_only)
+        self._requires_gpu = config.gpu_required
         plans = {n: Plan(n, collector, *config.timing(n), entries[n].after) for n, (_, collector) in built.items()}
         if "analysis" in plans and "analysis" not in config.collectors:  # it keeps up with its quickest source
             quickest_s = min(plans[name].interval_s for name in ("analysis", *_ANALYSED) if name in plans)
@@ -174,6 +190,15 @@ class Registry:
     def analysis(self) -> AnalysisCollector | None:
         collector = self._built.get("analysis", ((), None))[1]
         return collector if isinstance(collector, AnalysisCollector) else None
+
+    def not_ready(self) -> Failure | None:
+        """Return what a deployment has got wrong. A broken GPU or a hung driver is when the daemon is needed most."""
+        result = self._scheduler.results().get("gpu") if self._scheduler and self._requires_gpu else None
+        if not (failure := result and result.down):
+            return None
+        too_early_to_say = time.monotonic() - self._made_s < _LIBRARY_LOADS_WITHIN_S
+        causes = (Cause.NO_DRIVER, Cause.DRIVER_STARTING) if too_early_to_say else (Cause.NO_DRIVER,)
+        return failure if failure.cause in causes else None
 
     def view(self) -> Json | None:
         """Return the machine as `/api/v1/now` gives it, or None unless that is fresh."""
@@ -197,6 +222,12 @@ class Registry:
 
     def allocations(self) -> Sequence[Allocation]:
         return self.reading("kubelet") or ()
+
+    def jobs(self) -> Mapping[str, SlurmJob]:
+        return self.reading("slurm") or {}
+
+    def running_jobs(self) -> list[str]:
+        return [workload.id.workload for workload in self.workloads() if workload.id.kind == SLURM]
 
     def workloads(self) -> Sequence[WorkloadReading]:
         return self.reading("workloads") or ()

@@ -16,6 +16,8 @@ from rigvitals.daemon.negotiation import choose_format, wants_gzip
 from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.scheduler import Scheduler
 from rigvitals.errors import InputError, suggest
+from rigvitals.failures import Cause
+from rigvitals.ui.failures import describe, fix_for
 
 MAX_WAITING = 1024
 _PIECE_BYTES = 128 * 1024
@@ -83,6 +85,9 @@ def make_app(scheduler: Scheduler, registry: Registry) -> Starlette:
         return _probe(scheduler.alive, "the scheduler has stopped")
 
     async def readyz(_: Request) -> Response:
+        if failure := registry.not_ready():
+            fix = f"; {fix_for(failure)}" if failure.cause is Cause.NO_DRIVER else ""
+            return _probe(False, describe(failure) + fix)
         return _probe(scheduler.ready.is_set(), "the first round is not over")
 
     routes: dict[str, Endpoint] = {"/metrics": metrics, "/healthz": healthz, "/readyz": readyz}

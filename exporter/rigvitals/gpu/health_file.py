@@ -3,8 +3,6 @@
 Version 1: {"version": 1, "boot_id": "...", "gpus": {"<uuid>": {"xids": [79], "energy_joules": 1.5}}}
 """
 
-import json
-import os
 import shutil
 import time
 from collections.abc import Callable, Mapping
@@ -13,14 +11,16 @@ from typing import Any
 
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.health import Health
+from rigvitals.gpu.state_files import is_later, read_state, write_state
 
 FILE_NAME = "gpu-health.json"
 _VERSION = 1
-_MAX_BYTES, _MAX_XIDS = 1 << 20, 256
+_MAX_XIDS = 256
 
 
 class HealthFile:
-    def __init__(self, folder: Path, boot_id: str | None) -> None:
+    def __init__(self, folder: Path, boot_id: str | None, read_only: bool = False) -> None:
+        self._read_only = read_only
         self.path = folder / FILE_NAME
         self._boot_id = boot_id
         self._loaded = False
@@ -31,11 +31,10 @@ class HealthFile:
         if self._loaded:
             return None
         try:
-            with self.path.open("rb") as file:
-                state = _parse(file.read(_MAX_BYTES))
-            if type(version := state.get("version")) is int and version > _VERSION:
+            state = read_state(self.path)
+            if is_later(state, _VERSION):
                 return Failure(Cause.STATE_TOO_NEW, str(self.path))
-            whole = self._restore(state, health_of)
+            whole = self._restore(state, health_of) or self._read_only
             if not whole:
                 aside = self.path.with_name(f"{self.path.name}.damaged-{time.strftime('%Y%m%dT%H%M%S')}")
                 shutil.copyfile(self.path, aside)
@@ -50,14 +49,11 @@ class HealthFile:
     def save(self, healths: Mapping[str, Health]) -> Failure | None:
         """Write the file if what is held has changed. One that could not be loaded is never overwritten."""
         held = {uuid: sorted(health.held_xids) for uuid, health in healths.items() if health.held_xids}
-        if not self._loaded or held == self._saved:
+        if self._read_only or not self._loaded or held == self._saved:
             return None
         gpus = {uuid: {"xids": xids, "energy_joules": healths[uuid].energy_joules} for uuid, xids in held.items()}
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            draft = self.path.with_suffix(".new")
-            draft.write_text(json.dumps({"version": _VERSION, "boot_id": self._boot_id, "gpus": gpus}))
-            os.replace(draft, self.path)
+            write_state(self.path, {"version": _VERSION, "boot_id": self._boot_id, "gpus": gpus})
         except OSError as error:
             return Failure(Cause.STATE_UNWRITABLE, str(self.path), str(error.strerror))
         self._saved = held
@@ -77,11 +73,3 @@ class HealthFile:
                 health_of(uuid).restore(codes, energy)
                 self._saved[uuid] = sorted(set(codes))
         return whole
-
-
-def _parse(data: bytes) -> dict[str, Any]:
-    try:
-        state = json.loads(data)
-    except (ValueError, RecursionError):
-        return {}
-    return state if isinstance(state, dict) else {}

@@ -14,6 +14,8 @@ _CONTAINER = re.compile(r"/(?:cri-containerd-|crio-|docker-|libpod-|nerdctl-)?([
 _JOB = re.compile(
     r"/(?:slurm(?:_[^/]+)?/uid_\d+|(?:[^/]+_)?slurmstepd\.scope)/(?:job_(\d+)|(s[0-9A-HJKMNP-TV-Z]{13}))(?=$|/)"
 )
+_JOB_USER = re.compile(r"/uid_(\d{1,10})/job_\d+$")
+_UNIT = re.compile(r"^\d+:(?:name=systemd)?:.*/([^/]+\.(?:service|scope))(?:/.*)?$", re.MULTILINE)
 
 
 class CgroupOwner(NamedTuple):
@@ -44,3 +46,13 @@ def parse_membership(text: str) -> str | None:
         if len(fields := line.split(":", 2)) == 3:
             paths |= dict.fromkeys(fields[1].split(","), fields[2].removesuffix(" (deleted)"))
     return paths.get("memory", paths.get(""))
+
+
+def parse_unit(text: str) -> str:
+    """Return the innermost systemd service or scope in `/proc/<pid>/cgroup`, if any."""
+    return found[1] if (found := _UNIT.search(text)) else ""
+
+
+def parse_job_uid(root: str) -> int | None:
+    """Only on v1 does a job's path have its user."""
+    return int(found[1]) if (found := _JOB_USER.search(root)) else None

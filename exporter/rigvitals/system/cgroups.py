@@ -70,24 +70,33 @@ class Tree:
         return {name: int(value) for name, value in _PAIR.findall(self.line(controller, path, file))}
 
     def workloads(self, path: str = "", depth: int = 0) -> Iterator[tuple[CgroupOwner, str]]:
-        """Each workload and each container of a pod, with its path."""
+        """Each workload and each container of a pod, with its path, from here down."""
+        place = parse_cgroup_path(path)
+        if place is None or (place.kind == CONTAINER and place.root != path):
+            yield from self._workloads_below(path, depth)
+        elif place.kind == CONTAINER:  # one that holds a cluster gives way to its pods, or both would count
+            yield from list(self._workloads_below(path, depth)) or [(place, path)]
+        elif place.root == path or place.container_id:
+            yield place, path
+            if place.kind == POD and not place.container_id:
+                yield from self._workloads_below(path, depth)
+
+    def _workloads_below(self, path: str, depth: int) -> Iterator[tuple[CgroupOwner, str]]:
         for name in self._subfolders(path) if depth < _DEEPEST else ():
-            child = f"{path}/{name}"
-            place = parse_cgroup_path(child)
-            if place is None or (place.kind == CONTAINER and place.root != child):
-                yield from self.workloads(child, depth + 1)
-            elif place.kind == CONTAINER:  # one that holds a cluster gives way to its pods, or both would count
-                yield from list(self.workloads(child, depth + 1)) or [(place, child)]
-            elif place.root == child or place.container_id:
-                yield place, child
-                if place.kind == POD and not place.container_id:
-                    yield from self.workloads(child, depth + 1)
+            yield from self.workloads(f"{path}/{name}", depth + 1)
 
     def below(self, path: str, depth: int = 0) -> Iterator[str]:
         """This cgroup and all under it."""
         yield path
         for name in self._subfolders(path) if depth < _DEEPEST else ():
             yield from self.below(f"{path}/{name}", depth + 1)
+
+    def inode(self, path: str) -> int | None:
+        """A cgroup that is made again under the same path has another, and a later cgroup has a higher one."""
+        try:
+            return os.stat(self._main + path).st_ino
+        except OSError:
+            return None
 
     def pids(self, path: str) -> list[int]:
         lines = (read_line(f"{self._main}{place}/cgroup.procs") or "" for place in self.below(path))

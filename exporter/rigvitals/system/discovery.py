@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from rigvitals.metrics.catalog.workloads import WorkloadId
+from rigvitals.metrics.catalog.workloads import WorkloadId, WorkloadInfo
 from rigvitals.system.cgroup_paths import CONTAINER, POD, PROCESS, CgroupOwner, parse_cgroup_path, parse_membership
 from rigvitals.system.cgroups import Tree
 from rigvitals.system.files import read_line
@@ -29,6 +29,12 @@ class Workload:
     namespace: str = ""
     pod: str = ""
     container_names: dict[str, str] = field(default_factory=dict)
+    has_log_links: bool = False  # so that a container with no name has no log
+    info: WorkloadInfo = field(default_factory=WorkloadInfo)
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.kind, self.uid
 
     @property
     def id(self) -> WorkloadId:
@@ -46,15 +52,16 @@ Owner = tuple[Workload, str]  # with the container's id
 
 
 class Discovery:
-    def __init__(self, tree: Tree, proc: Path) -> None:
+    def __init__(self, tree: Tree, proc: Path, only: str = "") -> None:
+        """`only` is the cgroup of the one workload to find, even if that has ended."""
         self._tree = tree
         self._proc = proc
         self.workloads: dict[tuple[str, str], Workload] = {}
         self.started_s: dict[int, float] = {}  # of the processes that were asked about, by the monotonic clock
         self._by_container: dict[str, Workload] = {}
         finished = set()
-        for place, path in tree.workloads():
-            if place.root in finished or tree.is_empty(path):
+        for place, path in tree.workloads(only):
+            if place.root in finished or (not only and tree.is_empty(path)):
                 finished.add(path)
                 continue
             workload = self._enter(place)

@@ -33,6 +33,7 @@ class Naming:
             for pod in pods:
                 pod.namespace, pod.pod = self._pods.get(pod.uid, ("", ""))
                 pod.name = f"{pod.namespace}/{pod.pod}" if pod.pod else pod.uid
+                pod.has_log_links = bool(logs.containers)
                 pod.container_names = {
                     id: self._containers[id].container for id in pod.containers if id in self._containers
                 }

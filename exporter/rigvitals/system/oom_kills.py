@@ -1,55 +1,62 @@
-"""OOM kills by workload. The victim's cgroup is usually gone before the next scrape, and its count with it."""
+"""OOM kills by workload, remembered after the cgroups that counted them have gone."""
 
-from collections.abc import Sequence
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
-from rigvitals.metrics.catalog.workloads import WorkloadId
 from rigvitals.system.cgroups import Tree
-from rigvitals.system.discovery import Workload
 
-_LINGER_S = 120  # a workload that a kill has ended stays this long, so that a scrape and an alert see why
-_MAX_ENDED = 16  # of one workload's cgroups that are gone, this many are remembered one by one
+_Key = tuple[str, str]  # a workload's kind and uid
+
+
+class _Tally:
+    """The sum of some cgroups' counts, those that are gone included."""
+
+    def __init__(self) -> None:
+        self._past = 0
+        self._living: dict[str, tuple[int | None, int]] = {}  # the inode and the count, of those with any kills
+        self.was_read = False
+
+    @property
+    def total(self) -> int:
+        return self._past + sum(count for _, count in self._living.values())
+
+    def read(self, tree: Tree, paths: Iterable[str]) -> None:
+        for path in {*paths, *self._living}:
+            count = tree.oom_kills(path)
+            self.was_read |= count is not None
+            inode = tree.inode(path) if count or path in self._living else None
+            known, before = self._living.get(path, (inode, 0))
+            if inode is None and count and (count >= before):  # it went between the two reads
+                self._living[path] = (known, count)
+                continue
+            if inode != known or (count is not None and count < before):
+                self._past += self._living.pop(path)[1]
+                count = tree.oom_kills(path)  # the first read may have been of the old one
+            if count:
+                self._living[path] = (inode, count)
 
 
 class Kills:
+    """For any thread."""
+
     def __init__(self) -> None:
-        self._counts: dict[tuple[str, str], dict[str, int]] = {}  # by workload, then by cgroup
-        self._totals: dict[tuple[str, str], tuple[WorkloadId, int, float]] = {}  # labels, kills, last seen
-        self._roots: dict[tuple[str, str], str] = {}
+        self._lock = threading.Lock()
+        self._tallies: dict[_Key, tuple[_Tally, _Tally]] = defaultdict(lambda: (_Tally(), _Tally()))
 
-    def update(self, tree: Tree, workloads: Sequence[Workload], now: float) -> dict[WorkloadId, int]:
-        present = {(w.kind, w.uid): (w.root, w.id) for w in workloads if w.root and w.own_cgroup}
-        # One last look at those that have just ended: an emptied cgroup still has its count.
-        ended = {key: (root, self._totals[key][0]) for key, root in self._roots.items() if key in self._totals}
-        for key, (root, labels) in (ended | present).items():
-            if (total := self._count(tree, root, self._counts.setdefault(key, {}))) is not None:
-                self._totals[key] = (labels, total, now)
-        self._roots = {key: root for key, (root, _) in present.items()}
-        self._counts = {key: self._counts[key] for key in present}
-        self._totals = {
-            key: (labels, total, seen)
-            for key, (labels, total, seen) in self._totals.items()
-            if key in present or (total and now - seen < _LINGER_S)
-        }
-        living_last = sorted(self._totals, key=present.__contains__)  # of two of one name, the living one stands
-        return {id: total for id, total, _ in map(self._totals.__getitem__, living_last)}
+    def count(self, tree: Tree, key: _Key, root: str) -> int | None:
+        """Return all the kills in a workload so far, or None if its cgroups have never given a count."""
+        with self._lock:
+            own, below = self._tallies[key]
+            # On v2 a cgroup counts its descendants' kills too, unless the tree is mounted with `memory_localevents`.
+            if not (tree.v2 and own.total):
+                below.read(tree, (path for path in tree.below(root) if path != root))
+            own.read(tree, [root])
+            if not (own.was_read or below.was_read):
+                return None
+            return (own.total or below.total) if tree.v2 else own.total + below.total
 
-    @staticmethod
-    def _count(tree: Tree, root: str, counts: dict[str, int]) -> int | None:
-        paths = dict.fromkeys(tree.below(root))
-        for path in paths:
-            if (kills := tree.oom_kills(path)) or (kills == 0 and path == root):
-                counts[path] = max(kills, counts.get(path, 0))
-            elif kills == 0:
-                counts.setdefault(root, 0)
-        if not counts:
-            return None
-        pooled = f"{root}/"  # no cgroup has this path, and it counts as a child of the root
-        for path in [path for path in counts if path not in paths and path != pooled][:-_MAX_ENDED]:
-            count = counts.pop(path)
-            if not tree.v2 or path.rpartition("/")[0] == root:
-                counts[pooled] = counts.get(pooled, 0) + count
-        if not tree.v2:  # only the victim's own cgroup counts it
-            return sum(counts.values())
-        # Each cgroup counts its descendants too, unless the tree is mounted with `memory_localevents`.
-        outermost = (n for path, n in counts.items() if path.rpartition("/")[0] == root)
-        return max(counts.get(root, 0), sum(outermost))
+    def keep(self, keys: Collection[_Key]) -> None:
+        with self._lock:
+            for key in self._tallies.keys() - keys:
+                del self._tallies[key]

@@ -12,7 +12,8 @@ from rigvitals.system.files import WHOLE, read_line
 
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 _PAGE_BYTES = resource.getpagesize()
-_NUMBERS = itemgetter(1, 7, 9, 11, 12, 13, 14, 19, 21)  # counted from the field after the name
+_FORKED_WITHOUT_EXEC = 0x40
+_NUMBERS = itemgetter(1, 6, 7, 9, 11, 12, 13, 14, 19, 21)  # counted from the field after the name
 
 
 class Stat(NamedTuple):
@@ -28,6 +29,7 @@ class Stat(NamedTuple):
     major_faults: int
     resident_bytes: int
     stack: str  # where it begins, which only forks of one program have in common; empty if that is hidden
+    is_fork: bool = False  # it has not called exec, so it may share its parent's pages
 
 
 def parse_stat(line: str) -> Stat | None:
@@ -40,7 +42,7 @@ def parse_stat(line: str) -> Stat | None:
         return None
     if min(numbers) < 0 or max(numbers) >> 64:
         return None
-    parent, minor_faults, major_faults, user, system, child_user, child_system, started, pages = numbers
+    parent, flags, minor_faults, major_faults, user, system, child_user, child_system, started, pages = numbers
     return Stat(
         name=head.partition("(")[2],
         state=fields[0],
@@ -54,6 +56,7 @@ def parse_stat(line: str) -> Stat | None:
         major_faults=major_faults,
         resident_bytes=pages * _PAGE_BYTES,
         stack="".join(fields[25:26]).lstrip("0"),
+        is_fork=bool(flags & _FORKED_WITHOUT_EXEC),
     )
 
 

@@ -5,14 +5,16 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from rigvitals.system.cgroups import Tree
 from rigvitals.system.files import WHOLE, list_folder, raise_if_ours, read_line
 from rigvitals.system.host import HostSampler, parse_pressure
-from rigvitals.system.pids import TICKS_PER_S, Stat, read_amounts
-from rigvitals.system.workloads import Usage
+from rigvitals.system.pids import TICKS_PER_S
+from rigvitals.system.workloads import Budget, Usage
 
-_Figures = dict[str, float | None]  # by the field of a Usage
+_Figures = dict[str, Any]  # by the field of a Usage
+_NEARLY_ALL = 0.95
 _CPU_LINE = re.compile(r"\ncpu[0-9]")
 _IO_V2 = re.compile(rf"^([0-9]{{1,9}}:[0-9]{{1,9}}) .*?rbytes={WHOLE} wbytes={WHOLE}", re.MULTILINE)
 _IO_V1 = re.compile(rf"^([0-9]{{1,9}}:[0-9]{{1,9}}) Read {WHOLE}\n\1 Write {WHOLE}", re.MULTILINE)
@@ -42,25 +44,32 @@ class UsageReader:
 
     def of_cgroup(self, path: str) -> Usage | None:
         used = self._cpu(path) | self._memory(path) | self._io(path)
-        return Usage(self._clock(), **used, **self.limits(path)) if any(v is not None for v in used.values()) else None
+        if all(value is None for value in used.values()):
+            return None
+        return self.within(Usage(self._clock(), **used), path, self._tree.inode(path))
 
-    def of_process(self, pid: int, stat: Stat, cgroup: str) -> Usage:
-        amounts = read_amounts(self._proc, pid, "status", "RssAnon", "RssShmem", "VmSwap")
-        amounts |= read_amounts(self._proc, pid, "io", "read_bytes", "write_bytes")
-        return Usage(
-            self._clock(),
-            stat.user_s,
-            stat.system_s,
-            memory_bytes=stat.resident_bytes,
-            anonymous_bytes=amounts.get("RssAnon"),
-            shared_bytes=amounts.get("RssShmem"),
-            swap_bytes=amounts.get("VmSwap"),
-            minor_faults=stat.minor_faults,
-            major_faults=stat.major_faults,
-            read_bytes=amounts.get("read_bytes"),
-            write_bytes=amounts.get("write_bytes"),
-            **self.limits(cgroup),
-        )
+    def of_job(self, path: str) -> Usage | None:
+        """A step may have a lower limit than its job."""
+        tree = self._tree
+        if not (usage := self.of_cgroup(path)) or usage.held_bytes is None:
+            return usage
+        limit, headroom, steps = usage.memory_limit_bytes, usage.headroom_bytes, []
+        for step in tree.below(path):
+            own, room = tree.memory_bounds(step)
+            if step == path or own == tree.memory_bounds(step.rpartition("/")[0])[0] or tree.is_empty(step):
+                continue
+            held = sum(tree.memory_stat(step).get(name, 0) for name in ("anon", "shmem"))
+            steps.append(Budget((step, tree.inode(step)), held, max(0, room), self._available_bytes))
+            headroom = max(0, min(room, math.inf if headroom is None else headroom))
+            # The job's memory is judged against its limit, so a step's stands only if the step has nearly all of it.
+            limit = min(own, limit or own) if held >= _NEARLY_ALL * usage.held_bytes else limit
+        return usage._replace(memory_limit_bytes=limit, headroom_bytes=headroom, budgets=(*usage.budgets, *steps))
+
+    def within(self, usage: Usage, path: str, life: object) -> Usage:
+        """Add the limits of the cgroup that it is in."""
+        held, room = usage.held_bytes, max(0, self._tree.memory_bounds(path)[1])
+        budgets = () if held is None else (Budget((path, life), held, room, self._available_bytes),)
+        return usage._replace(**self.limits(path), budgets=budgets)
 
     def working_set_bytes(self, path: str) -> int | None:
         tree = self._tree
@@ -97,6 +106,7 @@ class UsageReader:
         stat = tree.memory_stat(path)
         figures: _Figures = {
             "memory_bytes": self.working_set_bytes(path),
+            "peak_bytes": tree.number("memory", path, "memory.peak" if tree.v2 else "memory.max_usage_in_bytes"),
             "anonymous_bytes": stat.get("anon"),
             "shared_bytes": stat.get("shmem"),
             "swap_bytes": tree.number("memory", path, "memory.swap.current") if tree.v2 else stat.get("swap"),

@@ -1,10 +1,20 @@
 """The reading of a workload: a pod, a container, a Slurm job, or a process with its descendants."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from rigvitals.metrics.catalog.gpu import GpuId
-from rigvitals.metrics.catalog.workloads import WorkloadId
+from rigvitals.metrics.catalog.workloads import WorkloadId, WorkloadInfo
+
+
+class Budget(NamedTuple):
+    """Memory under one limit: that of a container or a job, or of one of the job's steps."""
+
+    life: object  # differs once a new container or step has taken its place
+    held_bytes: float
+    room_bytes: float  # under its limits, whatever the host has left; infinite if it has none
+    host_room_bytes: float = math.inf
 
 
 class Usage(NamedTuple):
@@ -18,6 +28,7 @@ class Usage(NamedTuple):
     throttled_periods: float | None = None
     throttled_s: float | None = None
     memory_bytes: float | None = None
+    peak_bytes: float | None = None
     anonymous_bytes: float | None = None
     shared_bytes: float | None = None
     swap_bytes: float | None = None
@@ -30,6 +41,7 @@ class Usage(NamedTuple):
     cpu_waiting_s: float | None = None
     memory_waiting_s: float | None = None
     io_waiting_s: float | None = None
+    budgets: Sequence[Budget] = ()  # its own first
 
     @property
     def cpu_s(self) -> float | None:
@@ -64,6 +76,12 @@ class WorkloadReading(NamedTuple):
     gpus: Sequence[GpuShare] = ()
     oom_kills: float | None = None
     cgroup: str | None = None  # if it has one to itself
+    info: WorkloadInfo = WorkloadInfo()
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """Unlike its name, this never changes."""
+        return self.id.kind, self.uid
 
 
 class PerfReading(NamedTuple):

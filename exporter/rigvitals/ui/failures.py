@@ -53,6 +53,8 @@ _WORDS = {
     Cause.STATE_DAMAGED: ("{subject} is damaged; its good entries are used, and the original is kept as {detail}", ""),
     Cause.STATE_TOO_NEW: ("{subject} is from a later release, so it is neither used nor overwritten; move it away", ""),
     Cause.TOO_MANY_WORKLOADS: ("there are more than {subject} workloads; raise max_workloads to see them all", ""),
+    Cause.KILLS_UNWATCHED: ("cannot watch all of {subject}, so a kill may be counted for the node only: {detail}",
+                            "raise the sysctls fs.inotify.max_user_instances and fs.inotify.max_user_watches"),
     Cause.FOREIGN_PIDS: ("some GPU processes are not in {subject}; is it the host's?", ""),
     Cause.NAMELESS_PODS: ("some pods have no name; is {subject} mounted?", ""),
     Cause.ABSENT: ("no {subject}", ""),

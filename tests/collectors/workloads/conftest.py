@@ -18,13 +18,15 @@ class Machine(Node):
     def __init__(self, root, version):
         super().__init__(root, version)
         self.driver, self.allocations = ScriptedDriver(0), []
+        self.jobs, self.now = {}, 0
         self.client = GpuClient(self.driver, Options(interval_s=600))
         self.configure()
 
-    def configure(self, only_gpu=False, most=500):
+    def configure(self, only_gpu=False, most=500, **more):
         proc, cgroups, logs, _ = self.settings.values()
-        settings = Settings(proc, self.root / "sys", cgroups, logs, only_gpu, most)
-        self.collector = WorkloadCollector(settings, lambda: self.client.read(0).gpus, lambda: self.allocations)
+        settings = Settings(proc, self.root / "sys", cgroups, logs, only_gpu, most, self.root, **more)
+        sources = lambda: self.client.read(0).gpus, lambda: self.allocations, lambda: self.jobs
+        self.collector = WorkloadCollector(settings, *sources, lambda: self.now)
 
     def gpu(self, index, *processes, joules=1000, busy=0.9, minor=None, age_s=0, **more):
         """Each process is a pid, its bytes, and optionally its MIG instance and its utilisation."""

@@ -173,6 +173,8 @@ def test_a_finished_pod_that_the_kubelet_still_lists_holds_no_gpu(node2):
     node2.allocations = [Allocation("ml", "a", "main", "GPU-0")]
     assert node2.read().by("pod", "workload_gpu_allocated") == {"a": 1}
     node2.remove(node2.pod_path("a"))
+    assert not node2.read().select("workload_gpu_allocated")
+    node2.now += 120
     assert not node2.read().select("workload_info")
 
 

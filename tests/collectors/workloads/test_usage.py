@@ -60,17 +60,6 @@ def test_io_through_a_stacked_device_counts_once(node2):
     assert node2.read().get("workload_io_bytes_total", direction="read") == 100
 
 
-def test_a_finished_pods_series_go(node):
-    node.cgroup(node.pod_path("train"))
-    node.pod("train", pids=[10])
-    node.pod("web")
-    node.gpu(0, (10, GIB))
-    assert workloads(node.read()) == {"ml/train", "ml/web"}
-    node.gpu(0)
-    node.remove(node.pod_path("train"))
-    assert workloads(node.read()) == {"ml/web"}
-
-
 def test_an_emptied_cgroup_is_no_workload(node2):
     node2.pod("done")
     write_tree(node2.root, {f"cgroup{node2.pod_path('done')}/cgroup.events": "populated 0\nfrozen 0\n"})

@@ -16,6 +16,7 @@ from rigvitals.gpu.driver import Driver, Options
 from rigvitals.gpu.health_file import HealthFile
 from rigvitals.gpu.nvidia.kernel_log import KernelLog, Pairing, pci_address
 from rigvitals.gpu.reading import GpuReading
+from rigvitals.gpu.uuid_file import UuidFile
 from rigvitals.metrics.catalog import gpu as m
 from rigvitals.metrics.model import Sample
 from rigvitals.system.files import read_line
@@ -29,6 +30,7 @@ class Settings(NamedTuple):
     peak_window_s: float = 30
     kernel_log: Path | None = None
     state_dir: Path | None = None
+    reads_state_only: bool = False
     proc: Path = Path("/proc")
     dcgm: Counters | None = None
     host_name: str = ""
@@ -49,6 +51,7 @@ class GpuCollector:
         self._pairing = Pairing()
         self._log: KernelLog | None = None
         self._file: HealthFile | None = None
+        self._uuids: UuidFile | None = None
         self._compat: Compat | None = None
         self._last = Round()
         self._lock = threading.Lock()  # `close` may come during a round
@@ -62,7 +65,9 @@ class GpuCollector:
         if settings != self._applied:
             self._apply(settings)
         wait_s = _FIRST_WAIT_S if first else min(settings.options.interval_s / 2, _LONGEST_WAIT_S)
-        round = self._last = self.client.read(min(wait_s, settings.deadline_s * 0.7))
+        round = self.client.read(min(wait_s, settings.deadline_s * 0.7))
+        unsaved = self._uuids.save(round.gpus) if self._uuids else None
+        round = self._last = _with_uuids(round, self._uuids.recall(round.gpus)) if self._uuids else round
         self.is_starting = round.is_starting
         now, released = self._clock(), round.failed_by(Cause.RELEASED)
         failures = [round.failure, self._file.load(lambda id: self._histories[id].health) if self._file else None]
@@ -71,7 +76,7 @@ class GpuCollector:
         failures += self._count_xids(round, now)
         for history in self._histories.values() if released else ():
             history.health.see_release()
-        failures.append(self._save())
+        failures.append(self._save() or unsaved)
         # One that has not told who it is yet is shown only if something is wrong with it.
         gpus = [] if released else [gpu for gpu in round.gpus if gpu.uuid or gpu.failure]
         statuses = [self._history(gpu).health.status(gpu, now) for gpu in gpus]
@@ -114,7 +119,9 @@ class GpuCollector:
             self._log = KernelLog(settings.kernel_log) if settings.kernel_log else None
         if settings.state_dir != (self._file and self._file.path.parent):
             boot_id = read_line(settings.proc / "sys/kernel/random/boot_id")
-            self._file = HealthFile(settings.state_dir, boot_id) if settings.state_dir else None
+            folder, read_only = settings.state_dir, settings.reads_state_only
+            self._file = HealthFile(folder, boot_id, read_only) if folder else None
+            self._uuids = UuidFile(folder, boot_id, read_only) if folder else None
         self._compat = Compat(settings.dcgm, settings.host_name) if settings.dcgm else None
         self._applied = settings
 
@@ -138,6 +145,13 @@ class GpuCollector:
                     self._histories[uuid].see_xid(xid._replace(repeats=new) if self._log else xid, now)
         if self._log and not self._log.behind:
             self._pairing.forget_before(now - self.settings.options.gap_s)
+
+
+def _with_uuids(round: Round, uuids: dict[int, str]) -> Round:
+    def named(gpus: Sequence[GpuReading]) -> list[GpuReading]:
+        return [g._replace(uuid=uuids[g.index]) if g.index in uuids and g.failure and not g.uuid else g for g in gpus]
+
+    return round._replace(gpus=named(round.gpus), new=named(round.new)) if uuids else round
 
 
 def _failures(round: Round, gpus: Sequence[GpuReading]) -> Iterator[Failure]:

@@ -64,7 +64,7 @@ def collect_rapl(sys: Path) -> Iterator[Sample]:
 def host_name(root: Path) -> str:
     """In a container, both uname and a mounted /proc give the container's name. The host's is in its root."""
     lines = (read_line(root / "etc/hostname") or "").split("\n") if root != Path("/") else []
-    return next((line for line in lines if line and line[0] != "#"), os.uname().nodename)
+    return next((line for line in lines if line and line[0] != "#"), os.environ.get("NODE_NAME") or os.uname().nodename)
 
 
 def collect_uname(proc: Path, root: Path) -> Iterator[Sample]:

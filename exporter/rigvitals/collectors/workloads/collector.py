@@ -1,27 +1,33 @@
 """The workload collector: it finds the workloads, names them, and reads what each uses."""
 
+import os
+import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from rigvitals.collectors import Result
+from rigvitals.collectors.workloads.containers import read_containers
+from rigvitals.collectors.workloads.kills import WatchedKills
 from rigvitals.collectors.workloads.kubelet import holders
+from rigvitals.collectors.workloads.recent import Recent
 from rigvitals.collectors.workloads.samples import as_samples
 from rigvitals.collectors.workloads.shares import Part, Shares
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.reading import GpuReading
-from rigvitals.metrics.catalog.workloads import WorkloadId
-from rigvitals.system.cgroup_paths import POD
+from rigvitals.metrics.catalog.gpu import GpuId
+from rigvitals.metrics.catalog.workloads import WorkloadId, WorkloadInfo
+from rigvitals.system.cgroup_paths import POD, SLURM, CgroupOwner
 from rigvitals.system.cgroups import Tree
-from rigvitals.system.discovery import Discovery, Workload
+from rigvitals.system.descendants import Descendants
+from rigvitals.system.discovery import Discovery, Owner, Workload
 from rigvitals.system.naming import Naming
-from rigvitals.system.oom_kills import Kills
 from rigvitals.system.podresources import Allocation
+from rigvitals.system.slurm import SlurmJob
 from rigvitals.system.usage import UsageReader
-from rigvitals.system.workloads import Usage, WorkloadReading
-
-_SANDBOX_BYTES = 8 << 20
+from rigvitals.system.users import Users
+from rigvitals.system.workloads import GpuShare, WorkloadReading
 
 
 class Settings(NamedTuple):
@@ -31,6 +37,10 @@ class Settings(NamedTuple):
     pod_logs: Path
     only_gpu: bool
     most: int
+    rootfs: Path = Path("/")
+    own_pod: str = ""  # as `namespace/pod`
+    monitoring_pods: re.Pattern[str] | None = None
+    watches_kills: bool = False  # which takes a thread, until `close`
 
 
 class WorkloadCollector:
@@ -39,56 +49,101 @@ class WorkloadCollector:
         settings: Settings,
         gpus: Callable[[], Sequence[GpuReading]],
         allocations: Callable[[], Sequence[Allocation]],
+        jobs: Callable[[], Mapping[str, SlurmJob]] = dict,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._settings = settings
         self._gpus = gpus
         self._allocations = allocations
+        self._jobs = jobs
         self._clock = clock
         self._naming = Naming(settings.proc, settings.pod_logs)
+        self._users = Users(settings.proc, settings.rootfs)
+        self._descendants = Descendants(settings.proc)
         self._shares = Shares()
-        self._kills = Kills()
+        self._kills = WatchedKills(settings.cgroups, self._read_one)
+        self._recent = Recent()
         self._dropped = 0
         self._gpu_users: set[WorkloadId] = set()  # one stays a GPU workload between its GPU processes
         self._nameless: set[Part] = set()
         self._shown: dict[WorkloadId, Workload] = {}
+        self._is_ours: dict[str, bool] = {}  # by the UID of a pod that holds a GPU
 
     def __call__(self) -> Result:
-        settings, gpus = self._settings, [gpu for gpu in self._gpus() if gpu.uuid]
+        settings, gpus, jobs = self._settings, [gpu for gpu in self._gpus() if gpu.uuid], self._jobs()
         tree = Tree(settings.cgroups)
+        unwatched = self._kills.watch(tree) if settings.watches_kills else None
         discovery = Discovery(tree, settings.proc)
+        self._see_kills(discovery)
         listed: dict[int, float] = {}
         for process in (process for gpu in gpus for process in gpu.processes or ()):
             listed[process.pid] = min(process.listed_s, listed.get(process.pid, process.listed_s))
         owners = {pid: owner for pid, listed_s in listed.items() if (owner := discovery.owner(pid, listed_s))}
-        held = holders(self._allocations(), gpus)
-        users = {gpu.id: {owners[p.pid] for p in gpu.processes or () if p.pid in owners} for gpu in gpus if gpu.up}
-        self._naming.name(tree, discovery, held, users)
-        allocated = [
-            (Part(WorkloadId(POD, f"{name.namespace}/{name.pod}", name.namespace, name.pod), name.container), gpu)
-            for gpu, names in self._naming.without_finished(held).items()
-            for name in names
-        ]
+        allocated = self._name_and_allocate(tree, discovery, gpus, owners, jobs)
         holding = {part.workload for part, _ in allocated}
         dropped = self._choose(discovery, {workload for workload, _ in owners.values()}, holding)
         parts = {pid: Part(w.id, w.container_name(id)) for pid, (w, id) in owners.items() if w.id in self._shown}
         self._shares.keep(self._shown, self._ended_parts())
         shares, unowned = self._shares.divide(gpus, parts, allocated, discovery.started_s)
-        reader, now = UsageReader(tree, settings.proc, settings.sys, self._clock), self._clock()
-        kills = self._kills.update(tree, list(self._shown.values()), now)
-        readings = [
-            WorkloadReading(id, w.uid, now, _containers(reader, w), shares.get(id, ()), kills.get(id), w.own_cgroup)
-            for id, w in self._shown.items()
-        ]
+        owner_of = {WorkloadId(SLURM, id): _info(job) for id, job in jobs.items()}
+        readings, now = self._read_shown(tree, listed, shares, owner_of), self._clock()
         readings += [WorkloadReading(id, "", now, gpus=shares[id]) for id in sorted(holding - self._shown.keys())]
+        self._recent.add_owners(owner_of)
+        with_ended = self._recent.with_ended(readings, discovery.workloads, now, settings.most)
+        self._kills.keep(self._recent.known)
         failures = {
+            unwatched: unwatched,
             Failure(Cause.TOO_MANY_WORKLOADS, str(settings.most)): dropped,
             Failure(Cause.FOREIGN_PIDS, str(settings.proc)): listed.keys() - owners.keys(),
             Failure(Cause.NAMELESS_PODS, str(settings.pod_logs)): any(w.kind == POD and not w.pod for w in self._shown),
             Failure(Cause.NO_CGROUPS, str(settings.cgroups)): not settings.cgroups.is_dir(),
         }
-        samples = as_samples(readings, kills, unowned, self._dropped)
-        return Result(samples, [failure for failure, applies in failures.items() if applies], readings)
+        samples = as_samples(with_ended, unowned, self._dropped)
+        return Result(samples, [failure for failure, applies in failures.items() if failure and applies], readings)
+
+    def close(self) -> None:
+        self._kills.close()
+
+    def _see_kills(self, discovery: Discovery) -> None:
+        for workload in self._shown.values():  # even where nothing watches, an emptied cgroup still has its count
+            if workload.own_cgroup and workload.key not in discovery.workloads:
+                self._kills.look(CgroupOwner(workload.kind, workload.uid, workload.own_cgroup))
+        for reading in self._kills.take_looks():
+            if reading.key in self._recent.known or reading.key in discovery.workloads or not self._settings.only_gpu:
+                self._recent.see_last_look(reading)
+
+    def _name_and_allocate(
+        self,
+        tree: Tree,
+        discovery: Discovery,
+        gpus: Sequence[GpuReading],
+        owners: Mapping[int, Owner],
+        jobs: Mapping[str, SlurmJob],
+    ) -> list[tuple[Part, GpuId]]:
+        """Name the workloads, and return which GPUs the kubelet or Slurm has given to which of them."""
+        held = holders([claim for claim in self._allocations() if not self._only_monitors(claim)], gpus)
+        users = {gpu.id: {owners[p.pid] for p in gpu.processes or () if p.pid in owners} for gpu in gpus if gpu.up}
+        self._naming.name(tree, discovery, held, users)
+        claimants = {name.of_pod for names in held.values() for name in names}
+        pods = [w for w in discovery.workloads.values() if w.root and (w.namespace, w.pod) in claimants]
+        known = self._is_ours
+        self._is_ours = {
+            p.uid: known[p.uid] if p.uid in known else os.getpid() in tree.pids(p.root or "") for p in pods
+        }
+        ours = {(pod.namespace, pod.pod) for pod in pods if self._is_ours[pod.uid]}
+        allocated = [
+            (Part(WorkloadId(POD, f"{name.namespace}/{name.pod}", name.namespace, name.pod), name.container), gpu)
+            for gpu, names in self._naming.without_finished(held).items()
+            for name in names
+            if name.of_pod not in ours
+        ]
+        running = [w.id for w in discovery.workloads.values() if w.kind == SLURM and w.name in jobs]
+        return allocated + [(Part(id, ""), gpu) for id in running for gpu in jobs[id.workload].gpus]
+
+    def _only_monitors(self, claim: Allocation) -> bool:
+        """The kubelet's reply does not mark a DRA claim with `adminAccess`, which names every GPU."""
+        name, pattern = f"{claim.namespace}/{claim.pod}", self._settings.monitoring_pods
+        return name == self._settings.own_pod or bool(pattern and pattern.fullmatch(name))
 
     def _choose(self, discovery: Discovery, using: set[Workload], holding: set[WorkloadId]) -> int:
         """Take GPU workloads first, and then those already shown, so that the cap does not make series come and go.
@@ -111,21 +166,40 @@ class WorkloadCollector:
         }
         return before - self._nameless
 
+    def _read_shown(
+        self,
+        tree: Tree,
+        gpu_pids: Collection[int],
+        shares: Mapping[WorkloadId, Sequence[GpuShare]],
+        owner_of: Mapping[WorkloadId, WorkloadInfo],
+    ) -> list[WorkloadReading]:
+        settings, shown, now = self._settings, self._shown.values(), self._clock()
+        reader = UsageReader(tree, settings.proc, settings.sys, self._clock)
+        families = self._descendants.read(dict(w.process for w in shown if w.process), gpu_pids, now)
+        self._users.describe(tree, shown)
+        readings = []
+        for id, w in self._shown.items():
+            if w.process:
+                containers = {"": reader.within(families[w.process[0]], w.root or "", w.uid)}
+            else:
+                containers = read_containers(tree, settings.proc, reader, w)
+            kills = self._kills.count(tree, w.key, w.own_cgroup) if w.own_cgroup else None
+            info = owner_of[id].completed_by(w.info) if id in owner_of else w.info
+            readings.append(WorkloadReading(id, w.uid, now, containers, shares.get(id, ()), kills, w.own_cgroup, info))
+        return list(map(self._recent.see, readings))
 
-def _containers(reader: UsageReader, workload: Workload) -> dict[str, Usage]:
-    if workload.process:
-        return {"": reader.of_process(*workload.process, workload.root or "")}
-    found: dict[str, Usage] = {}
-    has_sandbox = False
-    for container_id, path in workload.containers.items():
-        if not path:
-            continue
-        # The sandbox, which only holds the pod's namespaces, is the small one that has no log.
-        nameless = workload.container_names and container_id not in workload.container_names
-        if nameless and (used := reader.working_set_bytes(path) or 0) <= _SANDBOX_BYTES:
-            has_sandbox |= used > 0
-        elif usage := reader.of_cgroup(path):
-            found.setdefault(workload.container_name(container_id), usage)
-    if workload.root and not (found or has_sandbox) and (usage := reader.of_cgroup(workload.root)):
-        found[""] = usage
-    return found
+    def _read_one(self, tree: Tree, place: CgroupOwner) -> WorkloadReading | None:
+        """Read a workload by itself, between two rounds. This shares no state with them."""
+        settings = self._settings
+        discovery = Discovery(tree, settings.proc, only=place.root)
+        if not (workload := discovery.workloads.get((place.kind, place.uid))):
+            return None
+        Naming(settings.proc, settings.pod_logs).name(tree, discovery, {}, {})
+        reader = UsageReader(tree, settings.proc, settings.sys, self._clock)
+        containers = read_containers(tree, settings.proc, reader, workload)
+        Users(settings.proc, settings.rootfs).describe(tree, [workload])
+        return WorkloadReading(workload.id, workload.uid, self._clock(), containers, info=workload.info)
+
+
+def _info(job: SlurmJob) -> WorkloadInfo:
+    return WorkloadInfo(job.user, job.account, job.partition, job.array_id)

@@ -10,7 +10,7 @@ from rigvitals.collectors.workloads.shares import Part, Shares
 from rigvitals.gpu.demo import pid_of
 from rigvitals.gpu.reading import GpuReading
 from rigvitals.metrics.catalog.workloads import WorkloadId
-from rigvitals.system.workloads import Usage, WorkloadReading
+from rigvitals.system.workloads import Budget, Usage, WorkloadReading
 
 _GIB = 2**30
 _LEAK_LASTS_S = 1200  # then it is killed, and starts again
@@ -58,7 +58,7 @@ class SimulatedPods:
             )
             for pod, id in ids.items()
         ]
-        return Result(as_samples(readings, kills, unowned, 0), reading=readings)
+        return Result(as_samples(readings, unowned, 0), reading=readings)
 
     def _usage(self, pod: Pod, now: float) -> Usage:
         elapsed_s = now - self._began
@@ -77,10 +77,12 @@ class SimulatedPods:
             now,
             cpu_limit_cores=pod.cpu_limit,
             memory_bytes=used,
+            peak_bytes=limit if pod.leaks and elapsed_s >= _LEAK_LASTS_S else used,
             anonymous_bytes=used - used // 16,
             shared_bytes=used // 16,
             swap_bytes=0,
             memory_limit_bytes=limit,
             headroom_bytes=limit - used,
+            budgets=[Budget(elapsed_s // _LEAK_LASTS_S if pod.leaks else 0, used, limit - used)],
             **{name: round(rate * elapsed_s, 3) for name, rate in rates.items()},
         )

@@ -1,6 +1,7 @@
 """Workloads' readings as samples."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from rigvitals.metrics.catalog import workloads as m
 from rigvitals.metrics.catalog.gpu import GpuId
@@ -15,6 +16,7 @@ _SERIES: dict[str, tuple[Metric, tuple[str, ...]]] = {  # by the field of a Usag
     "throttled_periods": (m.THROTTLED_PERIODS, ()),
     "throttled_s": (m.THROTTLED_TIME, ()),
     "memory_bytes": (m.MEMORY, ()),
+    "peak_bytes": (m.PEAK, ()),
     "anonymous_bytes": (m.ANONYMOUS, ()),
     "shared_bytes": (m.SHARED, ()),
     "swap_bytes": (m.SWAP, ()),
@@ -27,19 +29,15 @@ _SERIES: dict[str, tuple[Metric, tuple[str, ...]]] = {  # by the field of a Usag
 _COLUMNS = [(Usage._fields.index(field), *series) for field, series in _SERIES.items()]
 
 
-def as_samples(
-    workloads: Sequence[WorkloadReading],
-    kills: Mapping[m.WorkloadId, float],
-    unowned: Mapping[GpuId, float],
-    dropped: int,
-) -> list[Sample]:
-    """`kills` may have workloads that have ended."""
+def as_samples(workloads: Sequence[WorkloadReading], unowned: Mapping[GpuId, float], dropped: int) -> list[Sample]:
     samples: list[Sample] = []
     for workload in workloads:
-        samples.append((m.INFO, (*workload.id, workload.uid), 1))
+        samples.append((m.INFO, (*workload.id, workload.uid, *workload.info), 1))
+        samples += [] if workload.oom_kills is None else [(m.OOM_KILLS, workload.id, workload.oom_kills)]
         for container, usage in workload.containers.items():
             part = (*workload.id, container)
-            samples += [(metric, part + more, v) for at, metric, more in _COLUMNS if (v := usage[at]) is not None]
+            row: Sequence[Any] = usage
+            samples += [(metric, part + more, v) for at, metric, more in _COLUMNS if (v := row[at]) is not None]
         for share in workload.gpus:
             values: dict[Metric, float | None] = {
                 m.GPU_ALLOCATED: share.allocated or None,
@@ -48,6 +46,5 @@ def as_samples(
             values |= {m.GPU_UTILIZATION: share.utilization, m.GPU_ENERGY: share.joules}
             labels = (*workload.id, share.container, *share.gpu)
             samples += [(metric, labels, value) for metric, value in values.items() if value is not None]
-    samples += [(m.OOM_KILLS, id, count) for id, count in kills.items()]
     samples += [(m.UNOWNED_ENERGY, id, joules) for id, joules in unowned.items()]
     return [*samples, (m.DROPPED, (), dropped)]

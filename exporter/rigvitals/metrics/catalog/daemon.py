@@ -27,3 +27,7 @@ class TopProcesses:
 
 class Kubelet:
     DEVICES = Gauge("rigvitals_kubelet_devices", "Devices of any kind that the kubelet has allocated to containers.")
+
+
+class Slurm:
+    """It has no series of its own: what it reads is on `workload_info` and `workload_gpu_allocated`."""

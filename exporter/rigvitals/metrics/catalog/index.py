@@ -22,6 +22,7 @@ BY_COLLECTOR: dict[str, object] = {
     "textfile": node.Textfile,
     "gpu": gpu,
     "kubelet": daemon.Kubelet,
+    "slurm": daemon.Slurm,
     "workloads": workloads,
     "processes": daemon.TopProcesses,
     "perf": perf,

@@ -15,17 +15,35 @@ class WorkloadId(NamedTuple):
     pod: str = ""
 
 
+class WorkloadInfo(NamedTuple):
+    """Whose a Slurm job or a process is. What is not known is empty."""
+
+    user: str = ""
+    account: str = ""
+    partition: str = ""
+    array_id: str = ""
+    unit: str = ""
+
+    def completed_by(self, other: "WorkloadInfo") -> "WorkloadInfo":
+        return WorkloadInfo(*(own or theirs for own, theirs in zip(self, other, strict=True)))
+
+
 WORKLOAD = WorkloadId._fields
 PART = (*WORKLOAD, "container")
 ON_GPU = (*PART, *GPU)
 
-INFO = Gauge("workload_info", "Each workload; `uid` is the pod's UID, or what stands for it.", (*WORKLOAD, "uid"))
+INFO = Gauge(
+    "workload_info",
+    "Each workload, and whose it is; `uid` is the pod's UID, or what stands for it.",
+    (*WORKLOAD, "uid", *WorkloadInfo._fields),
+)
 CPU = Counter("workload_cpu_seconds_total", "CPU time in `user` and `system` mode.", (*PART, "mode"))
 CPU_LIMIT = Gauge("workload_cpu_limit_cores", "The lowest of its quotas, its CPU set and the host's CPUs.", PART)
 PERIODS = Counter("workload_cpu_periods_total", "Quota periods in which it ran.", PART)
 THROTTLED_PERIODS = Counter("workload_cpu_throttled_periods_total", "Those in which it used up its quota.", PART)
 THROTTLED_TIME = Counter("workload_cpu_throttled_seconds_total", "Time for which the quota held it back.", PART)
 MEMORY = Gauge("workload_memory_bytes", "The working set: all its memory but inactive page cache.", PART)
+PEAK = Gauge("workload_memory_peak_bytes", "The most memory that it has had, page cache included.", PART)
 ANONYMOUS = Gauge("workload_memory_anonymous_bytes", "Heap and stacks.", PART)
 SHARED = Gauge("workload_memory_shared_bytes", "Shared memory and tmpfs, such as /dev/shm.", PART)
 SWAP = Gauge("workload_memory_swap_bytes", "Memory that is swapped out.", PART)
@@ -44,7 +62,7 @@ WAITING = Counter(
     (*PART, "resource"),
 )
 
-GPU_ALLOCATED = Gauge("workload_gpu_allocated", "1 if the kubelet gave it this GPU or a share, used or not.", ON_GPU)
+GPU_ALLOCATED = Gauge("workload_gpu_allocated", "1 if the kubelet or Slurm gave it this GPU, or a share.", ON_GPU)
 GPU_MEMORY = Gauge("workload_gpu_memory_bytes", "GPU memory that its processes hold.", ON_GPU)
 GPU_UTILIZATION = Gauge("workload_gpu_utilization_ratio", "Its share of the GPU's utilisation.", ON_GPU)
 GPU_ENERGY = Counter("workload_gpu_energy_joules_total", "Its share of the GPU's energy.", ON_GPU)

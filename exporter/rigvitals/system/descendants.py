@@ -1,0 +1,117 @@
+"""What a GPU process outside any container uses together with its descendants, read with no rights over them.
+
+Each GPU process is a workload, so the family of one stops at the next. It also stops at the edge of its cgroup.
+"""
+
+import os
+import time
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from rigvitals.system.cgroup_paths import parse_membership
+from rigvitals.system.files import read_line
+from rigvitals.system.pids import Stat, read_amounts, read_stat
+from rigvitals.system.workloads import Usage
+
+_Figures = dict[str, float | None]  # by the field of a Usage
+_COUNTERS = ("user_s", "system_s", "minor_faults", "major_faults")
+_SHARE_OF_TIME = 0.002  # that reading PSS may take; it takes 12 ms for each GiB, and holds up the job's mmap
+
+
+class _Family:
+    def __init__(self) -> None:
+        self.members: dict[tuple[int, float], Stat] = {}  # by pid and start
+        self.ended = dict.fromkeys(_COUNTERS, 0.0)
+        self.io: dict[str, int] = {}
+        self.inherited: dict[int, int] = {}  # of each member's anonymous bytes, those that another is counted for
+        self.has_pss = False
+
+
+class Descendants:
+    def __init__(self, proc: Path) -> None:
+        self._proc = proc
+        self._parents: dict[int, int] = {}  # as when each process was first seen
+        self._families: dict[tuple[int, float], _Family] = {}
+        self._pss_due_s = 0.0
+
+    def read(self, heads: Mapping[int, Stat], others: Collection[int], taken_s: float) -> dict[int, Usage]:
+        """Return the usage of each family, without its limits. `others` are all the processes that use a GPU."""
+        children = self._children() if heads else {}
+        known, self._families, usages = self._families, {}, {}
+        began_s, reads_pss = time.thread_time(), time.monotonic() >= self._pss_due_s
+        for pid, stat in heads.items():
+            family = self._families[pid, stat.started_s] = known.get((pid, stat.started_s)) or _Family()
+            members = self._members(pid, stat, children, others)
+            figures = self._spent(family, members) | self._memory(family, members, reads_pss)
+            usages[pid] = Usage(taken_s, **figures, budgets=())
+        if reads_pss:
+            self._pss_due_s = time.monotonic() + (time.thread_time() - began_s) / _SHARE_OF_TIME
+        return usages
+
+    def _children(self) -> dict[int, list[int]]:
+        pids = {int(name) for name in os.listdir(self._proc) if name.isdecimal()}
+        new = {pid: stat.parent for pid in pids - self._parents.keys() if (stat := read_stat(self._proc, pid))}
+        self._parents = {pid: parent for pid, parent in self._parents.items() if pid in pids} | new
+        children: dict[int, list[int]] = {}
+        for pid, parent in self._parents.items():
+            children.setdefault(parent, []).append(pid)
+        return children
+
+    def _members(
+        self, head: int, stat: Stat, children: Mapping[int, list[int]], others: Collection[int]
+    ) -> dict[int, Stat]:
+        members, waiting = {head: stat}, list(children.get(head, ()))
+        cgroup = self._cgroup(head) if waiting else None
+        while waiting:
+            pid = waiting.pop()
+            if pid in members or pid in others or not (child := read_stat(self._proc, pid)):
+                continue
+            if child.parent in members and self._cgroup(pid) == cgroup:
+                members[pid] = child
+                waiting += children.get(pid, ())
+        return members
+
+    def _cgroup(self, pid: int) -> str | None:
+        return parse_membership(read_line(f"{self._proc}/{pid}/cgroup") or "")
+
+    def _spent(self, family: _Family, members: dict[int, Stat]) -> _Figures:
+        """The kernel's times of a process's ended children would take in those that were workloads of their own."""
+        before, family.members = family.members, {(pid, stat.started_s): stat for pid, stat in members.items()}
+        for gone in before.keys() - family.members.keys():
+            family.ended = {name: so_far + getattr(before[gone], name) for name, so_far in family.ended.items()}
+        moved = [read_amounts(self._proc, pid, "io", "read_bytes", "write_bytes") for pid in members]
+        # A child's I/O moves to its parent when it ends, which must not look like a step back.
+        family.io = {name: max(family.io.get(name, 0), sum(io.get(name, 0) for io in moved)) for name in moved[0]}
+        spent = {name: ended + sum(getattr(s, name) for s in members.values()) for name, ended in family.ended.items()}
+        return {**spent, **family.io}
+
+    def _memory(self, family: _Family, members: dict[int, Stat], reads_pss: bool) -> _Figures:
+        """Pages that several members may share count once, so this errs on the low side."""
+        status = {pid: read_amounts(self._proc, pid, "status", "RssAnon", "RssShmem", "VmSwap") for pid in members}
+        head, anonymous = next(iter(status.values())), {pid: found.get("RssAnon", 0) for pid, found in status.items()}
+        forks = [pid for pid, stat in members.items() if stat.is_fork and stat.parent in members]
+        # A fork may share all that it and its parent have both held ever since.
+        known = family.inherited if family.inherited.keys() <= members.keys() or not family.has_pss else {}
+        family.inherited = {pid: min(size, anonymous[pid]) for pid, size in known.items() if pid in members}
+        family.has_pss &= bool(known)
+        for pid in forks:
+            most = min(anonymous[pid], anonymous[members[pid].parent])
+            family.inherited[pid] = min(most, family.inherited.get(pid, most))
+        if forks and reads_pss:
+            self._read_pss(family, members)
+        own = sum(anonymous.values()) - sum(family.inherited.values())
+        mapped = max(stat.resident_bytes - anonymous[pid] for pid, stat in members.items())
+        largest = {name: max(found.get(name, 0) for found in status.values()) for name in head}
+        return {
+            "memory_bytes": own + mapped,
+            "anonymous_bytes": own if "RssAnon" in head else None,
+            "shared_bytes": largest.get("RssShmem"),
+            "swap_bytes": largest.get("VmSwap"),
+        }
+
+    def _read_pss(self, family: _Family, members: dict[int, Stat]) -> None:
+        """Only the processes' own user, and root, may."""
+        found = {pid: read_amounts(self._proc, pid, "smaps_rollup", "Anonymous", "Pss_Anon") for pid in members}
+        if all(len(amounts) == 2 for amounts in found.values()):
+            family.inherited = {pid: amounts["Anonymous"] - amounts["Pss_Anon"] for pid, amounts in found.items()}
+            family.has_pss = True

@@ -1,0 +1,185 @@
+"""Wakes when a workload has had an OOM kill: the victim's cgroup, and its count, can be gone within milliseconds.
+
+New cgroups are found by inotify. On v2 that also tells when `memory.events` changes. On v1 the kernel signals an
+eventfd, which has to be registered by writing to the cgroup.
+"""
+
+import os
+import select
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from inotify_simple import Event, INotify, flags
+
+from rigvitals.failures import Cause, Failure, failure_of
+from rigvitals.system.cgroup_paths import CgroupOwner, parse_cgroup_path
+from rigvitals.system.cgroups import Tree, subfolders
+
+_EVENTS_FILE = "memory.events"
+# On v1 the signal comes before the kill.
+_V1_POLL_EVERY_MS, _V1_POLL_FOR_S = 5, 0.5
+# On v2 a job whose page cache fills its limit would wake us 100 times a second, so that one is polled instead.
+_V2_POLL_EVERY_MS, _V2_POLL_FOR_S, _MAX_WAKES = 50, 30.0, 100
+_MAX_CGROUPS, _MAX_DEPTH, _MAX_EVENTFDS = 20_000, 24, 500
+
+
+@dataclass
+class _Cgroup:
+    workload: CgroupOwner | None
+    folder_watch: int | None = None
+    events_watch: int | None = None
+    kills: int = 0
+    wakes: int = 0
+
+
+def can_watch(tree: Tree) -> bool:
+    top = tree.folder("memory", "")
+    return os.path.exists(f"{top}/cgroup.controllers") or os.access(f"{top}/cgroup.event_control", os.W_OK)
+
+
+class KillWatcher:
+    """It calls `on_kill` from a thread of its own. Raises OSError if the user has no inotify instance to spare."""
+
+    def __init__(self, root: Path, on_kill: Callable[[CgroupOwner], None]) -> None:
+        self._tree = Tree(root)  # only for what it does not remember
+        self._top = self._tree.folder("memory", "")
+        self._on_kill: Callable[[CgroupOwner], None] = lambda _: None  # what has been counted already is old
+        self._cgroups: dict[str, _Cgroup] = {}
+        self._paths: dict[int, str] = {}  # by watch
+        self._eventfds: dict[CgroupOwner, int] = {}
+        self._polled: dict[str, float] = {}  # until when
+        self._failures: dict[str | None, Failure] = {}  # by cgroup
+        self._inotify = INotify()
+        self._stop = os.eventfd(0)
+        self._poll = select.poll()
+        self._poll.register(self._inotify, select.POLLIN)
+        self._poll.register(self._stop, select.POLLIN)
+        self._add("")
+        self._on_kill = on_kill
+        self._thread = threading.Thread(target=self._run, name="rigvitals-kills", daemon=True)
+        self._thread.start()
+
+    @property
+    def failure(self) -> Failure | None:
+        """Why some cgroup is not watched."""
+        return next(iter(self._failures.copy().values()), None)
+
+    def close(self) -> None:
+        os.eventfd_write(self._stop, 1)
+        self._thread.join()
+        for descriptor in (self._stop, *self._eventfds.values()):
+            os.close(descriptor)
+        self._inotify.close()
+
+    def _run(self) -> None:
+        every_ms = _V2_POLL_EVERY_MS if self._tree.v2 else _V1_POLL_EVERY_MS
+        while self._stop not in (ready := dict(self._poll.poll(every_ms if self._polled else None))):
+            try:
+                if self._failures.pop(None, None):
+                    self._start_anew()
+                self._take_signals(ready)
+                for event in self._inotify.read(0):
+                    self._take_event(event)
+                self._check_polled()
+            except Exception as error:
+                self._failures[None] = failure_of(error)
+                time.sleep(1)
+
+    def _take_signals(self, ready: dict[int, int]) -> None:
+        for workload in [workload for workload, descriptor in self._eventfds.items() if descriptor in ready]:
+            os.eventfd_read(self._eventfds[workload])
+            paths = (path for path, cgroup in self._cgroups.items() if cgroup.workload == workload)
+            self._polled |= dict.fromkeys(paths, time.monotonic() + _V1_POLL_FOR_S)
+
+    def _take_event(self, event: Event) -> None:
+        if event.mask & flags.Q_OVERFLOW:
+            self._start_anew()
+        elif (path := self._paths.get(event.wd)) is None:
+            return
+        elif event.mask & flags.MODIFY:
+            self._check(path)
+            cgroup = self._cgroups[path]
+            cgroup.wakes += 1
+            if cgroup.wakes > _MAX_WAKES:
+                self._unwatch(cgroup.events_watch)
+                cgroup.wakes, self._polled[path] = 0, time.monotonic() + _V2_POLL_FOR_S
+        elif event.mask & flags.ISDIR:
+            (self._add if event.mask & flags.CREATE else self._remove)(f"{path}/{event.name}")
+        elif event.name == _EVENTS_FILE:
+            self._watch(path)
+
+    def _check_polled(self) -> None:
+        for path, until_s in list(self._polled.items()):
+            self._check(path)
+            if time.monotonic() > until_s:
+                del self._polled[path]
+                if self._tree.v2:
+                    self._watch(path)
+
+    def _check(self, path: str) -> None:
+        cgroup = self._cgroups[path]
+        if cgroup.workload and (kills := self._tree.oom_kills(path) or 0) > cgroup.kills:
+            cgroup.kills = kills
+            self._on_kill(cgroup.workload)
+
+    def _start_anew(self) -> None:
+        self._remove("")
+        self._add("")
+
+    def _add(self, path: str) -> None:
+        if len(self._cgroups) >= _MAX_CGROUPS:
+            self._failures[path.rpartition("/")[0]] = self._unwatched(f"there are over {_MAX_CGROUPS:,} cgroups")
+        elif path not in self._cgroups and path.count("/") <= _MAX_DEPTH:
+            owner = parse_cgroup_path(path)
+            self._cgroups[path] = _Cgroup(owner and owner._replace(container_id=""))
+            self._watch(path)
+            for name in subfolders(self._top + path):
+                self._add(f"{path}/{name}")
+
+    def _watch(self, path: str) -> None:
+        cgroup, folder = self._cgroups[path], self._top + path
+        try:
+            cgroup.folder_watch = self._inotify.add_watch(folder, flags.CREATE | flags.DELETE | flags.ONLYDIR)
+            self._paths[cgroup.folder_watch] = path
+            if cgroup.workload and self._tree.v2:
+                cgroup.events_watch = self._inotify.add_watch(f"{folder}/{_EVENTS_FILE}", flags.MODIFY)
+                self._paths[cgroup.events_watch] = path
+            elif cgroup.workload:
+                self._register(path, cgroup.workload)
+        except OSError as error:
+            if os.path.exists(f"{folder}/memory.stat"):  # else it has gone, or has no memory controller
+                self._failures[path] = self._unwatched(str(error.strerror))
+        self._check(path)
+
+    def _register(self, path: str, workload: CgroupOwner) -> None:
+        if workload not in self._eventfds:
+            if len(self._eventfds) >= _MAX_EVENTFDS:
+                raise OSError(0, f"there are over {_MAX_EVENTFDS} workloads")
+            self._eventfds[workload] = os.eventfd(0)
+            self._poll.register(self._eventfds[workload], select.POLLIN)
+        with open(f"{self._top}{path}/memory.oom_control") as control:
+            Path(f"{self._top}{path}/cgroup.event_control").write_text(f"{self._eventfds[workload]} {control.fileno()}")
+
+    def _remove(self, top: str) -> None:
+        """The kernel would keep the watches of a cgroup that has gone."""
+        for path in [path for path in self._cgroups if path == top or path.startswith(f"{top}/")]:
+            cgroup = self._cgroups.pop(path)
+            self._failures.pop(path, None)
+            self._polled.pop(path, None)
+            self._unwatch(cgroup.folder_watch)
+            self._unwatch(cgroup.events_watch)
+            if cgroup.workload and cgroup.workload.root == path and cgroup.workload in self._eventfds:
+                self._poll.unregister(self._eventfds[cgroup.workload])
+                os.close(self._eventfds.pop(cgroup.workload))
+
+    def _unwatch(self, watch: int | None) -> None:
+        if watch is not None and self._paths.pop(watch, None) is not None:
+            with suppress(OSError):
+                self._inotify.rm_watch(watch)
+
+    def _unwatched(self, why: str) -> Failure:
+        return Failure(Cause.KILLS_UNWATCHED, self._top, why)
