@@ -4,7 +4,7 @@ QUICK := tests/analysis tests/collectors/host tests/collectors/workloads tests/d
 	tests/collectors/gpu/test_energy.py tests/collectors/gpu/test_health.py tests/collectors/gpu/test_recordings.py \
 	tests/promises/test_stored_data.py tests/test_docs.py tests/test_once.py
 
-.PHONY: run demo test test-quick test-slow test-nodes lint docs generate bench tools frameworks bytecode
+.PHONY: run demo test test-quick test-slow test-nodes lint docs generate bench tools panels frameworks bytecode
 
 run: .venv/.run bytecode  ## serve this machine's metrics; pass flags as ARGS="--interval 1s"
 	$(BIN)/rigvitals serve $(ARGS)
@@ -22,6 +22,7 @@ test-slow: .venv/.dev .venv/.fuzz bytecode
 	$(BIN)/pytest -m slow $(ARGS)
 
 test-nodes: .venv/.dev bytecode  ## the chart under a real kubelet, and the unit beside a real Slurm; needs root
+	scripts/fetch-tools nodes
 	$(BIN)/pytest -m nodes tests/nodes $(ARGS)
 
 lint: .venv/.dev
@@ -43,6 +44,11 @@ bench: .venv/.dev .venv/.bench tools bytecode  ## about 25 minutes, on a quiet m
 
 tools:  ## unpack the real programs that the tests use into .tools/ (Debian and Ubuntu)
 	scripts/fetch-tools
+
+panels: tests/panels/node_modules/.installed  ## fetch Grafana's libraries, for the tests of the dashboards (needs npm)
+
+tests/panels/node_modules/.installed: tests/panels/install tests/panels/package-lock.json
+	tests/panels/install
 
 frameworks: .venv/.frameworks  ## install torch, Lightning, XGBoost and Dask, whose tests are else skipped
 

@@ -26,7 +26,7 @@ import yaml
 from rigvitals.autoscale.manifests import rule_file
 from rigvitals.autoscale.policy import Policy
 from rigvitals.inputs.values import duration
-from tests.deploy.dashboards import ALL, DASHBOARDS, interpolated, panels, variables
+from tests.deploy.dashboards import ALL, DASHBOARDS, interpolated, label_values, panels, variables
 from tests.deploy.stack import ShippedPrometheus
 from tests.support.needs import ROOT, program
 from tests.support.programs import Daemon
@@ -53,6 +53,7 @@ class Shape(NamedTuple):
     cpus: int = 16
     pods: int = DEMO_PODS
     rule_interval: int = RULES_S
+    clusters: int = 0  # among which the nodes are divided; with 0, they have no such label
 
 
 class Rule(NamedTuple):
@@ -196,9 +197,8 @@ def time_dashboard(timed: Stopwatch, name: str) -> Iterator[Query]:
     dashboard, chosen, now = DASHBOARDS[name], {}, timed.now
     range_s = int(duration(dashboard["time"]["from"].removeprefix("now-")))
     for variable in variables(dashboard):
-        selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
-        match = {"match[]": interpolated(selector, dashboard, chosen), "start": now - range_s, "end": now}
-        seconds, options = timed(f"label/{label}/values", **match)
+        path, match = label_values(variable, dashboard, chosen)
+        seconds, options = timed(path, **match, start=now - range_s, end=now)
         opened = [option for option in options if option.rpartition("-")[2] in OPENED] or options
         chosen[variable["name"]] = ALL if "allValue" in variable else opened[:3]
         yield Query(name, f"${variable['name']}", seconds, 0, len(options))
@@ -235,6 +235,8 @@ def fleet(folder: Path, shape: Shape) -> Iterator[ShippedPrometheus]:
     rules = rules.replace(f"interval: {RULES_S}s", f"interval: {shape.rule_interval}s")
     rules += yaml.safe_dump(rule_file(Policy({"memory": 0.2}, 2 * shape.nodes, 0.9, 0.8, window_s=30))["groups"])
     labels = [{"node": f"n{n}", "instance": f"n{n}", "__metrics_path__": f"/{n}"} for n in range(shape.nodes)]
+    for n, each in enumerate(labels if shape.clusters else ()):
+        each["cluster"] = f"c{n % shape.clusters}"
     job, started = dict.fromkeys(("scrape_interval", "scrape_timeout"), f"{SCRAPE_S}s"), time.time()
     ready = (
         f"count(node:rigvitals_gpus:count) == {shape.nodes}",
@@ -276,6 +278,7 @@ def measure(folder: Path, shape: Shape) -> Result:
 
 def show(shape: Shape, result: Result, slowest: int) -> None:
     print(f"{shape.nodes:,} nodes, each with 8 GPUs, {shape.cpus} CPUs and {shape.pods} pods")
+    print(f"in {shape.clusters} clusters" if shape.clusters else "with no cluster label")
     print(f"scrapes every {SCRAPE_S} s, rules every {shape.rule_interval} s")
     print(f"scraped from a node: {result.of_a_node.total():,} series, {dict(result.of_a_node.most_common(4))}")
     print(f"in Prometheus: {result.series:,} series, {result.alerts:,} alerts pending or firing")
@@ -308,9 +311,11 @@ def main() -> None:
         parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=default, help="(default: %(default)s)")
     parser.add_argument("--slowest", type=int, default=10, help="how many rules and queries to list")
     arguments = parser.parse_args()
-    shape = Shape(arguments.nodes, arguments.cpus, arguments.pods, arguments.rule_interval)
+    shape = Shape(*(getattr(arguments, name) for name in Shape._fields))
     if shape.nodes < len(OPENED) or shape.cpus < 1 or shape.pods < DEMO_PODS:
         parser.error(f"use at least {len(OPENED)} nodes, 1 CPU and {DEMO_PODS} pods")
+    if not 0 <= shape.clusters <= shape.nodes:
+        parser.error("use no more --clusters than nodes, or 0 for no cluster label")
     if shape.rule_interval not in (30, 60, 120):
         parser.error("use a --rule-interval of 30, 60 or 120 seconds")
     try:

@@ -8,9 +8,12 @@ import sys
 import textwrap
 from pathlib import Path
 
+from deploy.settings import settings_file
+
 ROOT = Path(__file__).resolve().parents[1]
 CHART = ROOT / "deploy/helm/rigvitals"
 OPERATOR = ("--set", "monitor.enabled=true,rules.enabled=true")
+OLDEST = "--kube-version=1.25.0"  # the plain manifests suit every version that the chart does
 
 _HEADER = "# Made from the Helm chart by `make generate`. Do not edit.\n"
 _MANIFESTS = {  # file under deploy/kubernetes, and its templates
@@ -39,9 +42,14 @@ def chart_files(helm: str) -> dict[str, str]:
     """The text of each, by its path in the repository."""
     files = {"deploy/prometheus/rules.yaml": _HEADER + rule_file(helm)}
     for name, templates in _MANIFESTS.items():
-        text = render(helm, *OPERATOR, *(f"--show-only=templates/{template}.yaml" for template in templates))
+        text = render(helm, *OPERATOR, OLDEST, *(f"--show-only=templates/{template}.yaml" for template in templates))
         files[f"deploy/kubernetes/{name}"] = _HEADER + re.sub(r"(?m)^(# Source: .*)?\n", "", text)
     return files
+
+
+def settings_files() -> dict[str, str]:
+    header = "# Made from the daemon's settings by `make generate`. Do not edit.\n"
+    return {"deploy/helm/rigvitals/settings.yaml": header + settings_file()}
 
 
 def _write(files: dict[str, str]) -> None:
@@ -57,7 +65,7 @@ def main() -> None:
     helm = shutil.which("helm", path=os.pathsep.join([str(ROOT / ".tools/usr/bin"), os.environ["PATH"]]))
     if not helm:
         sys.exit("needs helm: install it, or run `make tools`")
-    _write(catalog.files() | examples.files())  # first, since the chart holds them
+    _write(catalog.files() | examples.files() | settings_files())  # first, since the chart holds them
     _write(chart_files(helm))
 
 

@@ -1,18 +1,22 @@
 """What does a scaling policy want, and why? Only the series that `rigvitals autoscale render` records."""
 
+from grafana.levels import words
 from grafana.page import page, variable
 from grafana.panels import graph, stat, timeline
 from rigvitals.autoscale.promql import PREFIX
 from rigvitals.autoscale.rules import HOLDS
 
+# A policy has a cluster only from an external label. One with none shows whichever cluster is chosen.
+CLUSTER = 'cluster=~"$cluster|"'
+
 
 def _of(name):
-    return f'{PREFIX}{name}{{policy=~"$policy"}}'
+    return f'{PREFIX}{name}{{{CLUSTER}, policy=~"$policy"}}'
 
 
 def dashboard():
     sections = {"Now": [_answer()], "Load": [_load()], "Decisions": _decisions()}
-    policies = variable("policy", f"{PREFIX}observed_replicas")
+    policies = variable("policy", f"{PREFIX}observed_replicas", CLUSTER)
     return page("autoscaling", "Autoscaling", "What a policy wants, and why it holds.", [policies], sections).time(
         "now-12h", "now"
     )
@@ -20,25 +24,34 @@ def dashboard():
 
 def _answer():
     return [
-        stat("Desired", "The replicas that the policy wants.", f"sum({_of('desired_replicas')})", "none"),
-        stat("Actual", "The replicas that report every signal.", f"sum({_of('observed_replicas')})", "none"),
-        stat("Load", "Of the average replica, on the fullest signal.", f"max({_of('load_ratio')})", "percentunit"),
+        stat("Desired", "The replicas that the policy wants.", f"sum by (cluster) ({_of('desired_replicas')})", "none"),
+        stat(
+            "Actual", "The replicas that report every signal.", f"sum by (cluster) ({_of('observed_replicas')})", "none"
+        ),
+        stat(
+            "Load",
+            "Of the average replica, on the fullest signal.",
+            f"max by (cluster) ({_of('load_ratio')})",
+            "percentunit",
+        ),
         stat(
             "After a scale-in",
             "The load that the recent peak would put on one replica fewer.",
-            f"max({_of('projected_load_ratio')})",
+            f"max by (cluster) ({_of('projected_load_ratio')}) "
+            f"or -group by (cluster) ({_of('previous_replicas')} <= 1)",
             "percentunit",
-        ).no_value("one replica"),
+            mappings=words({-1: ("one replica", "text")}),
+        ),
         stat(
             "Baseline",
             "The share of a replica that is used with no load.",
-            f"max({_of('baseline_ratio')})",
+            f"max by (cluster) ({_of('baseline_ratio')})",
             "percentunit",
         ),
         stat(
             "Changes",
             "Scale-outs and scale-ins over the time range.",
-            f"sum(changes({_of('desired_replicas')}[$__range]))",
+            f"sum by (cluster) (changes({_of('desired_replicas')}[$__range]))",
             "none",
         ),
     ]
@@ -84,7 +97,7 @@ def _decisions():
         [
             timeline(
                 "Why it does not scale in",
-                " ".join(f"`{reason}`: {words}." for reason, words in HOLDS.items()),
+                " ".join(f"`{reason}`: {meaning}." for reason, meaning in HOLDS.items()),
                 {"{{policy}}: {{reason}}": _of("hold")},
                 {0: (" ", "transparent"), 1: ("holds", "orange")},
             )

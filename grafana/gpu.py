@@ -1,10 +1,11 @@
 """Is this GPU well, and what holds it back?"""
 
 from grafana.levels import ANY_IS_BAD, NOT_IN_SIGHT, of_alert, words
-from grafana.page import page, variable
+from grafana.owners import owners_table
+from grafana.page import CLUSTER, page, variable
 from grafana.panels import Column, graph, link_to, stat, table, timeline
 
-G = 'node=~"$node", gpu=~"$gpu"'
+G = f'{CLUSTER}, node=~"$node", gpu=~"$gpu"'
 EACH = "{{node}} GPU {{gpu}}"
 _NO_GPM = "needs Hopper or later"
 
@@ -19,8 +20,8 @@ def _rate(metric):
 
 def dashboard():
     variables = [
-        variable("node", "node:rigvitals_gpus:count"),
-        variable("gpu", "gpu_up", 'node=~"$node"', everything=True),
+        variable("node", "node:rigvitals_gpus:count", CLUSTER),
+        variable("gpu", "gpu_up", CLUSTER, 'node=~"$node"', everything=True),
     ]
     sections = {
         "Now": [_answer(), _identity()],
@@ -38,35 +39,38 @@ def _answer():
         stat(
             "Problems",
             "Those that call for an operator or are worth watching. The table names them.",
-            f"""count({_now("gpu_problem", ', action!="none"')}) or 0 * group({_now("gpu_up")})""",
+            f"""count by (cluster) ({_now("gpu_problem", ', action!="none"')}) """
+            f"or 0 * group by (cluster) ({_now('gpu_up')})",
             "none",
             ANY_IS_BAD,
         ),
         stat(
             "Busy",
             "The share of the time in which a kernel ran, over five minutes.",
-            f"avg({_now('gpu:rigvitals_busy:ratio_5m')})",
+            f"avg by (cluster) ({_now('gpu:rigvitals_busy:ratio_5m')})",
             "percentunit",
         ),
         stat(
             "Out of memory in",
             "At the present trend, for the first of the chosen GPUs. Colours: GpuMemoryRunningOut.",
-            f"min({_now('gpu_memory_exhaustion_seconds')}) or -group({_now('gpu_memory_used_bytes')})",
+            f"min by (cluster) ({_now('gpu_memory_exhaustion_seconds')}) "
+            f"or -group by (cluster) ({_now('gpu_memory_used_bytes')})",
             "s",
             of_alert("GpuMemoryRunningOut"),
-        ).mappings(NOT_IN_SIGHT),
-        stat("Power", "The sum over the chosen GPUs.", f"sum({_now('gpu_power_watts')})", "watt"),
+            NOT_IN_SIGHT,
+        ),
+        stat("Power", "The sum over the chosen GPUs.", f"sum by (cluster) ({_now('gpu_power_watts')})", "watt"),
         stat(
             "Degrees left",
             "To the card's own limit, for the hottest of the chosen GPUs. Colours: GpuHot.",
-            f"min({_now('gpu:rigvitals_temperature_headroom_celsius:min')})",
+            f"min by (cluster) ({_now('gpu:rigvitals_temperature_headroom_celsius:min')})",
             "celsius",
             of_alert("GpuHot"),
         ),
         stat(
             "Throttled",
             "The share of five minutes lost to heat or the power supply. Colours: GpuThrottled.",
-            f"max({_now('gpu:rigvitals_throttled:ratio_5m')})",
+            f"max by (cluster) ({_now('gpu:rigvitals_throttled:ratio_5m')})",
             "percentunit",
             of_alert("GpuThrottled"),
         ),
@@ -76,7 +80,7 @@ def _answer():
 def _identity():
     up = Column(
         "State",
-        f"{_now('gpu_info')} * on (node, gpu, uuid) group_left () {_now('gpu_up')}",
+        f"{_now('gpu_info')} * on (cluster, node, gpu, uuid) group_left () {_now('gpu_up')}",
         "none",
         mappings=words({0: ("lost", "red"), 1: ("answers", "green")}),
     )
@@ -101,18 +105,13 @@ def _identity():
                     mappings=words({0: ("over", "green"), 1: ("present", "red")}),
                 )
             ],
-        ).no_value("nothing"),
-        table(
-            "Owners",
-            "Click a workload for its dashboard.",
-            ["node", "gpu", "workload"],
-            [Column("GPU memory", f"sum by (node, gpu, workload) ({_now('workload_gpu_memory_bytes')})", "bytes")],
-            {"workload": link_to("workloads", "workload")},
-        ).no_value("none"),
+        ).no_value("nothing reported"),
+        owners_table("Owners", 'gpu=~"$gpu"'),
     ]
 
 
 def _activity():
+    zscores = _now("rigvitals_zscore", ', signal=~"gpu_.+"')
     units = {"SMs": "gpu_sm_active_ratio", "tensor cores": "gpu_tensor_active_ratio"}
     return [
         [
@@ -136,13 +135,16 @@ def _activity():
             graph(
                 "Memory",
                 "Allocated memory, and the most that a chosen card has.",
-                {EACH: _now("gpu_memory_used_bytes"), "capacity": f"max({_now('gpu_memory_total_bytes')})"},
+                {
+                    EACH: _now("gpu_memory_used_bytes"),
+                    "capacity": f"max by (cluster) ({_now('gpu_memory_total_bytes')})",
+                },
                 "bytes",
             ),
             graph(
                 "Z-scores",
                 "Standard deviations of each signal from its recent mean, for the GPU that is furthest off.",
-                {"{{signal}}": "max by (signal) (abs({}))".format(_now("rigvitals_zscore", ', signal=~"gpu_.+"'))},
+                {"{{signal}}": f"max by (cluster, signal) (abs({zscores}))"},
                 "none",
             ),
         ],
@@ -150,7 +152,7 @@ def _activity():
 
 
 def _power():
-    reasons = f"max by (node, gpu, reason) (max_over_time({_now('gpu_throttled')}[$__rate_interval]) == 1)"
+    reasons = f"max by (cluster, node, gpu, reason) (max_over_time({_now('gpu_throttled')}[$__rate_interval]) == 1)"
     return [
         [
             graph(
@@ -159,7 +161,7 @@ def _power():
                 {
                     EACH: _now("gpu_power_watts"),
                     f"{EACH} peak": f"max_over_time({_now('gpu_power_peak_watts')}[$__rate_interval])",
-                    "limit": f"min({_now('gpu_power_limit_watts')})",
+                    "limit": f"min by (cluster) ({_now('gpu_power_limit_watts')})",
                 },
                 "watt",
             ),
@@ -190,7 +192,7 @@ def _power():
                 {f"{EACH} {{{{reason}}}}": reasons},
                 {1: ("throttled", "orange")},
             )
-            .no_value("none")
+            .no_value("none reported")
             .interval("1m"),
         ],
     ]
@@ -210,7 +212,7 @@ def _links():
             {
                 f"{EACH} PCIe lanes": f"{_now('gpu_pcie_link_width')} / {_now('gpu_pcie_link_width_max')}",
                 f"{EACH} PCIe generation": generation,
-                f"{EACH} NVLinks up": f"avg by (node, gpu) ({_now('gpu_nvlink_up')})",
+                f"{EACH} NVLinks up": f"avg by (cluster, node, gpu) ({_now('gpu_nvlink_up')})",
             },
             "percentunit",
         ),
@@ -224,7 +226,7 @@ def _errors():
     )
     return [
         table("XIDs", "The driver's error codes, newest first.", ["node", "gpu", "xid"], [xids])
-        .no_value("none")
+        .no_value("none reported")
         .height(8),
         graph(
             "Memory errors",

@@ -33,4 +33,8 @@ def words(meanings: dict[int, tuple[str, str]]) -> list[model.ValueMapping]:
 
 PLAIN = steps("text")
 ANY_IS_BAD = steps("green", (0.5, "red"))
+# Without it, Grafana gives a missing value the colour of the lowest level: a green "No data", or a red one.
+MISSING = model.SpecialValueMap(
+    model.DashboardSpecialValueMapOptions(model.SpecialValueMatch.NULL_AND_NAN, model.ValueMappingResult(color="text"))
+)
 NOT_IN_SIGHT = words({-1: ("not in sight", "green")})  # a query gives -1 where there is data but no forecast

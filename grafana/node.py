@@ -1,10 +1,11 @@
 """Is the host keeping up with its GPUs?"""
 
 from grafana.levels import ANY_IS_BAD, NOT_IN_SIGHT, of_alert, steps
-from grafana.page import page, variable
+from grafana.owners import owners_table
+from grafana.page import CLUSTER, page, variable
 from grafana.panels import Column, graph, link_to, stat, table
 
-N = 'node=~"$node"'
+N = f'{CLUSTER}, node=~"$node"'
 _SIGMAS = steps("yellow", (-3, "yellow"), (3, "yellow"))
 _ZSCORE = "Standard deviations from its recent mean, with lines at 3. A regular spike scores high and is no anomaly."
 
@@ -13,14 +14,15 @@ def _rate(metric, more=""):
     return f"rate({metric}{{{N}{more}}}[$__rate_interval])"
 
 
-_CPU_BUSY = "1 - sum by (node) (avg by (node, mode) ({}))".format(
+_CPU_BUSY = "1 - sum by (cluster, node) (avg by (cluster, node, mode) ({}))".format(
     _rate("node_cpu_seconds_total", ', mode=~"idle|iowait"')
 )
 
 
 def dashboard():
     sections = {"Now": [_answer()], "GPUs": _gpus(), "CPU and memory": _cpu_and_memory(), "Disk and network": _io()}
-    return page("node", "Node", "A host beside its GPUs.", [variable("node", "node:rigvitals_down:bool")], sections)
+    nodes = variable("node", "node:rigvitals_down:bool", CLUSTER)
+    return page("node", "Node", "A host beside its GPUs.", [nodes], sections)
 
 
 def _answer():
@@ -28,35 +30,37 @@ def _answer():
         stat(
             "Unhealthy GPUs",
             "Lost, or in need of a reset, a reboot or a replacement.",
-            f"sum(node:rigvitals_gpus_unhealthy:count{{{N}}})",
+            f"sum by (cluster) (node:rigvitals_gpus_unhealthy:count{{{N}}})",
             "none",
             ANY_IS_BAD,
-        ).no_value("no GPU"),
+        ).no_value("no GPU seen"),
         stat(
             "GPUs busy",
             "The share of GPU time in which a kernel ran, over five minutes.",
-            f"avg(gpu:rigvitals_busy:ratio_5m{{{N}}})",
+            f"avg by (cluster) (gpu:rigvitals_busy:ratio_5m{{{N}}})",
             "percentunit",
-        ).no_value("no GPU"),
-        stat("CPU busy", "Of the busiest chosen node.", f"max({_CPU_BUSY})", "percentunit"),
+        ).no_value("no GPU seen"),
+        stat("CPU busy", "Of the busiest chosen node.", f"max by (cluster) ({_CPU_BUSY})", "percentunit"),
         stat(
             "Memory used",
             "Of the fullest chosen node. Colours: HostMemoryHigh.",
-            f"max(node:rigvitals_memory_used:ratio{{{N}}})",
+            f"max by (cluster) (node:rigvitals_memory_used:ratio{{{N}}})",
             "percentunit",
             of_alert("HostMemoryHigh"),
         ),
         stat(
             "Out of memory in",
             "At the present trend. Colours: HostMemoryRunningOut.",
-            f'min(rigvitals_memory_exhaustion_seconds{{{N}}}) or -group(rigvitals_zscore{{{N}, signal="memory"}})',
+            f"min by (cluster) (rigvitals_memory_exhaustion_seconds{{{N}}}) "
+            f'or -group by (cluster) (rigvitals_zscore{{{N}, signal="memory"}})',
             "s",
             of_alert("HostMemoryRunningOut"),
-        ).mappings(NOT_IN_SIGHT),
+            NOT_IN_SIGHT,
+        ),
         stat(
             "Fullest disk",
             "Of space or of inodes. Colours: HostDiskAlmostFull.",
-            f"max(filesystem:rigvitals_used:ratio{{{N}}})",
+            f"max by (cluster) (filesystem:rigvitals_used:ratio{{{N}}})",
             "percentunit",
             of_alert("HostDiskAlmostFull"),
         ),
@@ -68,7 +72,7 @@ def _gpus():
     columns = [
         Column(
             "Problems",
-            f'count by (node, gpu) (gpu_problem{{{N}, action!="none"}}) or 0 * gpu_up{{{N}}}',
+            f'count by (cluster, node, gpu) (gpu_problem{{{N}, action!="none"}}) or 0 * gpu_up{{{N}}}',
             "none",
             ANY_IS_BAD,
         ),
@@ -86,13 +90,7 @@ def _gpus():
                 columns,
                 {"gpu": link_to("gpu", "node", "gpu")},
             ),
-            table(
-                "Who holds them",
-                "Click a workload for its dashboard.",
-                ["node", "gpu", "workload"],
-                [Column("GPU memory", f"sum by (node, gpu, workload) (workload_gpu_memory_bytes{{{N}}})", "bytes")],
-                {"workload": link_to("workloads", "workload")},
-            ),
+            owners_table("Who holds them"),
         ],
         [
             graph(
@@ -124,7 +122,7 @@ def _cpu_and_memory():
             graph(
                 "CPU",
                 "The share of all cores that is busy, waits for I/O, or is taken by the hypervisor.",
-                {"{{node}} busy": _CPU_BUSY, "{{node}} {{mode}}": f"avg by (node, mode) ({modes})"},
+                {"{{node}} busy": _CPU_BUSY, "{{node}} {{mode}}": f"avg by (cluster, node, mode) ({modes})"},
                 "percentunit",
             ).interval("1m"),  # each point reads four series for each of hundreds of CPUs
             graph(

@@ -1,4 +1,4 @@
-"""What every dashboard has: a data source, variables, links to the others, and rows of panels."""
+"""What every dashboard has: a data source, a cluster, variables, links to the others, and rows of panels."""
 
 import itertools
 
@@ -7,6 +7,7 @@ from grafana_foundation_sdk.models import dashboard as model
 
 from grafana.panels import SOURCE
 
+CLUSTER = 'cluster=~"$cluster"'  # All is `.*`, which also matches series that have no such label
 _GRID_COLUMNS = 24
 
 
@@ -32,7 +33,9 @@ def page(name, title, description, variables, sections):
     dashboard = build.Dashboard(f"rigvitals / {title}").uid(f"rigvitals-{name}").description(description)
     dashboard.tags(["rigvitals"]).link(others.keep_time(True).include_vars(True))
     dashboard.time("now-3h", "now").refresh("1m").tooltip(model.DashboardCursorSync.CROSSHAIR)
-    dashboard.variables([build.DatasourceVariable("datasource").label("Data source").type("prometheus"), *variables])
+    source = build.DatasourceVariable("datasource").label("Data source").type("prometheus")
+    source.current(model.VariableOption(text="default", value="default"))  # or Grafana takes the first by name
+    dashboard.variables([source, variable("cluster", "node:rigvitals_down:bool", everything=True), *variables])
     ids = itertools.count(1)
     for heading, lines in sections.items():
         dashboard.with_row(build.Row(heading).id(next(ids)))

@@ -1,4 +1,7 @@
-"""The few kinds of panel that the dashboards use. Each returns the SDK's builder, for further settings."""
+"""The few kinds of panel that the dashboards use. Each returns the SDK's builder, for further settings.
+
+Each names the cluster of what it shows, where the query's result has one.
+"""
 
 from string import ascii_uppercase
 from typing import NamedTuple
@@ -29,10 +32,15 @@ def total(gauge: str) -> str:
     return f"sum_over_time(({gauge})[$__range:$__interval]) * $__interval_ms / 3600000"
 
 
-def stat(title, description, expr, unit, colors=levels.PLAIN):
-    panel = _start(stat_panel.Panel(), title, description, [_query(expr).instant()], height=4)
-    last = common.ReduceDataOptions().calcs(["lastNotNull"])
-    return panel.unit(unit).thresholds(colors).reduce_options(last).graph_mode(style.BigValueGraphMode.NONE)
+def stat(title, description, expr, unit, colors=levels.PLAIN, mappings=()):
+    """A figure for each series, under the name of its cluster."""
+    query = _query(expr).instant().legend_format("{{cluster}} ")  # Grafana would put "Value" for an empty name
+    panel = _start(stat_panel.Panel(), title, description, [query], height=4)
+    panel.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"])).graph_mode(style.BigValueGraphMode.NONE)
+    # Named even when it is alone, or the figure of one cluster would pass for that of a silent one.
+    panel.text_mode(style.BigValueTextMode.VALUE_AND_NAME)
+    panel.wide_layout(False).justify_mode(style.BigValueJustifyMode.CENTER)
+    return panel.unit(unit).thresholds(colors).mappings([*mappings, levels.MISSING]).no_value("No data")
 
 
 def graph(title, description, lines, unit, colors=None):
@@ -62,9 +70,12 @@ def timeline(title, description, lines, meanings):
 
 def table(title, description, labels, columns, links=None, descending=True):
     """A row for each set of `labels`, sorted by the first column. `links` gives a label's cells a link."""
+    labels = ["cluster", *labels]  # Grafana makes no column of a label that no series has
     by = ", ".join(labels)
     queries = [_query(f"max by ({by}) ({c.expr})").instant().format(PromQueryFormat.TABLE) for c in columns]
-    panel = _start(table_panel.Panel(), title, description, queries, height=9).unit("none")
+    panel = _start(table_panel.Panel(), title, description, queries, height=9)
+    # Under any other unit, `none` too, driver 595.80 becomes 596 and node 007 becomes 7, in links as well.
+    panel.override_by_field_type("string", _properties({"unit": "string", "noValue": ""}))
     fields = [f"Value #{letter}" for letter in ascii_uppercase[: len(columns)]] if len(columns) > 1 else ["Value"]
     organize = {
         "excludeByName": {"Time": True},
@@ -74,22 +85,29 @@ def table(title, description, labels, columns, links=None, descending=True):
     panel.with_transformation(model.DataTransformerConfig(id_val="merge", options={}))
     panel.with_transformation(model.DataTransformerConfig(id_val="organize", options=organize))
     for column in columns:
-        settings = {"unit": column.unit, "mappings": column.mappings}
-        if column.colors:
-            settings |= {"thresholds": column.colors.build(), "custom.cellOptions": {"type": "color-text"}}
-        panel.override_by_name(column.title, [model.DynamicConfigValue(k, v) for k, v in settings.items() if v])
+        settings = {"unit": column.unit}
+        if column.colors or column.mappings:
+            settings["thresholds"] = (column.colors or levels.PLAIN).build()
+            settings["mappings"] = [*(column.mappings or ()), levels.MISSING]
+            settings["custom.cellOptions"] = {"type": "color-text"}
+        panel.override_by_name(column.title, _properties(settings))
     for label, link in (links or {}).items():
-        panel.override_by_name(label, [model.DynamicConfigValue("links", [link])])
+        panel.override_by_name(label, _properties({"links": [link]}))
     return panel.sort_by([common.TableSortByFieldState().display_name(columns[0].title).desc(descending)])
 
 
-def link_to(name, *labels):
-    """From a table's row to a dashboard, with the variables of these names set from the row."""
-    variables = "".join(f"&var-{label}=${{__data.fields.{label}:percentencode}}" for label in labels)
+def link_to(name, *labels, keep=()):
+    """From a table's row to a dashboard. The row sets the cluster and `labels`; the variables in `keep` stay."""
+    variables = "".join(f"&var-{label}=${{__data.fields.{label}:percentencode}}" for label in ("cluster", *labels))
+    variables += "".join(f"&${{{variable}:queryparam}}" for variable in keep)
     return {
         "title": f"Open the {name} dashboard",
         "url": f"/d/rigvitals-{name}?${{datasource:queryparam}}&${{__url_time_range}}{variables}",
     }
+
+
+def _properties(settings):
+    return [model.DynamicConfigValue(name, value) for name, value in settings.items()]
 
 
 def _query(expr):
@@ -97,7 +115,7 @@ def _query(expr):
 
 
 def _lines(lines):
-    return [_query(expr).range().legend_format(legend) for legend, expr in lines.items()]
+    return [_query(expr).range().legend_format("{{cluster}} " + legend) for legend, expr in lines.items()]
 
 
 def _start(panel, title, description, queries, height):

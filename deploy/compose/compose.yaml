@@ -5,7 +5,11 @@ services:
   rigvitals:
     build: ../..
     restart: unless-stopped
-    command: [serve, --procfs, /host/proc, --sysfs, /host/sys, --rootfs, /host/root]
+    command: [serve]
+    environment:  # not flags, so that `rigvitals doctor` in the container has them too
+      RIGVITALS_PROCFS: /host/proc
+      RIGVITALS_SYSFS: /host/sys
+      RIGVITALS_ROOTFS: /host/root
     pid: host
     read_only: true
     cap_drop: [ALL]

@@ -71,6 +71,8 @@ def test_with_none_given_a_nodes_memory_baseline_is_measured_and_others_are_zero
         ({"deployment": "a" * 40, "namespace": "b" * 40}, "add a 'name'"),
         ({"pods": "a.*", "nodes": {"job": "a"}}, "either pods or nodes"),
         ({"namespace": "shop"}, "of which pods"),
+        ({"cluster": ""}, "cluster: is empty"),
+        ({"cluster": "EU 1"}, "cluster: .* add a 'name'"),
         ({"pods": "web-("}, "not a regular expression"),
         ({"pods": "web-(?!admin).*"}, "RE2"),
         ({"nodes": {'a="b"} or x{c': "d"}}, "not a Prometheus label"),

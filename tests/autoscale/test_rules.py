@@ -210,3 +210,42 @@ def test_a_label_value_selects_itself_and_nothing_else(check, form):
             series[f'node_memory_Mem{metric}_bytes{{instance="{node}", pool={pool}}}'] = [value]
     expected = [(0, "@observed_replicas", 1), (0, "@replica_load_ratio", 0.5)]
     check(series, expected, nodes={"pool": name if form == "text" else [name, "b"]})
+
+
+def two_clusters():
+    """The same Deployment in both, on pods of the same names. It is calm in `a` and overloaded in `b`."""
+    series = {}
+    for cluster, load, spec in ("a", 0.6, 2), ("b", 0.97, 9):
+        own = pod_memory({number: [load] * 12 for number in range(2)}) | {SPEC: [spec] * 12}
+        series |= {name.replace("{", f'{{cluster="{cluster}", '): values for name, values in own.items()}
+    return series
+
+
+def test_a_policy_for_one_cluster_sees_nothing_of_the_other(check):
+    expected = [(11, '@demand{policy="a.shop.web"}', 1.2), (11, HIGHEST, 2), (11, "@data_complete", 1)]
+    check(two_clusters(), expected, baseline=0, cluster="a", **WEB)
+
+
+def test_a_policy_that_matches_pods_in_two_clusters_asks_for_nothing_and_says_why(check):
+    expected = [(11, "max_over_time(@requested_replicas[1h])", None), (11, firing("SeveralClusters"), 1)]
+    check(two_clusters(), expected, baseline=0, **WEB)
+
+
+def test_one_cluster_with_a_label_needs_no_word_in_the_policy(check):
+    series = {name: values for name, values in two_clusters().items() if 'cluster="a"' in name}
+    check(series, [(11, "@requested_replicas", 2), (11, firing("SeveralClusters"), None)], baseline=0, **WEB)
+
+
+def test_nodes_of_one_name_in_two_clusters_are_two_replicas(check):
+    series = {}
+    for cluster in "ab":
+        series |= {
+            name.replace("{", f'{{cluster="{cluster}", '): v for name, v in node_memory({"n": [0.7] * 3}).items()
+        }
+    check(series, [(2, "@observed_replicas", 2), (2, "@demand", 0.5)])
+
+
+def test_the_name_of_a_cluster_stays_text(check):
+    name = '{{ "eu" }} 1'
+    series = {s.replace("{", f"{{cluster='{name}', ", 1): v for s, v in node_memory({"n": [0.99] * 5}).items()}
+    check(series, [(4, firing("ScaleOut", f"cluster='{name}'"), 1)], cluster=name, name="eu")

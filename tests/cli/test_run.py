@@ -2,17 +2,20 @@ import json
 import os
 import pty
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 import psutil
 import pytest
 
 import rigvitals as package
+from rigvitals.recording.rows import header
 from tests.support.cgroups import container_cgroup
 from tests.support.cluster import container_id
 from tests.support.driver import MIB, hopper, uuid
@@ -91,6 +94,71 @@ def test_a_signal_to_the_whole_group_arrives_once_and_a_later_one_to_us_alone_st
         time.sleep(0.7)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 4
+
+
+def test_a_command_that_ignores_sigterm_has_its_verdict_before_sigkill_comes(out):
+    code = "import signal; signal.signal(15, signal.SIG_IGN); print(flush=True); input()"
+    with start(out, code, start_new_session=True) as process:
+        eventually(lambda: len(rows(out, "sample")) > 5)
+        process.terminate()
+        process.terminate()
+        verdict = "".join(takewhile(lambda line: not line.startswith("  try"), process.stderr))
+        os.killpg(process.pid, signal.SIGKILL)
+    assert re.search(r"SIGTERM at .*, and it is still running\n.*bottleneck", verdict, re.DOTALL)
+    assert re.search(r"SIGTERM at .*, and then the recording breaks off", rigvitals("report", out).stdout)
+
+
+def test_more_sigterms_after_the_command_has_ended_cost_neither_the_verdict_nor_its_status(out):
+    code = "import os, signal; signal.signal(15, lambda *_: os._exit(42)); print(flush=True); input()"
+    with start(out, code) as process:
+        eventually(lambda: process.terminate() or process.poll() is not None, every_s=0.002)
+        assert (process.returncode, summary(out)["exit_status"]) == (42, 42)
+        assert "exit status 42" in process.stderr.read()
+
+
+def test_a_signal_to_the_whole_job_while_the_driver_starts_reaches_the_command(out, driver):
+    driver.install(hopper()).set({"init_ms": 5000})
+    command = [*RIGVITALS, "run", "--out", out, "--", "sleep", "100"]
+    with subprocess.Popen(command, start_new_session=True) as process:
+        eventually(lambda: len(psutil.Process(process.pid).children()) > 1, every_s=0.005)
+        os.killpg(process.pid, signal.SIGTERM)
+        assert process.wait(30) == 143
+
+
+@pytest.mark.parametrize(("told", "blamed"), [([], True), ([{"type": "signal", "signal": 15}], False)])
+def test_a_job_near_its_limit_that_was_told_to_end_is_not_taken_for_killed_for_memory(out, told, blamed):
+    sample = {"type": "sample", "memory_bytes": 95 * MIB, "memory_limit_bytes": 100 * MIB}
+    out.write_text("".join(json.dumps(row | {"elapsed_seconds": 1}) + "\n" for row in [header(), sample, *told]))
+    report = rigvitals("report", out).stdout
+    assert ("breaks off" in report, "killed for memory" in report) == (True, blamed)
+
+
+@pytest.fixture
+def sleeper_named(tmp_path):
+    return lambda name: shutil.copy(shutil.which("sleep"), tmp_path / name)
+
+
+@pytest.mark.parametrize(("name", "seconds"), [("srun", 3), ("salloc", 3), ("sbatch", 0)])
+def test_a_client_of_slurm_is_not_called_idle_and_the_right_command_is_given(out, sleeper_named, name, seconds):
+    said = rigvitals("run", "--out", out, "--", sleeper_named(name), seconds).stderr
+    first, *_, last = said.splitlines()
+    assert "only the client" in first
+    assert "srun rigvitals run --out " in first
+    assert "srun rigvitals run --out " in last
+    assert (summary(out)["bottleneck"], "idle" in said) == ("unknown", False)
+    assert "only the client" in rigvitals("report", out).stdout
+
+
+@pytest.mark.parametrize(("name", "bound"), [("srun", "unknown"), ("srunner", "idle")])
+def test_a_script_that_waits_for_a_client_is_not_called_idle(out, sleeper_named, name, bound):
+    said = rigvitals("run", "--out", out, "--", "sh", "-c", f"{sleeper_named(name)} 4; true").stderr
+    assert (summary(out)["bottleneck"], "only the client" in said) == (bound, bound == "unknown")
+
+
+def test_a_busy_program_beside_a_client_keeps_its_verdict(sleeper_named):
+    spin = f"{sys.executable} -c 'import time\nwhile time.process_time() < 3: pass'"
+    said = rigvitals("run", "--", "sh", "-c", f"{sleeper_named('ssh')} 60 & {spin}; kill $!").stderr
+    assert "bottleneck cpu" in said
 
 
 def test_a_script_with_no_first_line_runs_as_in_a_shell(tmp_path):

@@ -99,7 +99,7 @@ CASES = {
          problem("unresponsive", "watch"): Gauge(None, 1, 1)}),
     "GpuDriverDown": Case(NODE, "The GPU driver on n1 has stopped working",  # near: a host that never had a GPU
         {f"gpu_up{{{G}}}": Gauge(1, None, 0), 'rigvitals_collector_up{collector="gpu"}': Gauge(1, 0, 0)}),
-    "GpuMissing": Case(NODE, "n1 lacks 1 of the GPUs that it had in the last day",
+    "GpuMissing": Case(NODE, "n1 lacks 1 of the GPUs that it had",
         {f"gpu_up{{{G}}}": Gauge(1, None, 1), f"gpu_up{{{gpu(1)}}}": Gauge(1, None, None),
          "rigvitals_gpu_released{}": Gauge(0, 1, 0), 'rigvitals_collector_up{collector="gpu"}': always(1)}),
     "GpuXid": on_gpu("{} reported XID 92",
@@ -143,6 +143,10 @@ CASES = {
         {f"workload_memory_exhaustion_seconds{{{PART}}}": FORECAST}),
     "WorkloadOomKilled": Case(POD, "pod ml/train on n1 had a process killed for memory",
         {f"workload_oom_kills_total{{{pod('train')}}}": Counter(0, 0, 0.02)}),
+    "WorkloadOnBrokenGpu": Case(POD | {"gpu": "0", "uuid": "GPU-0"},  # near: the broken one is the GPU beside it
+        "pod ml/train on n1 is on GPU 0, which is broken: xid_48 (reset)",
+        {f"workload_gpu_allocated{{{PART},{G}}}": always(1), problem("xid_48", "reset"): ONLY_BAD,
+         problem("xid_92", "watch"): ONLY_NEAR, f"gpu_up{{{G}}}": always(1), f"gpu_up{{{gpu(1)}}}": Gauge(1, 0, 1)}),
     "GpuAllocatedIdle": on_gpu("{} is allocated but idle",
         {f"gpu_busy_seconds_total{{{G}}}": Counter(0.9, 0.05, 0), f"gpu_up{{{G}}}": always(1),
          f"gpu_busy_seconds_total{{{gpu(1)}}}": Counter(0, 0, 0), f"gpu_up{{{gpu(1)}}}": always(1),

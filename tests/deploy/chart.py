@@ -9,6 +9,7 @@ from tests.support.needs import program
 
 VALUES = yaml.safe_load((generate.CHART / "values.yaml").read_text())
 PROFILES = {path.stem: f"--values={path}" for path in sorted((generate.CHART / "profiles").glob("*.yaml"))}
+EXTRAS = f"--values={generate.ROOT}/tests/deploy/extra_values.yaml"
 GROUPS = yaml.safe_load((generate.ROOT / "deploy/prometheus/rules.yaml").read_text())["groups"]
 RULES = [rule for group in GROUPS for rule in group["rules"]]
 ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}

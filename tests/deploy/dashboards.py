@@ -17,6 +17,12 @@ def variables(dashboard):
     return [variable for variable in dashboard["templating"]["list"] if variable["type"] == "query"]
 
 
+def label_values(variable, dashboard, chosen):
+    """The path and the parameter with which to ask Prometheus for a variable's options."""
+    selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+    return f"label/{label}/values", {"match[]": interpolated(selector, dashboard, chosen)}
+
+
 def interpolated(query, dashboard, chosen, range_s=60, step_s=1, scrape_s=1):
     """`chosen` gives each variable a list of values, or ALL."""
     texts = {"__range": f"{range_s}s", "__interval": f"{step_s}s", "__interval_ms": f"{step_s * 1000}"}
@@ -24,7 +30,7 @@ def interpolated(query, dashboard, chosen, range_s=60, step_s=1, scrape_s=1):
     for variable in variables(dashboard):
         if (values := chosen.get(variable["name"])) == ALL:
             texts[variable["name"]] = variable["allValue"]
-        elif values:
+        elif values is not None:
             escaped = [re.sub(r"[$^*{}\[\]+?.()|]", r"\\\\\g<0>", value.replace("\\", "\\" * 4)) for value in values]
             texts[variable["name"]] = escaped[0] if len(escaped) == 1 else f"({'|'.join(escaped)})"
     return re.sub(r"\$([a-z_]+)", lambda found: texts[found[1]], query)

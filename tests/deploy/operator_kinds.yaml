@@ -29,7 +29,22 @@ shared:
         basicAuth: *anything
         relabelings: *relabelings
         metricRelabelings: *relabelings
+  - &matchers
+    type: array
+    items:
+      type: object
+      required: [name]
+      properties: {name: *text, value: *text, matchType: {type: string, enum: ["=", "!=", "=~", "!~"]}}
+versions: {AlertmanagerConfig: v1alpha1}  # the others are v1
 kinds:
+  AlertmanagerConfig:
+    type: object
+    properties:
+      inhibitRules:
+        type: array
+        items:
+          type: object
+          properties: {sourceMatch: *matchers, targetMatch: *matchers, equal: {type: array, items: *text}}
   ServiceMonitor: {type: object, required: [selector], properties: {selector: *selector, endpoints: *endpoints}}
   PodMonitor: {type: object, required: [selector], properties: {selector: *selector, podMetricsEndpoints: *endpoints}}
   PrometheusRule:

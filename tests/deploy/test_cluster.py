@@ -1,5 +1,6 @@
 """What the chart renders, given to a real API server, a real daemon and a real Prometheus."""
 
+import ctypes.util
 import re
 import ssl
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 import yaml
 
 from deploy.generate import CHART
-from tests.deploy.chart import PROFILES, pod, rendered
+from tests.deploy.chart import EXTRAS, PROFILES, pod, rendered
 from tests.deploy.stack import ShippedPrometheus
 from tests.support.driver import hopper
 from tests.support.kubernetes import Cluster, certificate
@@ -22,13 +23,22 @@ EVERYTHING = (
     "--set=hostOnly.enabled=true,networkPolicy.enabled=true,monitor.kind=PodMonitor,hostPaths.textfiles=/var/lib/prom",
     "--set=access.hostNetwork=true,access.mig=true,access.perf=true,access.privileged=true,access.kernelLog=true",
     "--set=image.pullSecrets={pull},dashboards.namespace=default,dashboards.annotations.folder=GPUs,port=9400",
+    "--set=access.watchKills=true,inhibitRules.enabled=true",
 )
 WITH_TLS = ("--set=webConfig.secretName=web,webConfig.tls=true",)
+OTHERS = (
+    (EXTRAS,),
+    ("--set=updateStrategy.type=OnDelete",),
+    ("--set=updateStrategy.rollingUpdate.maxSurge=1",),
+    ("--set=gpu.resourceClaims[0].name=gpus,gpu.resourceClaims[0].resourceClaimTemplateName=all",),
+)
 VARIANTS = {"default": (), "everything": EVERYTHING} | {name: (values,) for name, values in PROFILES.items()}
 
 
 def operator_definitions():
-    for kind, spec in yaml.safe_load(Path(__file__).with_name("operator_kinds.yaml").read_text())["kinds"].items():
+    known = yaml.safe_load(Path(__file__).with_name("operator_kinds.yaml").read_text())
+    for kind, spec in known["kinds"].items():
+        version = known["versions"].get(kind, "v1")
         schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}
         yield {
             "apiVersion": "apiextensions.k8s.io/v1",
@@ -38,7 +48,7 @@ def operator_definitions():
                 "group": "monitoring.coreos.com",
                 "scope": "Namespaced",
                 "names": {"kind": kind, "plural": f"{kind.lower()}s"},
-                "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+                "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
             },
         }
 
@@ -50,7 +60,7 @@ def test_an_api_server_accepts_every_variant_strictly(tmp_path):
         plain = "--validate=strict", "--kustomize", ROOT / "deploy/kubernetes"
         cluster.kubectl("apply", *plain)
         cluster.kubectl("delete", "daemonset,servicemonitor", "--all", "--namespace=rigvitals", "--wait=false")
-        for values in (*VARIANTS.values(), WITH_TLS):
+        for values in (*VARIANTS.values(), WITH_TLS, *OTHERS):
             done = cluster.apply(list(rendered(*values).values()), "--dry-run=server")
             assert done.stdout.count("(server dry run)") == len(rendered(*values))
             assert "Warning" not in done.stderr
@@ -62,9 +72,23 @@ def test_an_api_server_accepts_every_variant_strictly(tmp_path):
         assert [item["kind"] for item in found] == ["DaemonSet", "DaemonSet", "ServiceMonitor", "PrometheusRule"]
 
 
+def test_pod_security_admits_the_restricted_profile_and_no_other(tmp_path):
+    def refusal(values):
+        alone = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "one"}, "spec": pod(*values)}
+        return cluster.apply([alone], "--dry-run=server", check=False).stderr
+
+    with Cluster(tmp_path) as cluster:
+        cluster.kubectl("label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted")
+        runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "nvidia"}}
+        cluster.apply([runtime | {"handler": "nvidia"}])
+        eventually(lambda: "violates PodSecurity" in refusal(()) and not refusal(VARIANTS["restricted"]))
+        for name in VARIANTS.keys() - {"restricted"}:
+            assert "violates PodSecurity" in refusal(VARIANTS[name]), name
+
+
 @pytest.fixture
 def start_pod(tmp_path, driver):
-    """Runs the container's arguments and config. Its mounts lie under a folder, and its address is loopback."""
+    """Runs the container's arguments, variables and config, with its mounts under a folder, on loopback."""
     driver.install(hopper())
 
     def start(*values, name="rigvitals", secret=None):
@@ -73,24 +97,29 @@ def start_pod(tmp_path, driver):
         mounts = "|".join(mount["mountPath"] for mount in own["volumeMounts"])
 
         def moved(text):
-            assert all(re.match(mounts, path) for path in re.findall(r"(?<![\w/])/\S+", text)), "it is not mounted"
-            return re.sub(rf"(?<![\w/])({mounts})", rf"{root}\1", text)
+            paths = re.findall(r"(?:^|: )(/(?!proc/)\S+)", text)
+            assert all(re.match(mounts, path) or f"{path}/" in mounts for path in paths), "it is not mounted"
+            return re.sub(r"(^|: )/(?!proc/)", rf"\1{root}/", text)
 
+        variables = {variable["name"]: variable.get("value") for variable in own["env"]}
+        assert variables["RIGVITALS_LISTEN"] == f":{own['ports'][0]['containerPort']}"
+        config = Path(moved(variables["RIGVITALS_CONFIG"]))
         for mount in own["volumeMounts"]:
+            if mount["name"] == "cover":  # it lies inside the link to the real root
+                continue
             place, volume = Path(moved(mount["mountPath"])), volumes[mount["name"]]
             place.parent.mkdir(parents=True, exist_ok=True)
-            if (source := volume.get("hostPath", {}).get("path")) in ("/", "/proc", "/sys"):
+            if re.match("/($|proc|sys)", source := volume.get("hostPath", {}).get("path", "")):
                 place.symlink_to(source)
             elif "configMap" in volume:
                 files = rendered(*values)["ConfigMap", volume["configMap"]["name"]]["data"]
-                write_tree(place, {file: moved(text) for file, text in files.items() if file in str(own["args"])})
+                write_tree(place, {config.name: moved(files[config.name])})
             elif volume.get("hostPath", {}).get("type") == "CharDevice":
                 place.touch()
             else:
                 write_tree(place, secret if "secret" in volume else {".keep": ""})
-        address = {f":{own['ports'][0]['containerPort']}": f"127.0.0.1:{port}"}
-        assert own["args"][-1] in address
-        return Server([*RIGVITALS, *(address.get(a) or moved(a) for a in own["args"])], tmp_path / "pod.log", port)
+        environment = {"RIGVITALS_CONFIG": str(config), "RIGVITALS_LISTEN": f"127.0.0.1:{port}"}
+        return Server([*RIGVITALS, *own["args"]], tmp_path / "pod.log", port, environment)
 
     return start
 
@@ -103,6 +132,16 @@ def test_the_daemon_starts_on_the_rendered_arguments_and_config(start_pod, varia
         scrape = daemon.until(lambda scrape: scrape.get("gpu_power_watts") == 300)
         assert "node_memory_MemTotal_bytes" in scrape.names
         daemon.until(lambda scrape: all(scrape.by("collector", "rigvitals_collector_up").values()))
+
+
+def test_the_gpu_pod_is_not_ready_without_the_drivers_library(start_pod, monkeypatch):
+    monkeypatch.delenv("LD_LIBRARY_PATH")
+    if ctypes.util.find_library("nvidia-ml"):
+        pytest.skip("this machine has a driver")
+    with start_pod() as daemon:
+        daemon.wait_for("/healthz").until(lambda scrape: scrape.get("rigvitals_collector_up", collector="gpu") == 0)
+        eventually(lambda: b"libnvidia-ml" in daemon.request("/readyz").body)
+        assert daemon.request("/readyz").status == 503
 
 
 def test_the_host_only_daemon_has_no_failing_gpu_collector(start_pod):

@@ -1,4 +1,4 @@
-"""All that shows in the dashboards' JSON. tests/e2e/test_dashboards.py runs their queries."""
+"""All that shows in the dashboards' JSON. tests/e2e/test_dashboards.py runs their queries, and tests/panels draws."""
 
 import itertools
 import json
@@ -52,7 +52,7 @@ def test_every_panel_has_a_description_a_unit_and_the_chosen_data_source(dashboa
     assert dashboard["templating"]["list"][0]["type"] == dashboard["templating"]["list"][0]["name"] == "datasource"
     for panel in panels(dashboard):
         assert panel["description"].endswith("."), panel["title"]
-        assert panel["fieldConfig"]["defaults"]["unit"], panel["title"]
+        assert panel["type"] == "table" or panel["fieldConfig"]["defaults"]["unit"], panel["title"]
         assert {user["datasource"]["uid"] for user in (panel, *panel["targets"], *variables(dashboard))} == {
             "${datasource}"
         }
@@ -62,7 +62,7 @@ def test_every_panel_has_a_description_a_unit_and_the_chosen_data_source(dashboa
 def test_a_variable_is_used_only_as_a_whole_quoted_pattern(dashboard):
     queries = [target["expr"] for panel in panels(dashboard) for target in panel["targets"]]
     for query in queries + [variable["query"] for variable in variables(dashboard)]:
-        assert not re.search(r"\$(?!__|\d)", re.sub(r'=~"\$\w+"', "", query)), query
+        assert not re.search(r"\$(?!__|\d)", re.sub(r'=~"\$\w+\|?"', "", query)), query
 
 
 @each_dashboard
@@ -92,7 +92,7 @@ def test_the_fleet_reads_only_recorded_series_and_draws_no_line_a_node():
     for panel in panels(DASHBOARDS["fleet"]):
         for target in panel["targets"]:
             assert not re.search(r"(?<![\w:])(gpu|node|workload|rigvitals)_\w+(?![\w:])", target["expr"])
-            assert not target["range"] or target["expr"].startswith("fleet:")
+            assert not target["range"] or target["expr"].startswith("sum(fleet:")
 
 
 @each_dashboard
@@ -100,6 +100,16 @@ def test_no_graph_reads_a_series_of_every_node(dashboard):
     for query in (target["expr"] for panel in panels(dashboard) for target in panel["targets"] if target["range"]):
         bare = re.sub(r'fleet:\S+|[\w:]+\{[^}]*"\$(node|hosts|workload|policy)"[^}]*\}|\w+ ?\(|\$\w+', "", query)
         assert "_" not in bare, query
+
+
+@each_dashboard
+def test_every_selector_follows_the_chosen_cluster_and_every_join_matches_on_it(dashboard):
+    queries = [target["expr"] for panel in panels(dashboard) for target in panel["targets"]]
+    for query in queries + [variable["query"] for variable in variables(dashboard) if variable["name"] != "cluster"]:
+        selectors = re.findall(r"\{.*?\}", query)
+        assert selectors, query
+        assert all('cluster=~"$cluster' in selector for selector in selectors), query
+        assert all("cluster" in labels for labels in re.findall(r"\b(?:on|by) \((.*?)\)", query)), query
 
 
 def test_the_timeline_has_a_word_for_every_bottleneck():

@@ -19,7 +19,7 @@ def test_a_copy_of_the_demo_has_the_cpus_and_pods_asked_for_and_names_of_its_own
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_a_thousand_nodes_need_little_work_of_any_dashboard_query(tmp_path):
-    result = measure(tmp_path, Shape(nodes=1000, rule_interval=60))
+    result = measure(tmp_path, Shape(nodes=1000, rule_interval=60, clusters=4))
     assert (result.gpus, result.rule_errors) == (8000, {})
     assert {rule.group for rule in result.rules} >= {group["name"] for group in GROUPS}
     assert [query for query in result.queries if query.samples > 500_000] == []

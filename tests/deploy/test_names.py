@@ -13,7 +13,7 @@ from tests.autoscale.support import every_rule
 from tests.deploy.chart import RULES
 from tests.deploy.dashboards import DASHBOARDS, panels, variables
 
-TARGET_LABELS = {"job", "instance", "node"}
+TARGET_LABELS = {"cluster", "job", "instance", "node"}
 DECLARED = [row for name in registry.COLLECTORS for row in declared_in(BY_COLLECTOR[name])]
 DECLARED += declared_in(Status) + declared_in(training)
 LABELS = {row.name.replace("<field>", r"\w+"): set(row.labels) for row in DECLARED}
@@ -23,6 +23,7 @@ LABELS |= {  # from outside the daemon
     "up": set(),
     "kube_deployment_spec_replicas": {"namespace", "deployment"},
     "ALERTS": {"alertname", "alertstate"},
+    "kube_node_info": set(),
     "kube_pod_owner": {"namespace", "pod", "owner_kind", "owner_is_controller"},
 }
 QUERIES = {"rules": [rule["expr"] for rule in RULES + every_rule()]} | {

@@ -7,24 +7,14 @@ import re
 import subprocess
 
 import pytest
-import yaml
 
 from tests.deploy.alert_cases import CASES, NODE, Counter, G, gpu, pod
 from tests.deploy.chart import ALERTS, GROUPS, RULES, VALUES
+from tests.deploy.promtool import firing, needed_by, onsets, promtool, says
 from tests.support.needs import ROOT, program
 
-TARGET = {"job": "rigvitals", "instance": "10.0.0.1:9484", "node": "n1"}
 WITH_LEVELS = [name for name, alert in VALUES["alerts"].items() if "fire" in alert]
 RUNBOOKS = (ROOT / "docs/alerts.md").read_text()
-
-
-def needed_by(alert):
-    """The alert and the recording rules that lead to it. The rest would only take time."""
-    rules = [ALERTS[alert]]
-    for rule in reversed([rule for rule in RULES if "record" in rule]):
-        if rule["record"] in str(rules):
-            rules.insert(0, rule)
-    return rules
 
 
 @pytest.mark.parametrize("group", GROUPS, ids=lambda group: group["name"])
@@ -33,55 +23,6 @@ def test_a_rule_reads_only_what_its_own_group_has_just_recorded(group):
     for rule in group["rules"]:
         recorded.add(rule.get("record"))
         assert set(re.findall(r"\w+:rigvitals_[\w:]+", rule["expr"])) <= recorded, rule
-
-
-@pytest.fixture
-def promtool(tmp_path):
-    def test(rules, series, alerts=(), values=(), target=TARGET):
-        """`series` gives each selector's samples. `values` has a minute, an expression and its one value, or None."""
-        case = {
-            "interval": "1m",
-            "input_series": [{"series": scraped(s, target), "values": notation(v)} for s, v in series.items()],
-            "alert_rule_test": list(alerts),
-            "promql_expr_test": [
-                {"eval_time": f"{minute}m", "expr": f"sum({expr})", "exp_samples": [{"value": v}] * (v is not None)}
-                for minute, expr, v in values
-            ],
-        }
-        (tmp_path / "rules.yaml").write_text(yaml.safe_dump({"groups": [{"name": "test", "rules": rules}]}))
-        (tmp_path / "test.yaml").write_text(yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": [case]}))
-        command = [program("promtool"), "test", "rules", tmp_path / "test.yaml"]
-        done = subprocess.run(command, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-
-    return test
-
-
-def scraped(selector, target):
-    name, _, own = selector.partition("{")
-    labels = target | dict(re.findall(r'(\w+)="(.*?)"', own))
-    return name + "{" + ",".join(f'{label}="{value}"' for label, value in labels.items()) + "}"
-
-
-def notation(samples):
-    return " ".join("stale" if sample is None else f"{sample:f}" for sample in samples)
-
-
-def firing(name):
-    return f'ALERTS{{alertname="{name}", alertstate="firing"}}'
-
-
-def onsets(name, minutes):
-    return minutes, f"count_over_time(({firing(name)} unless {firing(name)} offset 1m)[{minutes + 1}m:1m])"
-
-
-def says(minute, name, labels=None, summary=None):
-    """That the alert fires with these labels and this summary; with none, that it does not fire."""
-    alert = {
-        "exp_labels": (labels or {}) | {"severity": VALUES["alerts"][name]["severity"]},
-        "exp_annotations": {"summary": summary, "runbook": f"docs/alerts.md#{name.lower()}"},
-    }
-    return {"eval_time": f"{minute}m", "alertname": name, "exp_alerts": [alert] * bool(summary)}
 
 
 def played(series, phases, missed, restart):
@@ -94,7 +35,7 @@ def played(series, phases, missed, restart):
 
 
 @pytest.mark.parametrize("name", ALERTS)
-def test_an_alert_stays_quiet_fires_once_through_gaps_and_clears(promtool, name):
+def test_an_alert_stays_quiet_fires_once_through_gaps_and_clears(name):
     case = CASES[name]
     easing = "near" if name in WITH_LEVELS else "bad"
     phases = ["calm"] * 10 + ["near"] * 110 + ["bad"] * 120 + [easing] * 150 + ["calm"] * 130
@@ -104,20 +45,20 @@ def test_an_alert_stays_quiet_fires_once_through_gaps_and_clears(promtool, name)
     promtool(needed_by(name), series, alerts, values)
 
 
-def test_a_missed_scrape_does_not_restart_the_wait(promtool):
+def test_a_missed_scrape_does_not_restart_the_wait():
     series = {"node_memory_MemAvailable_bytes": [5, 5, 5, None, 5, 5], "node_memory_MemTotal_bytes": [100] * 6}
     values = [(4, firing("HostMemoryHigh"), None), (5, firing("HostMemoryHigh"), 1)]
     promtool(needed_by("HostMemoryHigh"), series, values=values)
 
 
-def test_a_target_with_no_node_label_goes_by_its_instance(promtool):
+def test_a_target_with_no_node_label_goes_by_its_instance():
     name, target = "RigvitalsDown", {"job": "rigvitals", "instance": "rig:9484"}
     series = {"up": [0] * 10, 'up{instance="other:9484"}': [1] * 10}
     alert = says(9, name, {"node": "rig:9484"}, "rigvitals on rig:9484 does not answer")
     promtool(needed_by(name), series, [alert], target=target)
 
 
-def test_a_lost_gpu_stays_one_alert_when_its_pod_ends_and_a_new_exporter_never_sees_it(promtool):
+def test_a_lost_gpu_stays_one_alert_when_its_pod_ends_and_a_new_exporter_never_sees_it():
     series = {
         f"gpu_up{{{G}}}": [1] * 5 + [0] * 10 + [None] * 45 + [1] * 10,
         f"gpu_up{{{gpu(1)}}}": [1] * 15 + [None] * 2 + [1] * 53,
@@ -135,16 +76,16 @@ def test_a_lost_gpu_stays_one_alert_when_its_pod_ends_and_a_new_exporter_never_s
 @pytest.mark.parametrize(
     ("minutes_down", "blamed", "lost", "driver"), [(3, [], None, None), (9, [], None, 1), (9, [3], 1, 1)]
 )
-def test_a_driver_that_is_down_is_one_alert_and_only_a_blamed_gpu_is_lost(promtool, minutes_down, blamed, lost, driver):
+def test_a_driver_that_is_down_is_one_alert_and_only_a_blamed_gpu_is_lost(minutes_down, blamed, lost, driver):
     ups = [1] * 2 + [0] * minutes_down + [1] * 5
     series = {f"gpu_up{{{gpu(index)}}}": ups for index in range(8)} | {'rigvitals_collector_up{collector="gpu"}': ups}
     series |= {f'gpu_problem{{{gpu(i)},reason="lost",action="reboot"}}': [None] * 2 + [1] * 9 for i in blamed}
     values = [(*onsets("GpuLost", 12), lost), (*onsets("GpuDriverDown", 12), driver)]
-    promtool(needed_by("GpuLost") + needed_by("GpuDriverDown"), series, values=values)
+    promtool(needed_by("GpuLost", "GpuDriverDown"), series, values=values)
 
 
 @pytest.mark.parametrize(("kind", "lag"), [("slurm", 0.5), ("process", 0)])
-def test_only_a_slurm_job_is_compared_across_nodes(promtool, kind, lag):
+def test_only_a_slurm_job_is_compared_across_nodes(kind, lag):
     series = {}
     for node, hertz in {"a": 1000, "b": 2000, "c": 2000}.items():
         own = f'node="{node}",gpu="0",uuid="{node}"'
@@ -155,7 +96,7 @@ def test_only_a_slurm_job_is_compared_across_nodes(promtool, kind, lag):
     promtool(needed_by("GpuStraggler"), series, values=[(1, "gpu:rigvitals_lag:ratio_5m", lag)])
 
 
-def test_the_fleet_counts_a_shared_gpu_once(promtool):
+def test_the_fleet_counts_a_shared_gpu_once():
     series = {f"gpu_up{{{gpu(index)}}}": [index < 3] * 2 for index in range(4)}
     for index, (busy, owners) in enumerate([(0.25, "ab"), (1, "c"), (0, "")]):
         series[f"gpu_graphics_active_ratio{{{gpu(index)}}}"] = [busy] * 2
@@ -179,9 +120,9 @@ def hovering(fire, clear):
 
 
 @pytest.mark.parametrize("name", WITH_LEVELS)
-def test_a_signal_that_hovers_at_the_threshold_notifies_once(promtool, name):
+def test_a_signal_that_hovers_at_the_threshold_notifies_once(name):
     fire, clear = VALUES["alerts"][name]["fire"], VALUES["alerts"][name]["clear"]
-    signal, samples = re.search(r"\((\S+)\[", ALERTS[name]["expr"])[1], list(hovering(fire, clear))
+    signal, samples = re.search(r"\(([\w:]+)\[", ALERTS[name]["expr"])[1], list(hovering(fire, clear))
     spells = [len(list(run)) for bad, run in itertools.groupby(samples, lambda v: (v > fire) == (fire > clear)) if bad]
     counts = {name: 1, "Plain": len(spells), "PlainWithFor": sum(minutes > 5 for minutes in spells)}
     plain = f"{signal} {'>' if fire > clear else '<'} {fire}"

@@ -4,15 +4,14 @@ import json
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import pytest
-import yaml
 
 from deploy.generate import rule_file
+from tests.deploy.alertmanager import Alertmanager, shipped_config
 from tests.deploy.stack import ShippedPrometheus
 from tests.support.driver import hopper, now_us, uuid
-from tests.support.needs import ROOT, missing, program
+from tests.support.needs import ROOT, program
 from tests.support.programs import RIGVITALS, Server, free_port
 from tests.support.scrapes import eventually
 
@@ -41,24 +40,18 @@ def webhook():
 
 @pytest.fixture
 def alertmanager(webhook, tmp_path):
-    config, port = yaml.safe_load((ROOT / "deploy/prometheus/alertmanager.yaml").read_text()), free_port()
+    config = shipped_config()
     config["route"] |= {"group_wait": "1s", "group_interval": "1s"}
     for receiver in config["receivers"]:
         if receiver["name"] != "nobody":
             receiver["webhook_configs"] = [{"url": f"http://127.0.0.1:{webhook.server_port}/"}]
-    (tmp_path / "alertmanager.yaml").write_text(yaml.safe_dump(config))
-    command = [program("prometheus-alertmanager"), f"--config.file={tmp_path}/alertmanager.yaml"]
-    command += [f"--storage.path={tmp_path}/am", f"--web.listen-address=127.0.0.1:{port}", "--cluster.listen-address="]
-    if not Path("/usr/share/prometheus/alertmanager/default.tmpl").exists():
-        missing("Debian's Alertmanager needs its templates in /usr/share/prometheus/alertmanager: see .ci/run")
-    with Server(command, tmp_path / "alertmanager.log", port) as server:
+    with Alertmanager(tmp_path, config) as server:
         yield server.wait_for("/-/ready")
 
 
 def test_one_dead_gpu_is_one_page_and_then_resolves(serve, driver, alertmanager, webhook, tmp_path):
     def inhibited():
-        alerts = json.loads(alertmanager.request("/api/v2/alerts").body)
-        return {alert["labels"]["alertname"] for alert in alerts if alert["status"]["inhibitedBy"]}
+        return {labels["alertname"] for labels in alertmanager.alerts(inhibited=True)}
 
     def told(status):
         about_gpus = [n for n in webhook.notifications if n["alerts"][0]["labels"]["alertname"].startswith("Gpu")]

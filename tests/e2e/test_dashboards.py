@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.autoscale.support import quick_groups
-from tests.deploy.dashboards import ALL, DASHBOARDS, interpolated, panels, variables
+from tests.deploy.dashboards import ALL, DASHBOARDS, interpolated, label_values, panels, variables
 from tests.deploy.stack import ShippedPrometheus
 from tests.support.driver import hopper, mig_device
 from tests.support.needs import ROOT
@@ -52,13 +52,15 @@ def selections(prometheus, dashboard, how, chosen=None):
         yield chosen
         return
     variable = variables(dashboard)[len(chosen)]
-    selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
-    options = prometheus.api(f"label/{label}/values", **{"match[]": interpolated(selector, dashboard, chosen)})
-    if how == "all" or variable.get("hide"):
+    path, match = label_values(variable, dashboard, chosen)
+    options = prometheus.api(path, **match)
+    if not options:  # no node here has a cluster, and no simulated pod has a user
+        choices = [ALL] if "allValue" in variable else []
+    elif how == "all" or variable.get("hide"):
         choices = [ALL if "allValue" in variable else options]
     else:
         choices = itertools.combinations(options, min(len(options), {"one": 1, "several": 2}[how]))
-    for values in choices if options else ():
+    for values in choices:
         yield from selections(prometheus, dashboard, how, chosen | {variable["name"]: values})
 
 
@@ -72,7 +74,7 @@ def has_data(prometheus, dashboard, target, chosen):
         for name, values in chosen.items():
             if values != ALL and name in labels and f"${name}" in target["expr"]:
                 assert labels[name] in values, query
-    legend = set(re.findall(r"{{(\w+)}}", target.get("legendFormat", "")))
+    legend = set(re.findall(r"{{(\w+)}}", target.get("legendFormat", ""))) - {"cluster"}
     return any(legend <= series["metric"].keys() for series in found)
 
 

@@ -1,10 +1,8 @@
-"""The image, built by buildah on a Debian root of our own, since a test may count on no image registry."""
+"""The Dockerfile, its pins, and the image that they make."""
 
 import json
 import os
 import re
-import subprocess
-import sys
 import sysconfig
 from importlib.metadata import requires
 
@@ -14,16 +12,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tests.support.driver import hopper
-from tests.support.needs import ROOT, missing, program
-
-PINS = [ROOT / "deploy/image" / name for name in ("requirements.txt", "build-requirements.txt")]
-_UNUSED_IN_SLIM_IMAGES = ("/usr/share/doc/*", "/usr/share/man/*", "/usr/share/locale/*", "/usr/share/info/*")
-
-
-def run(*command):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout.strip()
+from tests.support.image import PINS, build, run
+from tests.support.needs import ROOT, program
 
 
 def test_the_dockerfile_passes_hadolint(monkeypatch):
@@ -45,30 +35,10 @@ def test_the_pins_name_no_index(pins):
     assert not re.search(r"://|--(extra-)?index|--find-links", pins.read_text())
 
 
-@pytest.fixture
-def buildah(tmp_path):
-    """The command, with a store of its own that holds the image `rigvitals`."""
-    if os.geteuid():
-        missing("needs root, to build in a chroot")
-    command = [program("buildah"), "--storage-driver=vfs", f"--root={tmp_path}/store", f"--runroot={tmp_path}/run"]
-    root = tmp_path / "debian"
-    slim = [f"--dpkgopt=path-exclude={path}" for path in _UNUSED_IN_SLIM_IMAGES]
-    run(program("mmdebstrap"), "--variant=minbase", "--include=python3-venv", *slim, "bookworm", root)
-    base = run(*command, "from", "scratch")
-    run(*command, "add", base, root, "/")
-    run(*command, "commit", "--rm", base, "localhost/base")
-    for pins in PINS:  # fetched out here, where pip knows its index
-        run(sys.executable, "-m", "pip", "download", "--python-version=3.11", "--only-binary=:all:", "--no-deps",
-            "--dest", tmp_path / "wheels", "--requirement", pins)  # fmt: skip
-    (tmp_path / "pip.conf").write_text("[global]\nno-index = true\nfind-links = /wheels\n")
-    run(*command, "build", "--isolation=chroot", "--pull-never", "--build-arg=BASE=localhost/base", "--tag=rigvitals",
-        f"--volume={tmp_path}/wheels:/wheels:ro", f"--volume={tmp_path}/pip.conf:/etc/pip.conf:ro", ROOT)  # fmt: skip
-    return command
-
-
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_the_image_is_small_and_serves_gpu_metrics_without_root(buildah, driver, driver_library, serve, tmp_path):
+def test_the_image_is_small_and_serves_gpu_metrics_without_root(driver, driver_library, serve, tmp_path):
+    buildah = build(tmp_path)
     run(*buildah, "push", "rigvitals", f"oci:{tmp_path}/oci")
     compressed_bytes = sum(blob.stat().st_size for blob in (tmp_path / "oci/blobs/sha256").iterdir())
     print(f"compressed: {compressed_bytes / 1e6:.1f} MB")

@@ -12,16 +12,16 @@ spec:
     rules:
     - record: rigvitals:autoscale_replica_load_ratio
       expr: |-
-        avg by (pod) (sum by (instance, uuid, pod) (
+        avg by (cluster, pod) (sum by (cluster, instance, uuid, pod) (
         (avg_over_time(workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"}[1m])
         or workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
         and workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
-        or max by (instance, uuid, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
-        * on (instance, uuid) group_left () max by (instance, uuid) (
+        or max by (cluster, instance, uuid, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
+        * on (cluster, instance, uuid) group_left () max by (cluster, instance, uuid) (
         (avg_over_time(gpu_utilization_ratio[1m])
         or gpu_utilization_ratio)
         and gpu_utilization_ratio))
-        unless on (pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} and on (instance, uuid) gpu_up == 0)
+        unless on (cluster, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} and on (cluster, instance, uuid) gpu_up == 0)
       labels:
         policy: ml.model-server
         signal: gpu_utilization
@@ -31,24 +31,24 @@ spec:
         policy: ml.model-server
         signal: gpu_utilization
     - record: rigvitals:autoscale_reporting_replicas
-      expr: count(rigvitals:autoscale_replica_load_ratio{policy="ml.model-server", signal="gpu_utilization"} > -Inf) or vector(0)
+      expr: count((rigvitals:autoscale_replica_load_ratio{policy="ml.model-server", signal="gpu_utilization"} unless on () count(count by (cluster) (rigvitals:autoscale_replica_load_ratio{policy="ml.model-server"})) > 1) > -Inf) or vector(0)
       labels:
         policy: ml.model-server
         signal: gpu_utilization
     - record: rigvitals:autoscale_demand
       expr: |-
-        sum(clamp_min((rigvitals:autoscale_replica_load_ratio{policy="ml.model-server", signal="gpu_utilization"} > -Inf)
+        sum(clamp_min(((rigvitals:autoscale_replica_load_ratio{policy="ml.model-server", signal="gpu_utilization"} unless on () count(count by (cluster) (rigvitals:autoscale_replica_load_ratio{policy="ml.model-server"})) > 1) > -Inf)
         - on () group_left () rigvitals:autoscale_baseline_ratio{policy="ml.model-server", signal="gpu_utilization"}, 0))
       labels:
         policy: ml.model-server
         signal: gpu_utilization
     - record: rigvitals:autoscale_replica_load_ratio
       expr: |-
-        max by (pod) ((sum by (instance, uuid, pod) (workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
-        or max by (instance, uuid, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
-        * on (instance, uuid) group_left () max by (instance, uuid) (gpu_memory_used_bytes))
-        / on (instance, uuid) group_left () max by (instance, uuid) (gpu_memory_total_bytes))
-        unless on (pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} and on (instance, uuid) gpu_up == 0)
+        max by (cluster, pod) ((sum by (cluster, instance, uuid, pod) (workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
+        or max by (cluster, instance, uuid, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
+        * on (cluster, instance, uuid) group_left () max by (cluster, instance, uuid) (gpu_memory_used_bytes))
+        / on (cluster, instance, uuid) group_left () max by (cluster, instance, uuid) (gpu_memory_total_bytes))
+        unless on (cluster, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} and on (cluster, instance, uuid) gpu_up == 0)
       labels:
         policy: ml.model-server
         signal: gpu_memory
@@ -58,13 +58,13 @@ spec:
         policy: ml.model-server
         signal: gpu_memory
     - record: rigvitals:autoscale_reporting_replicas
-      expr: count(rigvitals:autoscale_replica_load_ratio{policy="ml.model-server", signal="gpu_memory"} > -Inf) or vector(0)
+      expr: count((rigvitals:autoscale_replica_load_ratio{policy="ml.model-server", signal="gpu_memory"} unless on () count(count by (cluster) (rigvitals:autoscale_replica_load_ratio{policy="ml.model-server"})) > 1) > -Inf) or vector(0)
       labels:
         policy: ml.model-server
         signal: gpu_memory
     - record: rigvitals:autoscale_demand
       expr: |-
-        sum(clamp_min((rigvitals:autoscale_replica_load_ratio{policy="ml.model-server", signal="gpu_memory"} > -Inf)
+        sum(clamp_min(((rigvitals:autoscale_replica_load_ratio{policy="ml.model-server", signal="gpu_memory"} unless on () count(count by (cluster) (rigvitals:autoscale_replica_load_ratio{policy="ml.model-server"})) > 1) > -Inf)
         - on () group_left () rigvitals:autoscale_baseline_ratio{policy="ml.model-server", signal="gpu_memory"}, 0))
       labels:
         policy: ml.model-server
@@ -274,3 +274,12 @@ spec:
       annotations:
         summary: '{{ $labels.policy }} reversed a change within 30m'
         description: If this recurs, check the baseline, then lengthen lookback or lower scale_in_below.
+    - alert: RigvitalsAutoscaleSeveralClusters
+      expr: count(count by (cluster) (rigvitals:autoscale_replica_load_ratio{policy="ml.model-server"})) > 1
+      for: 5m
+      labels:
+        policy: ml.model-server
+        severity: warning
+      annotations:
+        summary: '{{ $labels.policy }} matches replicas in {{ $value }} clusters, and holds its count'
+        description: Add 'cluster' to the policy.

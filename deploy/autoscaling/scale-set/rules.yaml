@@ -6,8 +6,8 @@ groups:
   rules:
   - record: rigvitals:autoscale_replica_load_ratio
     expr: |-
-      max by (instance) (1 - node_memory_MemAvailable_bytes{job="workers"} / node_memory_MemTotal_bytes{job="workers"})
-      and on (instance) rigvitals_memory_baseline_bytes{job="workers"}
+      max by (cluster, instance) (1 - node_memory_MemAvailable_bytes{job="workers"} / node_memory_MemTotal_bytes{job="workers"})
+      and on (cluster, instance) rigvitals_memory_baseline_bytes{job="workers"}
     labels:
       policy: workers
       signal: memory

@@ -12,7 +12,7 @@ spec:
     rules:
     - record: rigvitals:autoscale_replica_load_ratio
       expr: |-
-        max by (pod) (sum without (mode) (
+        max by (cluster, pod) (sum without (mode) (
         (rate(workload_cpu_seconds_total{namespace="my-namespace", pod=~"my-app-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"}[1m])
         or irate(workload_cpu_seconds_total{namespace="my-namespace", pod=~"my-app-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"}[3m]))
         and workload_cpu_seconds_total{namespace="my-namespace", pod=~"my-app-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
@@ -26,13 +26,13 @@ spec:
         policy: my-namespace.my-app
         signal: cpu
     - record: rigvitals:autoscale_reporting_replicas
-      expr: count(rigvitals:autoscale_replica_load_ratio{policy="my-namespace.my-app", signal="cpu"} > -Inf) or vector(0)
+      expr: count((rigvitals:autoscale_replica_load_ratio{policy="my-namespace.my-app", signal="cpu"} unless on () count(count by (cluster) (rigvitals:autoscale_replica_load_ratio{policy="my-namespace.my-app"})) > 1) > -Inf) or vector(0)
       labels:
         policy: my-namespace.my-app
         signal: cpu
     - record: rigvitals:autoscale_demand
       expr: |-
-        sum(clamp_min((rigvitals:autoscale_replica_load_ratio{policy="my-namespace.my-app", signal="cpu"} > -Inf)
+        sum(clamp_min(((rigvitals:autoscale_replica_load_ratio{policy="my-namespace.my-app", signal="cpu"} unless on () count(count by (cluster) (rigvitals:autoscale_replica_load_ratio{policy="my-namespace.my-app"})) > 1) > -Inf)
         - on () group_left () rigvitals:autoscale_baseline_ratio{policy="my-namespace.my-app", signal="cpu"}, 0))
       labels:
         policy: my-namespace.my-app
@@ -242,3 +242,12 @@ spec:
       annotations:
         summary: '{{ $labels.policy }} reversed a change within 30m'
         description: If this recurs, check the baseline, then lengthen lookback or lower scale_in_below.
+    - alert: RigvitalsAutoscaleSeveralClusters
+      expr: count(count by (cluster) (rigvitals:autoscale_replica_load_ratio{policy="my-namespace.my-app"})) > 1
+      for: 5m
+      labels:
+        policy: my-namespace.my-app
+        severity: warning
+      annotations:
+        summary: '{{ $labels.policy }} matches replicas in {{ $value }} clusters, and holds its count'
+        description: Add 'cluster' to the policy.

@@ -19,9 +19,11 @@ config:
 access:
   root: true           # uid 0 with no capability; otherwise uid 65532
   hostPID: true        # ties GPU processes to pods
-  hostRoot: true       # the host's / read-only, for the size of filesystems
+  hostSys: true        # parts of the host's /sys, for workloads and network links; without hostPID, its /proc too
+  hostRoot: true       # the host's /, for the size of filesystems; those mounted below it stay writable
   podLogs: true        # pod and container names, from the names of the log folders
   kubeletSocket: true  # GPUs that are allocated but unused; needs root
+  watchKills: false    # on cgroup v1, a writable memory hierarchy, to count every out-of-memory kill
   hostNetwork: false   # a port on the node's own address
   mig: false           # SYS_ADMIN, for the memory of MIG instances; needs root
   perf: false          # PERFMON, and turns the perf collector on; needs root
@@ -31,9 +33,11 @@ access:
 hostPaths:
   kubelet: /var/lib/kubelet
   podLogs: /var/log/pods
-  state: /var/lib/rigvitals  # the only writable host mount; an emptyDir if this is empty or access.root is false
+  containerLogs: /var/log/containers  # stays there when the kubelet's podLogsDir moves the other
+  state: /var/lib/rigvitals  # GPU problems outlast the pod here; an emptyDir if this is empty or access.root is false
   textfiles: ""              # a folder of *.prom files
   driver: ""                 # the driver's user-space files, where no NVIDIA runtime mounts them
+  cgroupV1: []               # if every node has cgroup v1: the hierarchies to mount, as in profiles/cgroup-v1.yaml
 
 # The DaemonSet for nodes with GPUs.
 gpu:
@@ -47,6 +51,7 @@ gpu:
     - {key: feature.node.kubernetes.io/pci-0300_10de.present, value: "true"}
   nodeSelector: {}
   podAnnotations: {}
+  resourceClaims: []  # the pod's, for DRA; the container gets them all
   resources:
     requests: {cpu: 50m, memory: 96Mi}
     limits: {cpu: "1", memory: 512Mi}
@@ -65,6 +70,29 @@ tolerations:
   - operator: Exists
 maxUnavailable: 10%
 podLabels: {}
+
+# These have the names and shapes of node_exporter's chart, and hold for both DaemonSets.
+commonLabels: {}  # on every object; may hold templates
+podAnnotations: {}
+daemonsetAnnotations: {}
+service:
+  annotations: {}
+  labels: {}
+env: {}  # NAME: value
+extraArgs: []
+extraVolumes: []
+extraVolumeMounts: []
+extraHostVolumeMounts: []  # name, hostPath, mountPath; optionally type, readOnly, mountPropagation
+configmaps: []             # name, mountPath
+secrets: []                # name, mountPath
+affinity: {}               # a node must meet this as well as gpu.nodeLabels
+updateStrategy: {}         # beats maxUnavailable
+serviceAccount:
+  create: auto  # if it has annotations or imagePullSecrets
+  name: ""      # the release's full name if the chart creates it, and otherwise `default`
+  annotations: {}
+  imagePullSecrets: []
+  automountServiceAccountToken: false  # the daemon never calls the API
 
 # TLS and authentication. The Secret is mounted at /etc/rigvitals-web, with all its keys.
 webConfig:
@@ -113,10 +141,13 @@ rules:
   interval: 30s
   gap: 2m          # a pending alert survives this long without data
   hold: 5m         # a firing alert clears after this long past its `clear` level, or without data
+  forgetNode: 6h   # a GPU's page outlasts its node's target by this long
+  forgetGpu: 7d    # a node that has lacked a GPU for this long is taken to be complete
 
 # An AlertmanagerConfig with the inhibit rules, so that one fault is one page.
 inhibitRules:
   enabled: auto
+  namespace: ""  # the release's
   labels: {}
 
 # An alert fires past `fire` and clears past `clear`. Each also takes `enabled: false` and its own `hold`.
@@ -148,7 +179,7 @@ alerts:
   WorkloadMemoryHigh: {severity: warning, for: 10m, fire: 0.95, clear: 0.85}
   WorkloadMemoryRunningOut: {severity: warning, for: 5m, fire: 1800, clear: 7200, hold: 15m}
   WorkloadOomKilled: {severity: warning, for: 0s}
-  WorkloadOnBrokenGpu: {severity: warning, for: 3m}
+  WorkloadOnBrokenGpu: {severity: warning, for: 2m}
   GpuAllocatedIdle: {severity: warning, for: 1h, fire: 0.02, clear: 0.1}           # busy share
   GpuStarved: {severity: warning, for: 30m, fire: 0.7, clear: 0.3, hold: 15m}      # share of the time
   GpuStraggler: {severity: warning, for: 20m, fire: 0.15, clear: 0.08, hold: 15m}  # share behind its peers

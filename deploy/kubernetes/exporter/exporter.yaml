@@ -11,10 +11,14 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 data:
   gpu.yaml: |
+    disable:
+    - slurm
+    gpu_required: true
     interval: 5s
+    mount_exclude: ^/(dev|proc|sys|run/(credentials|containerd|k3s|docker|netns|user|nvidia/driver)/.+|var/lib/(docker|containerd|containers/storage)/.+)($|/)|/kubelet/(pods|plugins)/|^/run/|^/dev($|/)|^/proc($|/)|^/sys($|/)|^/var/lib/kubelet/pods($|/)|^/var/lib/kubelet/plugins($|/)
     pod_logs: /host/log/pods
     pod_resources_socket: /host/pod-resources/kubelet.sock
-    procfs: /host/proc
+    procfs: /proc/1/..
     rootfs: /host/root
     state_dir: /var/lib/rigvitals
     sysfs: /host/sys
@@ -48,7 +52,7 @@ spec:
         app.kubernetes.io/name: rigvitals
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: 3ab625dd6650f741e0ee17449694e8b0906cd1d1109db5f53d6be5af88108d7f
+        checksum/config: 87db0d19b28b92773a904e0d7a84f25557293b792dfe75a094c9da265901c588
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -63,27 +67,42 @@ spec:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
-              - matchExpressions:
-                  - {key: "nvidia.com/gpu.present", operator: In, values: ["true"]}
-              - matchExpressions:
-                  - {key: "feature.node.kubernetes.io/pci-10de.present", operator: In, values: ["true"]}
-              - matchExpressions:
-                  - {key: "feature.node.kubernetes.io/pci-0302_10de.present", operator: In, values: ["true"]}
-              - matchExpressions:
-                  - {key: "feature.node.kubernetes.io/pci-0300_10de.present", operator: In, values: ["true"]}
+            - matchExpressions:
+              - key: nvidia.com/gpu.present
+                operator: In
+                values:
+                - "true"
+            - matchExpressions:
+              - key: feature.node.kubernetes.io/pci-10de.present
+                operator: In
+                values:
+                - "true"
+            - matchExpressions:
+              - key: feature.node.kubernetes.io/pci-0302_10de.present
+                operator: In
+                values:
+                - "true"
+            - matchExpressions:
+              - key: feature.node.kubernetes.io/pci-0300_10de.present
+                operator: In
+                values:
+                - "true"
       tolerations:
         - operator: Exists
       containers:
         - name: rigvitals
           image: "rigvitals:0.1.0"
           imagePullPolicy: IfNotPresent
-          args: [serve, --config, /etc/rigvitals/gpu.yaml, --listen, ":9484"]
+          args: ["serve"]
           env:
-            - name: NODE_NAME
-              valueFrom:
-                fieldRef: {fieldPath: spec.nodeName}
-            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
-            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: "NVIDIA_DRIVER_CAPABILITIES", value: "utility"}
+            - {name: "NVIDIA_VISIBLE_DEVICES", value: "all"}
+            - {name: "RIGVITALS_CONFIG", value: "/etc/rigvitals/gpu.yaml"}
+            - {name: "RIGVITALS_LISTEN", value: ":9484"}
+            - {name: "TMPDIR", value: "/dev/shm"}
           ports:
             - {name: metrics, containerPort: 9484, protocol: TCP}
           startupProbe:
@@ -121,15 +140,39 @@ spec:
             - mountPath: /etc/rigvitals
               name: config
               readOnly: true
-            - mountPath: /host/proc
-              name: proc
+            - mountPath: /host/sys/class
+              name: sys-class
               readOnly: true
-            - mountPath: /host/sys
-              name: sys
+            - mountPath: /host/sys/dev
+              name: sys-dev
+              readOnly: true
+            - mountPath: /host/sys/devices
+              name: sys-devices
+              readOnly: true
+            - mountPath: /host/sys/fs/cgroup
+              name: cgroup
               readOnly: true
             - mountPath: /host/root
               mountPropagation: HostToContainer
               name: root
+              readOnly: true
+            - mountPath: /host/root/run
+              name: cover
+              readOnly: true
+            - mountPath: /host/root/dev
+              name: cover
+              readOnly: true
+            - mountPath: /host/root/proc
+              name: cover
+              readOnly: true
+            - mountPath: /host/root/sys
+              name: cover
+              readOnly: true
+            - mountPath: /host/root/var/lib/kubelet/pods
+              name: cover
+              readOnly: true
+            - mountPath: /host/root/var/lib/kubelet/plugins
+              name: cover
               readOnly: true
             - mountPath: /host/log/pods
               name: pod-logs
@@ -147,17 +190,29 @@ spec:
             name: rigvitals
           name: config
         - hostPath:
-            path: /proc
+            path: /sys/class
             type: Directory
-          name: proc
+          name: sys-class
         - hostPath:
-            path: /sys
+            path: /sys/dev
             type: Directory
-          name: sys
+          name: sys-dev
+        - hostPath:
+            path: /sys/devices
+            type: Directory
+          name: sys-devices
+        - hostPath:
+            path: /sys/fs/cgroup
+            type: Directory
+          name: cgroup
         - hostPath:
             path: /
             type: Directory
           name: root
+        - hostPath:
+            path: /run/rigvitals-empty
+            type: DirectoryOrCreate
+          name: cover
         - hostPath:
             path: /var/log/pods
             type: Directory

@@ -1,23 +1,26 @@
 """A policy's alerts. The first two carry the count in a `replicas` label, for a webhook to act on."""
 
+import json
 from functools import partial
 
 from rigvitals.autoscale.policy import FLAP_S, Policy
 from rigvitals.autoscale.promql import duration, recorded, since
-from rigvitals.autoscale.rules import HOLDS, Rule
+from rigvitals.autoscale.rules import HOLDS, Rule, needs_one_cluster, several_clusters
 
 
 def alerting_rules(policy: Policy) -> list[Rule]:
-    return [*_orders(policy), *_troubles(policy)]
+    return [*_orders(policy), *_troubles(policy), *_ambiguities(policy)]
 
 
 def _alert(policy: Policy, name: str, expression: str, severity: str, words: str, for_s: int = 0) -> Rule:
     summary, _, description = words.partition("\n")
+    # An alert's label is a template, so the name goes in as a quoted string.
+    cluster = {"cluster": f"{{{{ {json.dumps(policy.cluster, ensure_ascii=False)} }}}}"} if policy.cluster else {}
     return {
         "alert": f"RigvitalsAutoscale{name}",
         "expr": expression,
         **({"for": duration(for_s)} if for_s else {}),
-        "labels": {"policy": policy.name, "severity": severity},
+        "labels": {"policy": policy.name, "severity": severity} | cluster,
         "annotations": {"summary": f"{{{{ $labels.policy }}}} {summary}", "description": description},
     }
 
@@ -71,3 +74,9 @@ def _troubles(policy: Policy) -> list[Rule]:
         "If this recurs, check the baseline, then lengthen lookback or lower scale_in_below.",
     )
     return [at_maximum, blocked, flapping]
+
+
+def _ambiguities(policy: Policy) -> list[Rule]:
+    words = "matches replicas in {{ $value }} clusters, and holds its count\nAdd 'cluster' to the policy."
+    alert = _alert(policy, "SeveralClusters", several_clusters(policy), "warning", words, policy.window_s)
+    return [alert] if needs_one_cluster(policy) else []

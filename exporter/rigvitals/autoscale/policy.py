@@ -46,6 +46,11 @@ class Policy:
     target: Target | None = None
     pods: tuple[Matcher, ...] = ()  # empty where the replicas are nodes
     nodes: tuple[Matcher, ...] = ()
+    cluster: str = ""  # the value of the `cluster` label, where one Prometheus holds several
+
+    @property
+    def in_cluster(self) -> tuple[Matcher, ...]:
+        return (Matcher("cluster", self.cluster),) if self.cluster else ()
 
     @property
     def burst_above(self) -> float:

@@ -52,6 +52,12 @@ def _name(value: object) -> str:
     return name
 
 
+def _cluster(value: object) -> str:
+    if not (name := values.text(value)):
+        raise ValueError("is empty; give the value of the cluster's 'cluster' label, or delete the line")
+    return name
+
+
 def _regex(value: object) -> str:
     pattern = values.text(value)
     if len(pattern) > 1000 or values.pattern(pattern) is None:
@@ -99,6 +105,7 @@ def _matcher(label: str, wanted: object) -> Matcher:
 _PLAIN: dict[str, Callable[[object], Any]] = {
     "name": _name,
     "namespace": _name,
+    "cluster": _cluster,
     "nodes": _nodes,
     "min_replicas": _replicas,
     "max_replicas": _replicas,
@@ -151,10 +158,21 @@ def _build(given: dict[str, Any]) -> Policy:
         raise review.Flaw("statefulset", "a policy scales one thing; keep either 'deployment' or 'statefulset'")
     target = targets[0] if targets else None
     namespace = given.get("namespace", Policy.namespace)
-    if target and len(fields.setdefault("name", f"{namespace}.{target.name}")) > 63:
-        raise review.Flaw("name", f"{fields['name']!r} is longer than a label may be; add a 'name' of up to 63")
+    if "name" not in given:
+        fields["name"] = _default_name(given.get("cluster", ""), namespace, target)
     pods = _pods(given, namespace, target)
     return Policy(_baselines(given, of_pods=bool(pods)), target=target, pods=pods, **fields)
+
+
+def _default_name(cluster: str, namespace: str, target: Target | None) -> str:
+    """The rules of two policies of one name would share their state, so each cluster's has its own."""
+    name = ".".join(filter(None, [cluster, f"{namespace}.{target.name}" if target else ""])) or Policy.name
+    if len(name) > 63:
+        raise review.Flaw("name", f"{name!r} is longer than a label may be; add a 'name' of up to 63")
+    try:
+        return _name(name)
+    except ValueError:
+        raise review.Flaw("cluster", f"{values.shown(cluster)} cannot be part of a name; add a 'name'") from None
 
 
 def _pods(given: dict[str, Any], namespace: str, target: Target | None) -> tuple[Matcher, ...]:

@@ -36,6 +36,16 @@ def recording_rules(policy: Policy) -> list[Rule]:
     return rules
 
 
+def needs_one_cluster(policy: Policy) -> bool:
+    """Say whether the policy's names could match in several clusters by accident. A pool of nodes may span them."""
+    return bool(policy.target or policy.pods) and not policy.cluster
+
+
+def several_clusters(policy: Policy) -> str:
+    """Return a query for the number of clusters that the replicas are in, if that is more than one."""
+    return f"count(count by (cluster) ({recorded(policy, 'replica_load_ratio')})) > 1"
+
+
 def _record(policy: Policy, name: str, expression: str, **labels: str) -> Rule:
     return {"record": PREFIX + name, "expr": expression, "labels": {"policy": policy.name} | labels}
 
@@ -43,6 +53,8 @@ def _record(policy: Policy, name: str, expression: str, **labels: str) -> Rule:
 def _measure(policy: Policy, signal: str) -> Iterator[Rule]:
     record, own = partial(_record, policy, signal=signal), partial(recorded, policy, signal=signal)
     load = own("replica_load_ratio")
+    if needs_one_cluster(policy):  # with no data the count is held, which is safer than the sum of their demand
+        load = f"({load} unless on () {several_clusters(policy)})"
     yield record("replica_load_ratio", signals.load(policy, signal))
     yield record("baseline_ratio", signals.baseline(policy, signal))
     yield record("reporting_replicas", f"count({load} > -Inf) or vector(0)")
@@ -191,6 +203,5 @@ def _spec(policy: Policy) -> str:
     if policy.target is None:
         return ""
     kind, name = policy.target
-    return (
-        f"max({selector(_SPEC_METRICS[kind], [Matcher('namespace', policy.namespace), Matcher(kind.lower(), name)])})"
-    )
+    matchers = [*policy.in_cluster, Matcher("namespace", policy.namespace), Matcher(kind.lower(), name)]
+    return f"max({selector(_SPEC_METRICS[kind], matchers)})"

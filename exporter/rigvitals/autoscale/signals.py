@@ -15,17 +15,18 @@ _TOTAL, _AVAILABLE = Meminfo.FIELD["MemTotal_bytes"], Meminfo.FIELD["MemAvailabl
 
 def load(policy: Policy, signal: str) -> str:
     if policy.pods:
-        return _of_pods(policy.pods)[signal]
-    query = _of_nodes(policy.nodes)[signal]
+        return _of_pods(policy.in_cluster + policy.pods)[signal]
+    nodes = policy.in_cluster + policy.nodes
+    query = _of_nodes(nodes)[signal]
     if policy.baselines[signal] is None:
-        return f"{query}\nand on (instance) {selector(BASELINE.name, policy.nodes)}"
+        return f"{query}\nand on (cluster, instance) {selector(BASELINE.name, nodes)}"
     return query
 
 
 def baseline(policy: Policy, signal: str) -> str:
     if (given := policy.baselines[signal]) is not None:
         return f"vector({given})"
-    used, total = (selector(metric.name, policy.nodes) for metric in (BASELINE, _TOTAL))
+    used, total = (selector(metric.name, policy.in_cluster + policy.nodes) for metric in (BASELINE, _TOTAL))
     return f"avg({used} / {total})"
 
 
@@ -35,12 +36,12 @@ def _of_nodes(nodes: tuple[Matcher, ...]) -> dict[str, str]:
 
     available, total = of(_AVAILABLE), of(_TOTAL)
     idle = selector(Cpu.SECONDS.name, [*nodes, Matcher("mode", "idle|iowait", is_regex=True)])
-    whole = f"\nunless on (instance) {of(gpu.UP)} == 0"
+    whole = f"\nunless on (cluster, instance) {of(gpu.UP)} == 0"
     return {
-        "memory": f"max by (instance) (1 - {available} / {total})",
-        "cpu": f"1 - avg by (instance) (sum without (mode) ({_rate(idle)}))",
-        "gpu_utilization": f"avg by (instance) ({_smooth(of(gpu.UTILIZATION))}){whole}",
-        "gpu_memory": f"max by (instance) ({of(gpu.MEMORY_USED)} / {of(gpu.MEMORY_TOTAL)}){whole}",
+        "memory": f"max by (cluster, instance) (1 - {available} / {total})",
+        "cpu": f"1 - avg by (cluster, instance) (sum without (mode) ({_rate(idle)}))",
+        "gpu_utilization": f"avg by (cluster, instance) ({_smooth(of(gpu.UTILIZATION))}){whole}",
+        "gpu_memory": f"max by (cluster, instance) ({of(gpu.MEMORY_USED)} / {of(gpu.MEMORY_TOTAL)}){whole}",
     }
 
 
@@ -52,23 +53,24 @@ def _of_pods(pods: tuple[Matcher, ...]) -> dict[str, str]:
 
     def by_gpu(own: str, card: str) -> str:
         """With no reading of its own, as when it runs nothing there, a pod has that of the card allocated to it."""
-        allocated = f"max by (instance, uuid, pod) ({of(workloads.GPU_ALLOCATED)})"
-        return f"sum by (instance, uuid, pod) ({own})\nor {allocated}\n* {_each_card(card)}"
+        allocated = f"max by (cluster, instance, uuid, pod) ({of(workloads.GPU_ALLOCATED)})"
+        return f"sum by (cluster, instance, uuid, pod) ({own})\nor {allocated}\n* {_each_card(card)}"
 
     cores = f"sum without (mode) ({_rate(of(workloads.CPU))})"
     busy = by_gpu(_smooth(of(workloads.GPU_UTILIZATION)), _smooth(gpu.UTILIZATION.name))
     held = by_gpu(of(workloads.GPU_MEMORY), gpu.MEMORY_USED.name)
-    whole = f"\nunless on (pod) ({of(workloads.GPU_ALLOCATED)} and on (instance, uuid) {gpu.UP.name} == 0)"
+    on_dead_card = f"{of(workloads.GPU_ALLOCATED)} and on (cluster, instance, uuid) {gpu.UP.name} == 0"
+    whole = f"\nunless on (cluster, pod) ({on_dead_card})"
     return {
-        "memory": f"max by (pod) ({of(workloads.MEMORY)}\n/ {of(workloads.MEMORY_LIMIT)})",
-        "cpu": f"max by (pod) ({cores}\n/ {of(workloads.CPU_LIMIT)})",
-        "gpu_utilization": f"avg by (pod) ({busy}){whole}",
-        "gpu_memory": f"max by (pod) (({held})\n/ {_each_card(gpu.MEMORY_TOTAL.name)}){whole}",
+        "memory": f"max by (cluster, pod) ({of(workloads.MEMORY)}\n/ {of(workloads.MEMORY_LIMIT)})",
+        "cpu": f"max by (cluster, pod) ({cores}\n/ {of(workloads.CPU_LIMIT)})",
+        "gpu_utilization": f"avg by (cluster, pod) ({busy}){whole}",
+        "gpu_memory": f"max by (cluster, pod) (({held})\n/ {_each_card(gpu.MEMORY_TOTAL.name)}){whole}",
     }
 
 
 def _each_card(reading: str) -> str:
-    return f"on (instance, uuid) group_left () max by (instance, uuid) ({reading})"
+    return f"on (cluster, instance, uuid) group_left () max by (cluster, instance, uuid) ({reading})"
 
 
 def _rate(counter: str) -> str:

@@ -6,14 +6,17 @@ import resource
 import shutil
 import signal
 import sys
+import threading
 from contextlib import suppress
 
 from rigvitals.cli.record import add_recording_arguments, require_linux
 from rigvitals.errors import InputError, printable, warn
+from rigvitals.recording.clients import CLIENTS, only_the_client
 from rigvitals.recording.command import Command
 from rigvitals.recording.session import Session
-from rigvitals.recording.wording import as_text
 from rigvitals.system.pids import read_amounts
+
+_GRACE_S = 0.5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,12 +33,14 @@ def run(arguments: argparse.Namespace) -> int:
     if not shutil.which(words[0]):  # before the file is made, so that a second try can use its name
         exists = os.sep in words[0] and os.path.exists(words[0])
         return _cannot_run(words[0], "it is not executable" if exists else "not found", 126 if exists else 127)
-    command = Command(words)
+    command, name = Command(words), os.path.basename(words[0])
+    if name in CLIENTS:
+        _warn(f"{only_the_client(name)}. {CLIENTS[name]}")
     session = None
     try:
         session = Session("command", arguments.hz, arguments.out, arguments.force, _warn, arguments.perf)
         session.not_the_jobs = command.witness.pids
-        session.start(os.path.basename(words[0]))  # its arguments may hold secrets
+        session.start(name)  # its arguments may hold secrets
     except InputError:
         raise
     except Exception as error:
@@ -47,12 +52,41 @@ def run(arguments: argparse.Namespace) -> int:
         if session:
             session.stop(exit_status=126)
         return _cannot_run(words[0], str(error.strerror), 126)
-    status, usage = command.wait(session.own_pids if session else list)
+    early = _EarlyVerdict(session)
+    status, usage = command.wait(session.own_pids if session else list, early.on_signal)
+    early.close()
     command.unblock()
     if session:
         with suppress(Exception):  # the command's status matters more than our verdict
             _conclude(session, status, usage)
     return status
+
+
+class _EarlyVerdict:
+    """SIGKILL follows SIGTERM, so a command that does not end at once gets its verdict while it still runs."""
+
+    def __init__(self, session: Session | None) -> None:
+        self._session = session
+        self._ended = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def on_signal(self, number: int) -> None:
+        if number == signal.SIGTERM and self._session and not self._thread:
+            with suppress(RuntimeError):  # no more threads are allowed
+                thread = threading.Thread(target=self._tell, args=[self._session], daemon=True)
+                thread.start()
+                self._thread = thread
+
+    def close(self) -> None:
+        self._ended.set()
+        if self._thread:
+            self._thread.join(1)
+
+    def _tell(self, session: Session) -> None:
+        with suppress(Exception):
+            session.note_signal(signal.SIGTERM)
+            if not self._ended.wait(_GRACE_S):
+                print(session.verdict(running=True), file=sys.stderr, flush=True)
 
 
 def _conclude(session: Session, status: int, usage: resource.struct_rusage) -> None:
@@ -62,7 +96,7 @@ def _conclude(session: Session, status: int, usage: resource.struct_rusage) -> N
     if usage.ru_maxrss * 1024 > 2 * read_amounts("/proc", "self", "status", "VmHWM").get("VmHWM", float("inf")):
         facts["peak_process_memory_bytes"] = usage.ru_maxrss * 1024
     session.stop(status == 128 + signal.SIGKILL, **facts)
-    print(as_text(session.summary.result(), session.summary), file=sys.stderr)
+    print(session.verdict(), file=sys.stderr)
 
 
 def _warn(message: str) -> None:

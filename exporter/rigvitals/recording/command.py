@@ -42,6 +42,7 @@ class Command:
         given = f"\0{read_line('/proc/self/environ')}"
         environment = {name: text for name, text in os.environ.items() if name != "LC_CTYPE" or f"\0{name}=" in given}
         spawn = partial(os.posix_spawnp, setsigmask=self._mask, setsigdef=restored)
+        self._early = signal.sigpending()  # whoever sent these to the whole job could not reach the command yet
         try:
             self._pid = spawn(self._words[0], self._words, environment)
         except OSError as error:
@@ -49,14 +50,15 @@ class Command:
                 raise
             self._pid = spawn("/bin/sh", ["sh", script, *self._words[1:]], environment)  # it has no #! line
 
-    def wait(self, not_its_own: Callable[[], Collection[int]]) -> tuple[int, resource.struct_rusage]:
-        """The exit status as a shell gives it, and what the command used."""
+    def wait(
+        self, not_its_own: Callable[[], Collection[int]], on_signal: Callable[[int], None]
+    ) -> tuple[int, resource.struct_rusage]:
+        """The exit status as a shell gives it, and what the command used. `on_signal` must not block."""
         while True:
             received = signal.sigwaitinfo({*_PASSED_ON, signal.SIGCHLD})
             if received.si_signo != signal.SIGCHLD:
-                with suppress(OSError):  # a second Ctrl-C or SIGTERM means "abort now" to many programs
-                    if not self.witness.also_got(received.si_signo) or os.getpgid(self._pid) != os.getpgrp():
-                        os.kill(self._pid, received.si_signo)
+                on_signal(received.si_signo)
+                self._pass_on(received.si_signo)
                 continue
             pid, status, usage = os.wait4(self._pid, os.WNOHANG)
             if pid:
@@ -67,8 +69,15 @@ class Command:
                 with suppress(ChildProcessError):
                     os.waitpid(orphan, os.WNOHANG)
 
+    def _pass_on(self, number: int) -> None:
+        with suppress(OSError):  # a second Ctrl-C or SIGTERM means "abort now" to many programs
+            if not self.witness.also_got(number) or number in self._early or os.getpgid(self._pid) != os.getpgrp():
+                os.kill(self._pid, number)
+        self._early -= {number}
+
     def unblock(self) -> None:
+        """Let the keyboard's signals through. Others stay blocked: Slurm's second SIGTERM must not cost the verdict."""
         self.witness.close()
         while signal.sigtimedwait(_PASSED_ON, 0):  # they were meant for the command
             pass
-        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGQUIT} - set(self._mask))

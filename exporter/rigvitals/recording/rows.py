@@ -15,14 +15,14 @@ Row = dict[str, Any]
 
 FORMAT, VERSION = "rigvitals-recording", 1
 EVENTS = ("cycles", "instructions", "cache_misses")
-TEXTS = ("type", "format", "host", "scope", "command", "name", "uuid", "process", "message")
+TEXTS = ("type", "format", "host", "scope", "command", "name", "uuid", "process", "message", "client")
 NUMBERS = (
     *("elapsed_seconds", "version", "timestamp", "hz"),
     *("cpu_seconds", "cpu_limit_cores", "cpu_periods", "cpu_throttled_periods", "memory_bytes", "memory_limit_bytes"),
     *("read_bytes", "write_bytes", "major_faults", "processes", "running", "blocked", "pid", "process_memory_bytes"),
     "spike_memory_bytes",
     *("gpu", "own_processes", "other_processes", "unmeasured_seconds", *gpu_rows.COLUMNS),
-    *("thread", *EVENTS, "exit_status", "oom_kills", "peak_process_memory_bytes"),
+    *("thread", *EVENTS, "signal", "exit_status", "oom_kills", "peak_process_memory_bytes"),
 )
 _IS_TEXT = dict.fromkeys(TEXTS, True) | dict.fromkeys(NUMBERS, False)
 _encode = json.JSONEncoder(separators=(",", ":")).encode

@@ -4,10 +4,11 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Literal
 
+from rigvitals.errors import InputError
 from rigvitals.failures import failure_of
 from rigvitals.metrics.encoding import as_utf8
 from rigvitals.once import Once
@@ -16,6 +17,7 @@ from rigvitals.recording.rows import Row, Writer, header
 from rigvitals.recording.subjects import Job, Machine
 from rigvitals.recording.summary import Summary
 from rigvitals.recording.threads import Threads
+from rigvitals.recording.wording import as_text
 from rigvitals.ui.failures import describe
 
 Scope = Literal["command", "process", "machine"]  # our descendants; those and ourselves; everything
@@ -37,7 +39,6 @@ class Session:
     ) -> None:
         self._scope, self._hz, self._warn = scope, hz, warn
         self._once = Once()
-        self.writer = Writer(path, overwrite, self._report) if path else None
         self.summary = Summary()
         self._stopping = threading.Event()
         self._emitting, self._sampling = threading.Lock(), threading.Lock()
@@ -48,6 +49,11 @@ class Session:
         self._threads = Threads(self._report) if perf else None
         self._subject = Machine() if scope == "machine" else Job(os.getpid(), scope == "process", self.own_pids)
         self._origin = time.monotonic()
+        try:  # last, so that a kill while the driver starts leaves no empty file
+            self.writer = Writer(path, overwrite, self._report) if path else None
+        except InputError:
+            self._gpus.close()
+            raise
 
     def start(self, command: str = "") -> None:
         self._origin = time.monotonic()
@@ -63,6 +69,13 @@ class Session:
             finally:
                 self._sampling.release()
         self._emit([{"type": "mark", "name": as_utf8(name[:200])}])
+
+    def note_signal(self, number: int) -> None:
+        self._emit([{"type": "signal", "signal": int(number)}])
+
+    def verdict(self, running: bool = False) -> str:
+        with self._emitting if running else nullcontext():  # at the end, a sampler that is stuck may hold the lock
+            return as_text(self.summary.result(), self.summary, running)
 
     def own_pids(self) -> list[int]:
         """The recorder's own children."""

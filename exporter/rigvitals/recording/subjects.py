@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from rigvitals.analysis.evidence import moved_bytes
+from rigvitals.recording.clients import CLIENTS
 from rigvitals.recording.rows import Row
 from rigvitals.system.cgroup_paths import parse_membership
 from rigvitals.system.cgroups import Tree
@@ -49,6 +50,7 @@ class Job:
             "process": reading.largest_name,
             "process_memory_bytes": reading.largest_bytes,
             "spike_memory_bytes": reading.spike_bytes,
+            "client": next((stat.name for stat in reading.living if stat.name in CLIENTS), None),
         }
         return {name: value for name, value in (row | self._limits).items() if value is not None}
 

@@ -1,11 +1,13 @@
 """A recording's figures, worked out a row at a time in constant memory."""
 
 import heapq
+import signal
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from rigvitals import units
 from rigvitals.analysis.bottlenecks import ADVICE
+from rigvitals.recording.clients import only_the_client
 from rigvitals.recording.curves import Curve
 from rigvitals.recording.gpu_summary import GpuSummary
 from rigvitals.recording.rows import EVENTS, Row
@@ -30,9 +32,10 @@ class Summary:
         self._phases: dict[str, Row] = {}
         self._threads: list[Row] = []
         self._warnings: list[str] = []
-        self._handlers: dict[str, Callable[[Row], None]] = {"header": self.header.update, "end": self._end.update}
+        self._sigterm_s: float | None = None
+        self._handlers: dict[str, Callable[[Row], None]] = {"header": self._header, "end": self._end.update}
         self._handlers |= {"sample": self._sample, "gpu": self._gpu, "mark": self._mark, "thread": self._thread}
-        self._handlers["warning"] = self._warning
+        self._handlers |= {"warning": self._warning, "signal": self._signal}
 
     def add(self, row: Row) -> None:
         now = row["elapsed_seconds"]
@@ -50,6 +53,14 @@ class Summary:
         """Once the job has been seen on some GPUs, those that it was only allowed to use do not count."""
         gpus = dict(sorted(self._gpus.items(), key=lambda item: item[1].index))
         return {identity: gpu for identity, gpu in gpus.items() if gpu.used_by_job} or gpus
+
+    def _header(self, row: Row) -> None:
+        self.header.update(row)
+        self._verdicts.see_command(row.get("command"))
+
+    def _signal(self, row: Row) -> None:
+        if row.get("signal") == signal.SIGTERM and self._sigterm_s is None:
+            self._sigterm_s = row["elapsed_seconds"]
 
     def _sample(self, row: Row) -> None:
         now, before = row["elapsed_seconds"], self._last
@@ -99,11 +110,13 @@ class Summary:
         gpus = [gpu.result(duration_s, self.header.get("hz")) for gpu in self.gpus().values()]
         missing = [words for gpu in gpus for words in _missing(gpu, duration_s)]
         missing += [words for gpu in self.gpus().values() for words in gpu.holes()]
+        missing += [only_the_client(client)] if (client := self._verdicts.client) else []
         figures = {
             **{name: self.header.get(name) for name in ("host", "command", "timestamp")},
             "duration_seconds": duration_s,
             "complete": bool(end) or self.header.get("scope") == "log",
             "exit_status": end.get("exit_status"),
+            "sigterm_at_seconds": self._sigterm_s,
             "oom_kills": end.get("oom_kills"),
             "killed_for_memory": bool(end.get("oom_kills") and end.get("exit_status")),
             "peak_memory_bytes": max(peaks, default=None),

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from rigvitals.analysis.bottlenecks import ADVICE, classify
 from rigvitals.analysis.evidence import combined, counter_evidence, rate, usage_evidence
 from rigvitals.analysis.gpu_rows import gpu_evidence
+from rigvitals.recording.clients import CLIENTS
 from rigvitals.recording.rows import EVENTS, NUMBERS, Row
 from rigvitals.system.workloads import Usage
 
@@ -40,10 +41,19 @@ class Verdicts:
         self._states = _Means()
         self._gpus: dict[object, _Means] = defaultdict(_Means)
         self._of_others: set[object] = set()  # what they do on a GPU says nothing of the job
+        self._command_client: str | None = None
+        self._client_now: str | None = None  # one that ran in this stretch
+        self._client_s = 0.0
+        self.client: str | None = None  # the command itself, or one that it waited for
+
+    def see_command(self, name: str | None) -> None:
+        self.client = self._client_now = self._command_client = name if name in CLIENTS else None
 
     def see_sample(self, row: Row) -> None:
         self._first, self._last = self._first or row, row
         self._states.add({name: row[column] for column, name in _STATES.items() if column in row})
+        if row.get("client") in CLIENTS:
+            self._client_now = row["client"]
 
     def see_gpu(self, identity: object, row: Row) -> None:
         if row.get("other_processes") and not row.get("own_processes"):
@@ -59,10 +69,15 @@ class Verdicts:
         evidence = self._host_evidence() | combined(own)
         if evidence and (length_s := min(now - self.began_s, 30 * STRETCH_S)) > 0:
             bound, words = classify(evidence, bool(gpus))
+            if self._client_now and bound in ("idle", "unknown"):  # the work that it waits for may be anything
+                bound, self.client = "unknown", self.client or self._client_now
+                self._client_s += length_s
+            else:
+                self._evidence[bound, bool(gpus)].add(evidence, length_s)
+                self._words[bound] = (bool(gpus), words)
             self._seconds[bound] += length_s
-            self._evidence[bound, bool(gpus)].add(evidence, length_s)
-            self._words[bound] = (bool(gpus), words)
         self.began_s, self._first = now, self._last
+        self._client_now = self._command_client
         self._states, self._gpus = _Means(), defaultdict(_Means)
 
     def result(self) -> Row:
@@ -72,11 +87,14 @@ class Verdicts:
             next(iter(shares), "unknown"),
             _NO_LOAD if self.began_s >= STRETCH_S else "it was too short to tell",
         )
-        if shares:
+        advice = ADVICE[bound]
+        if self.client and bound == "unknown" and 2 * self._client_s >= self._seconds.get(bound, 0):
+            words, advice = f"the work that {self.client} starts is not seen from here", CLIENTS[self.client]
+        elif shares:
             has_gpu, words = self._words[bound]
             overall = classify(self._evidence[bound, has_gpu].result(), has_gpu)
             words = overall.evidence if overall.bound == bound else words
-        return {"bottleneck": bound, "evidence": words, "advice": ADVICE[bound], "bottleneck_shares": shares}
+        return {"bottleneck": bound, "evidence": words, "advice": advice, "bottleneck_shares": shares}
 
     def _host_evidence(self) -> dict[str, float]:
         first, last = self._first or {}, self._last or {}
@@ -88,4 +106,5 @@ class Verdicts:
 
 
 def _usage(row: Row) -> Usage:
-    return Usage(row["elapsed_seconds"], **{field: row.get(column) for column, field in _USAGE_FIELDS.items()})
+    fields = {field: row.get(column) for column, field in _USAGE_FIELDS.items()}
+    return Usage(row["elapsed_seconds"], budgets=(), **fields)

@@ -12,18 +12,19 @@ from rigvitals.recording.summary import Summary
 _CLIMB_STEPS = 6
 
 
-def verdict(result: Row, summary: Summary | None) -> list[tuple[str, str]]:
+def verdict(result: Row, summary: Summary | None, running: bool = False) -> list[tuple[str, str]]:
     """Topics and sentences. `summary` supplies the climb of a job that ran out of memory."""
-    lines = [("time", _time(result))]
+    lines = [("time", _time(result, running))]
     if result["peak_memory_bytes"] is not None:
         lines.append(("memory", _memory(result)))
     last, limit = result["last_memory_bytes"], result["memory_limit_bytes"]
-    suspect = not result["complete"] and last and limit and last > 0.8 * limit
+    unwarned = not result["complete"] and result["sigterm_at_seconds"] is None
+    suspect = unwarned and last and limit and last > 0.8 * limit
     if result["killed_for_memory"] or suspect:
         said = (
             "killed for memory (OOM)"
             if result["killed_for_memory"]
-            else "probably killed for memory, with the recorder"
+            else "probably killed for memory, with the recorder; a job that is cancelled or out of time can end so too"
         )
         lines += [("killed", said), *(("climb", step) for step in _climb(summary, limit))]
     elif result["oom_kills"]:
@@ -52,8 +53,8 @@ def verdict(result: Row, summary: Summary | None) -> list[tuple[str, str]]:
     return [*lines, ("bottleneck", f"{result['bottleneck']}{lasting}: {result['evidence']}"), ("try", result["advice"])]
 
 
-def as_text(result: Row, summary: Summary | None) -> str:
-    lines = [f"  {topic:<11}{printable(words)}" for topic, words in verdict(result, summary)]
+def as_text(result: Row, summary: Summary | None, running: bool = False) -> str:
+    lines = [f"  {topic:<11}{printable(words)}" for topic, words in verdict(result, summary, running)]
     return "\n".join([f"rigvitals: {printable(title(result))}", *lines])
 
 
@@ -61,14 +62,17 @@ def title(result: Row) -> str:
     return " on ".join(filter(None, (result["command"], result["host"]))) or "GPU log"
 
 
-def _time(result: Row) -> str:
+def _time(result: Row, running: bool = False) -> str:
     status, ending = result["exit_status"], ""
-    if not result["complete"]:
+    if running:
+        ending = ", and it is still running"
+    elif not result["complete"]:
         ending = ", and then the recording breaks off"
     elif status is not None:
         cause = signal.strsignal(int(status) - 128) if 128 < status < 160 else None
         ending = f", exit status {status:.0f}" + (f" ({cause})" if cause else "")
-    return units.span(result["duration_seconds"]) + ending
+    told = "" if (at_s := result["sigterm_at_seconds"]) is None else f", SIGTERM at {units.span(at_s)}"
+    return units.span(result["duration_seconds"]) + told + ending
 
 
 def _memory(result: Row) -> str:

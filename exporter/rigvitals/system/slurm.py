@@ -36,8 +36,9 @@ def parse_record(text: str) -> Record | None:
         return None
     pairs = [line.partition("=")[::2] for line in lines]
     values = dict(pairs)
+    user, account, partition = (_name(values.get(key, "")) for key in ("user", "account", "partition"))
     return Record(
-        job=SlurmJob(*(_name(values.get(key, "")) for key in ("user", "account", "partition"))),
+        job=SlurmJob(user, account, partition),
         node=values.get("node", ""),
         gpu_indexes=tuple(int(word) for word in values.get("gpus", "").split(",") if is_whole(word)),
         gpu_uuids=tuple(word for word in values.get("devices", "").split(",") if word.startswith(("GPU-", "MIG-"))),

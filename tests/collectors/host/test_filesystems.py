@@ -47,6 +47,27 @@ def test_with_process_1_hidden_the_hosts_mounts_are_found_under_the_root(filesys
     assert scrape.by("mountpoint", "node_filesystem_device_error") == {"/": 0, "/data": 0}
 
 
+@pytest.mark.parametrize(
+    ("own", "wrong"),
+    [
+        (["2 1 8:2 /data", "3 2 8:3 /data/x"], []),
+        (["2 1 8:2 /data", "3 2 8:3 /data/x", "4 2 0:77 /data"], ["/data", "/data/x"]),  # a private folder on top
+        (["2 1 8:2 /data", "3 2 8:3 /data/x", "4 2 8:2 /data"], ["/data/x"]),  # one that lies on the same disk
+        (["4 2 8:2 /data", "2 1 0:77 /data", "3 4 8:3 /data/x"], []),  # listed out of order
+        (["2 1 8:2 /dat"], ["/data", "/data/x"]),  # mounts that never reached a container
+    ],
+)
+def test_a_path_that_leads_the_daemon_to_another_filesystem_has_no_figures(filesystems, tmp_path, own, wrong):
+    lines = ["1 9 8:1 / / rw - ext4 /dev/sda1 rw\n"]
+    for *numbers, point in map(str.split, own):
+        lines.append(f"{' '.join(numbers)} / {tmp_path}/root{point} rw - tmpfs none rw\n")
+    write_tree(tmp_path, {"proc/self/mountinfo": "".join(lines)})
+    scrape = collected(filesystems(mount("/"), mount("/data", "8:2"), mount("/data/x", "8:3")))
+    assert set(scrape.by("mountpoint", "node_filesystem_size_bytes")) == {"/", "/data", "/data/x"} - set(wrong)
+    assert [point for point, error in scrape.by("mountpoint", "node_filesystem_device_error").items() if error] == wrong
+    assert scrape.said.count("another filesystem") == len(wrong)
+
+
 def test_a_mount_that_never_answers_costs_only_itself_and_one_thread(filesystems, monkeypatch):
     revived, calls, statvfs = threading.Event(), [], os.statvfs
 

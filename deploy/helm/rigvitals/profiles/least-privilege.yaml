@@ -1,5 +1,5 @@
-# Not root, no host namespace, and of the host only /proc and /sys, read-only.
-# GPU and host metrics remain; workloads and filesystems do not.
+# Not root, no host namespace, and of the host only /proc and parts of /sys.
+# GPU and host metrics remain; workloads and filesystems do not. A pod that is replaced forgets the XIDs that it saw.
 access:
   root: false
   hostPID: false

@@ -1,25 +1,30 @@
 # The alerts. Each watches one rule of records.yaml, and has its levels in values.yaml.
 # `bad` is the side of the levels on which it fires; with none, it fires while the signal is above 0.
+# An alert about a workload names the rule that says when that has `ended`, and then does not wait for its `hold`.
 #
 # An owner is looked up when the text is written. As a label, it would make a new alert of each change of owner.
 phrases:
-  <node>: "{{ $labels.node }}"
+  <cluster>: "{{ with $labels.cluster }} in cluster {{ . }}{{ end }}"
+  <node>: "{{ $labels.node }}<cluster>"
+  # By uuid too: when a GPU drops out, the next may take its index.
   <gpu>: >-
-    GPU {{ $labels.gpu }} on {{ $labels.node }}
-    ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{node=%q,gpu=%q}[15m])" $labels.node $labels.gpu | query }}{{
+    GPU {{ $labels.gpu }} on <node>
+    ({{ with printf "last_over_time(gpu_workload:rigvitals_owner:info{cluster=%q,node=%q,gpu=%q,uuid=~%q}[15m])"
+    $labels.cluster $labels.node $labels.gpu (or $labels.uuid ".*") | query }}{{
     range $i, $owner := sortByLabel "workload" . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload }}{{
     end }}{{ else }}no known owner{{ end }})
   <reasons>: >-
-    {{ with printf "gpu_reason:rigvitals_problem:info{node=%q,gpu=%q,action=~'reset|reboot|replace'}" $labels.node $labels.gpu | query }}:{{
+    {{ with printf "gpu_reason:rigvitals_problem:info{cluster=%q,node=%q,gpu=%q,uuid=~%q,action=~'reset|reboot|replace'}"
+    $labels.cluster $labels.node $labels.gpu (printf "%s|" $labels.uuid) | query }}:{{
     range $i, $p := sortByLabel "reason" . }}{{ if $i }},{{ end }} {{ $p.Labels.reason }} ({{ $p.Labels.action }}){{ end }}{{ end }}
-  <workload>: "{{ $labels.kind }} {{ $labels.workload }}{{ with $labels.container }} (container {{ . }}){{ end }} on {{ $labels.node }}"
+  <workload>: "{{ $labels.kind }} {{ $labels.workload }}{{ with $labels.container }} (container {{ . }}){{ end }} on <node>"
   <share>: '{{ printf "%.2f" $value | humanizePercentage }}'
   <time>: '{{ printf "%.0f" $value | humanizeDuration }}'
 
 alerts:
   - alert: RigvitalsAbsent
     signal: fleet:rigvitals_absent:bool
-    summary: No rigvitals exporter answers, so no GPU is watched
+    summary: No rigvitals exporter<cluster> answers, so no GPU is watched
   - alert: RigvitalsDown
     signal: node:rigvitals_down:bool
     summary: rigvitals on <node> does not answer
@@ -44,7 +49,7 @@ alerts:
     summary: The GPU driver on <node> has stopped working
   - alert: GpuMissing
     signal: node:rigvitals_gpus_missing:count
-    summary: <node> lacks {{ $value }} of the GPUs that it had in the last day
+    summary: <node> lacks {{ $value }} of the GPUs that it had
   - alert: GpuXid
     signal: gpu_xid:rigvitals_fault:bool
     summary: <gpu> reported XID {{ $labels.xid }}
@@ -64,6 +69,7 @@ alerts:
     summary: "<gpu> has a degraded link: {{ $labels.reason }}"
   - alert: GpuMemoryRunningOut
     signal: gpu:rigvitals_memory_exhaustion_seconds:min
+    ended: gpu:rigvitals_vacated:bool
     bad: below
     summary: <gpu> runs out of memory in <time>
 
@@ -89,29 +95,39 @@ alerts:
 
   - alert: WorkloadMemoryHigh
     signal: container:rigvitals_memory_used:ratio
+    ended: container:rigvitals_ended:bool
     bad: above
     summary: <workload> holds <share> of its memory limit
   - alert: WorkloadMemoryRunningOut
     signal: container:rigvitals_memory_exhaustion_seconds:min
+    ended: container:rigvitals_ended:bool
     bad: below
     summary: <workload> reaches its memory limit in <time>
   - alert: WorkloadOomKilled
     signal: workload:rigvitals_oom_kills:increase_10m
     summary: <workload> had a process killed for memory
+  - alert: WorkloadOnBrokenGpu
+    signal: gpu_workload:rigvitals_on_broken_gpu:bool
+    ended: workload:rigvitals_left_broken_gpu:bool
+    summary: <workload> is on GPU {{ $labels.gpu }}, which is broken<reasons>
   - alert: GpuAllocatedIdle
     signal: gpu:rigvitals_allocated_busy:ratio_5m
+    ended: gpu:rigvitals_vacated:bool
     bad: below
     summary: <gpu> is allocated but idle
   - alert: GpuStarved
     signal: gpu:rigvitals_starved:ratio_10m
+    ended: gpu:rigvitals_vacated:bool
     bad: above
     summary: <gpu> waits for the CPU, storage or transfers <share> of the time
   - alert: GpuStraggler
     signal: gpu:rigvitals_lag:ratio_5m
+    ended: gpu:rigvitals_vacated:bool
     bad: above
     summary: <gpu> is <share> behind the workload's other GPUs
   - alert: PodStraggler
     signal: pod:rigvitals_lag:ratio_5m
+    ended: pod:rigvitals_ended:bool
     bad: above
     summary: >-
       A GPU of pod {{ $labels.namespace }}/{{ $labels.pod }} on <node> is <share> behind the other pods of

@@ -1,10 +1,15 @@
 # The recording rules, by group, in the order of evaluation. templates/_rules.tpl makes each row
 #   <take, max if left out> by (<by>) (<expr>)
+# and puts `cluster` into every `by` and `on`, so that no row merges clusters or joins across them.
 # A `scraped` row reads the exporter's own series; where they have no `node` label, `instance` stands in for it.
-# <job> and <hostJob> are job matchers.
+# <scraped>...</scraped> does the same for a part of a row. <job> and <hostJob> are job matchers, and <forgetNode> and
+# <forgetGpu> are values.
 #
-# Prometheus runs a group on one core, and groups side by side. A rule reads only rules above it in its own group,
-# and an alert joins the group of its signal. The rows for the Fleet dashboard come last in each.
+# A `held` row keeps its last value above 0 `while` that matches, though only once its `alert` has fired.
+# Otherwise it writes one 0, since a range would go on finding the old value. Such state outlasts an hour without Prometheus.
+#
+# Prometheus runs a group on one core, and groups side by side. A rule reads only its own past and rules above it in its
+# own group, and an alert joins the group of its signal. The rows for the Fleet dashboard come last in each.
 
 health:
   # The exporter
@@ -15,7 +20,12 @@ health:
     expr: 1 - up{<job>}
   - record: fleet:rigvitals_absent:bool
     by: ""
-    expr: absent(node:rigvitals_down:bool == 0) or vector(0)
+    take: min
+    # A cluster that has fallen silent has no targets to be down, so it is remembered.
+    expr: |-
+      node:rigvitals_down:bool
+      or 1 + (min_over_time(fleet:rigvitals_absent:bool{cluster!=""}[7d]) == 0)
+      or absent(node:rigvitals_down:bool or min_over_time(fleet:rigvitals_absent:bool{cluster!=""}[7d]) == 0)
   - record: collector:rigvitals_down:bool
     by: node, collector
     scraped: true
@@ -25,44 +35,106 @@ health:
     scraped: true
     expr: rigvitals_gpu_released
 
-  # Which GPUs there are, and what is wrong with them
+  # Which GPUs there are, and which there should be
   - record: node:rigvitals_gpus:count
     by: node
     scraped: true
     expr: |-
       count by (node, instance) (gpu_up)
       or 0 * rigvitals_collector_up{collector="gpu"} unless on (node, instance) rigvitals_gpu_released == 1
-  - record: node:rigvitals_gpus_missing:count
+  - record: node:rigvitals_gpus:hourly
     by: node
-    expr: max_over_time(node:rigvitals_gpus:count[1d]) - node:rigvitals_gpus:count
-  - record: gpu:rigvitals_lost:bool
+    # One sample an hour and one at each rise, so that a week is cheap to read.
+    expr: node:rigvitals_gpus:count unless node:rigvitals_gpus:count <= max_over_time(node:rigvitals_gpus:hourly[1h])
+  - record: node:rigvitals_gpus_expected:count
+    by: node
+    # The most of the last day, or of <forgetGpu> if the node has been there all along: a name can pass to a smaller machine.
+    # A node is forgotten when its target has long been gone, or sooner if Kubernetes has deleted it.
+    expr: |-
+      (
+        label_replace(
+          last_over_time(node:rigvitals_gpus_expected:count[1h]) <= max_over_time(node:rigvitals_gpus:hourly[<forgetGpu>])
+          or max_over_time(node:rigvitals_gpus:hourly[<forgetGpu>]) < last_over_time(node:rigvitals_gpus_expected:count[1h]),
+          "held", "1", "", ""
+        )
+        or max_over_time(node:rigvitals_gpus:count[1d])
+      )
+      and on (node) (
+        node:rigvitals_down:bool or node:rigvitals_gpus:count
+        or (present_over_time(node:rigvitals_down:bool[<forgetNode>]) or present_over_time(node:rigvitals_gpus:count[<forgetNode>]))
+        unless on (node) (
+          present_over_time(kube_node_info[1h]) and on () kube_node_info unless on (node) present_over_time(kube_node_info[10m])
+        )
+      )
+  - record: gpu:rigvitals_up:bool
     by: node, gpu, uuid
     scraped: true
-    # While the driver as a whole is down, a GPU is lost only if the exporter has blamed it.
-    # A restarted exporter has never heard of a GPU that fell off the bus. It stays lost while the node is short.
+    expr: gpu_up
+  - record: node:rigvitals_gpus_unwatched:bool
+    by: node
+    take: group
+    expr: node:rigvitals_gpus_expected:count > 0 unless on (node) gpu:rigvitals_up:bool
+  - record: node:rigvitals_gpus_missing:count
+    by: node
+    expr: node:rigvitals_gpus_expected:count - node:rigvitals_gpus:count
+    held: {alert: GpuMissing, while: "on (node) node:rigvitals_gpus_unwatched:bool"}
+  - record: gpu:rigvitals_expected:bool
+    by: node, gpu, uuid
+    # A restarted exporter has never heard of a GPU that fell off the bus. It belongs to its node while that is short of one.
     expr: |-
-      1 - gpu_up unless on (node, instance) rigvitals_collector_up{collector="gpu"} == 0
-      or 1 - gpu_up and on (node, instance, gpu) gpu_problem{reason=~"lost|unresponsive"}
-      or 0 * gpu_up
+      1 + 0 * gpu:rigvitals_up:bool
       or (
-        last_over_time(gpu:rigvitals_lost:bool[10m]) == 1
-        and on (node) node:rigvitals_gpus_missing:count > 0
-        unless on (uuid) gpu_up
-      )
+        last_over_time(gpu:rigvitals_expected:bool[1h]) == 1
+        and on (node) (node:rigvitals_gpus_missing:count > 0 or node:rigvitals_gpus_unwatched:bool)
+        or last_over_time(gpu:rigvitals_expected:bool[1h]) == 1 and on (node, gpu) gpu:rigvitals_up:bool{uuid=""}
+      ) unless on (node, uuid) gpu:rigvitals_up:bool
+      or 0 * (last_over_time(gpu:rigvitals_expected:bool[1h]) == 1)
+  - record: gpu:rigvitals_unread:bool
+    by: node, gpu, uuid
+    expr: gpu:rigvitals_expected:bool == 1 unless gpu:rigvitals_up:bool == 1
+  - record: gpu:rigvitals_nameless:info
+    by: node, gpu, uuid
+    take: group
+    # An exporter that starts while a GPU is down may not learn its uuid. This has the uuid that was last at that index.
+    expr: |-
+      topk by (node, gpu) (1, gpu:rigvitals_unread:bool{uuid!=""} and on (node, gpu) gpu:rigvitals_up:bool{uuid=""})
+      or on (node, gpu) gpu:rigvitals_up:bool{uuid=""}
+
+  # What is wrong with them. What has paged stays so until the GPU is read again.
+  - record: gpu:rigvitals_blamed:bool
+    by: node, gpu, uuid
+    take: group
+    scraped: true
+    # While the driver as a whole is down, a GPU is lost only if the exporter has blamed it.
+    expr: |-
+      gpu_up == 0 unless on (node, instance) rigvitals_collector_up{collector="gpu"} == 0
+      or gpu_up == 0 and on (node, instance, gpu) gpu_problem{reason=~"lost|unresponsive"}
+  - record: gpu:rigvitals_lost:bool
+    by: node, gpu, uuid
+    expr: |-
+      gpu:rigvitals_blamed:bool{uuid!=""}
+      or gpu:rigvitals_nameless:info and on (node, gpu) gpu:rigvitals_blamed:bool{uuid=""}
+      or 0 * (gpu:rigvitals_up:bool{uuid!=""} or gpu:rigvitals_nameless:info)
+    held: {alert: GpuLost, while: "on (node, gpu, uuid) gpu:rigvitals_unread:bool"}
   - record: node:rigvitals_driver_down:bool
     by: node
     scraped: true
     expr: 1 - rigvitals_collector_up{collector="gpu"} and on (node, instance) gpu_up
+    held: {alert: GpuDriverDown, while: "on (node) node:rigvitals_gpus_unwatched:bool"}
   - record: gpu_reason:rigvitals_problem:info
     by: node, gpu, uuid, reason, action
     scraped: true
     expr: gpu_problem
   - record: gpu:rigvitals_needs_reset:bool
     by: node, gpu, uuid
-    expr: gpu_reason:rigvitals_problem:info{action=~"reset|reboot"}
+    expr: |-
+      gpu_reason:rigvitals_problem:info{action=~"reset|reboot", uuid!=""}
+      or gpu:rigvitals_nameless:info and on (node, gpu) gpu_reason:rigvitals_problem:info{action=~"reset|reboot", uuid=""}
+    held: {alert: GpuNeedsReset, while: "on (node, gpu, uuid) gpu:rigvitals_unread:bool"}
   - record: gpu:rigvitals_needs_replacement:bool
     by: node, gpu, uuid
     expr: gpu_reason:rigvitals_problem:info{action="replace"}
+    held: {alert: GpuNeedsReplacement, while: "on (node, gpu, uuid) gpu:rigvitals_unread:bool"}
   - record: gpu_xid:rigvitals_fault:bool
     by: node, gpu, uuid, xid
     expr: label_replace(gpu_reason:rigvitals_problem:info{reason=~"xid_.+", action!="none"}, "xid", "$1", "reason", "xid_(.+)")
@@ -72,10 +144,62 @@ health:
   - record: gpu_reason:rigvitals_link_degraded:bool
     by: node, gpu, uuid, reason
     expr: gpu_reason:rigvitals_problem:info{reason=~"pcie_width_degraded|pcie_generation_degraded|nvlink_down|fabric_failed"}
+  - record: gpu:rigvitals_broken:bool
+    by: node, gpu, uuid
+    expr: gpu:rigvitals_needs_reset:bool == 1 or gpu:rigvitals_needs_replacement:bool == 1 or gpu:rigvitals_lost:bool == 1
+
+  # Who is on a broken GPU. One that gives no readings lists no processes, so its users are remembered while they run.
+  - record: workload:rigvitals_beside_broken_gpu:info
+    by: node, kind, workload
+    take: group
+    # A pod between two crashes has only its info. So has one that has ended, but that has just given up its GPUs.
+    expr: |-
+      <scraped>
+        (
+          workload_memory_bytes or workload_gpu_allocated or workload_gpu_memory_bytes
+          or workload_info{kind="pod"} unless on (node, instance, workload) present_over_time(workload_gpu_allocated[5m])
+        )
+        and on (kind, workload) (
+          present_over_time(workload_gpu_allocated[5m]) or present_over_time(workload_gpu_memory_bytes[5m])
+          or present_over_time(workload:rigvitals_beside_broken_gpu:info[1h])
+        )
+      </scraped>
+      and on (node) present_over_time(gpu:rigvitals_broken:bool[10m])
+  - record: workload:rigvitals_left_broken_gpu:bool
+    by: node, kind, workload
+    take: group
+    # It has ended, or another pod has taken its name.
+    expr: |-
+      present_over_time(workload:rigvitals_beside_broken_gpu:info[1h])
+      unless workload:rigvitals_beside_broken_gpu:info
+      and on (node) <scraped>up{<job>} == 1 unless on (node, instance) rigvitals_collector_up{collector="workloads"} == 0</scraped>
+      or count by (node, kind, workload) (group by (node, kind, workload, uid) (<scraped>
+        present_over_time(workload_info{kind="pod", uid!=""}[5m]) and on (workload) workload:rigvitals_beside_broken_gpu:info
+      </scraped>)) > 1
+  - record: gpu_workload:rigvitals_on_broken_gpu:bool
+    by: node, gpu, uuid, kind, workload, namespace, pod
+    # With no word from the node for an hour, its pods have probably moved.
+    expr: |-
+      <scraped>workload_gpu_allocated == 1 or 1 + 0 * (workload_gpu_memory_bytes > 256 * 2^20)</scraped>
+      and on (node, gpu, uuid) gpu:rigvitals_broken:bool
+      or (
+        last_over_time(gpu_workload:rigvitals_on_broken_gpu:bool[1h]) == 1
+        or <scraped>
+          present_over_time(workload_gpu_allocated[5m]) or 1 + 0 * (last_over_time(workload_gpu_memory_bytes[5m]) > 256 * 2^20)
+        </scraped>
+        and on (node, kind, workload) workload:rigvitals_beside_broken_gpu:info
+        and on (node, gpu, uuid) gpu:rigvitals_broken:bool
+        unless on (node, kind, workload) workload:rigvitals_left_broken_gpu:bool
+      )
+      and on (node, gpu, uuid) gpu:rigvitals_unread:bool
+      and on (node) present_over_time(node:rigvitals_gpus:count[1h])
+      unless on (node, kind, workload) (workload:rigvitals_left_broken_gpu:bool and workload:rigvitals_left_broken_gpu:bool offset 1m)
+      or 0 * (last_over_time(gpu_workload:rigvitals_on_broken_gpu:bool[1h]) == 1)
+
   - record: node:rigvitals_gpus_unhealthy:count
     by: node
     take: sum
-    expr: gpu:rigvitals_needs_reset:bool or gpu:rigvitals_needs_replacement:bool or gpu:rigvitals_lost:bool
+    expr: gpu:rigvitals_broken:bool or gpu:rigvitals_lost:bool
   - {record: "fleet:rigvitals_gpus:count", by: "", take: sum, expr: "node:rigvitals_gpus:count"}
   - {record: "fleet:rigvitals_gpus_unhealthy:count", by: "", take: sum, expr: "node:rigvitals_gpus_unhealthy:count"}
 
@@ -97,11 +221,6 @@ gpu-limits:
         rate(gpu_throttled_seconds_total{reason=~"sw_thermal|hw_thermal|hw_power_brake|hw_slowdown"}[5m])
         or avg_over_time(gpu_throttled{reason=~"sw_thermal|hw_thermal|hw_power_brake|hw_slowdown"}[5m])
       )
-  - record: gpu:rigvitals_memory_exhaustion_seconds:min
-    by: node, gpu, uuid
-    take: min
-    scraped: true
-    expr: gpu_memory_exhaustion_seconds
   - record: gpu:rigvitals_power_watts:mean_5m
     by: node, gpu, uuid
     scraped: true
@@ -134,6 +253,28 @@ gpu-use:
   - record: gpu:rigvitals_allocated_busy:ratio_5m
     by: node, gpu, uuid
     expr: gpu:rigvitals_busy:ratio_5m and gpu:rigvitals_allocated:bool == 1
+  - record: gpu:rigvitals_memory_exhaustion_seconds:min
+    by: node, gpu, uuid
+    take: min
+    scraped: true
+    expr: gpu_memory_exhaustion_seconds
+  - record: node:rigvitals_sees_owners:bool
+    by: node
+    scraped: true
+    expr: up{<job>} == 1 unless on (node, instance) rigvitals_collector_up{collector=~"gpu|workloads|kubelet"} == 0
+  - record: gpu:rigvitals_vacated:bool
+    by: node, gpu, uuid
+    take: group
+    # It is free, or has changed hands while an alert was firing. A run of short jobs may still add up to one.
+    expr: |-
+      (
+        gpu:rigvitals_allocated:bool == 0
+        or gpu_workload:rigvitals_owner:info offset 3m
+        and on (node, gpu, uuid) gpu_workload:rigvitals_owner:info
+        unless on (node, gpu, uuid) (gpu_workload:rigvitals_owner:info offset 3m and gpu_workload:rigvitals_owner:info)
+        and on (node, gpu, uuid) ALERTS{alertname=~"GpuAllocatedIdle|GpuMemoryRunningOut|GpuStarved|GpuStraggler", alertstate="firing"}
+      )
+      and on (node) node:rigvitals_sees_owners:bool
   - record: workload:rigvitals_starved:bool
     by: node, kind, workload
     scraped: true
@@ -175,6 +316,12 @@ gpu-use:
     expr: |-
       1 - pod:rigvitals_pace:ratio_5m / on (namespace, owner_kind, owner_name) group_left ()
         (quantile by (namespace, owner_kind, owner_name) (0.75, pod:rigvitals_pace:ratio_5m) > 0.4)
+  - record: pod:rigvitals_ended:bool
+    by: node, namespace, pod
+    expr: |-
+      present_over_time(pod:rigvitals_pace:ratio_5m[15m])
+      unless on (node, namespace, pod) gpu_workload:rigvitals_owner:info
+      and on (node) node:rigvitals_sees_owners:bool
 
   # Waste
   - record: node:rigvitals_gpus_wasted:sum
@@ -243,7 +390,58 @@ workloads:
     take: min
     scraped: true
     expr: workload_memory_exhaustion_seconds
+  - record: node:rigvitals_lists_workloads:start_time
+    by: node
+    scraped: true
+    # There while the exporter lists its workloads. Its value tells one run of the exporter from the next.
+    expr: |-
+      (process_start_time_seconds{<job>} or on (node, instance) up{<job>} == 1 or on (node, instance) rigvitals_collector_up{collector="workloads"})
+      and on (node, instance) (
+        rigvitals_collector_up{collector="workloads"} == 1 or up{<job>} == 1 unless on (node, instance) rigvitals_collector_up
+      )
+  - record: container:rigvitals_ended:bool
+    by: node, kind, workload, container
+    take: group
+    # The exporter lists it no more, or another container has taken its name. A cgroup's CPU time outlasts the exporter.
+    expr: |-
+      (present_over_time(container:rigvitals_memory_used:ratio[10m]) or present_over_time(container:rigvitals_memory_exhaustion_seconds:min[1h]))
+      unless (container:rigvitals_memory_used:ratio or container:rigvitals_memory_exhaustion_seconds:min)
+      unless on (node, kind, workload, container) <scraped>
+        workload_memory_bytes and on (workload) present_over_time(container:rigvitals_memory_exhaustion_seconds:min[1h])
+      </scraped>
+      and on (node) node:rigvitals_lists_workloads:start_time
+      or <scraped>resets(workload_cpu_seconds_total{mode="user", kind!="process"}[3m]) > 0</scraped>
+
+  # Kills. A count may first appear at 1 and be gone two minutes later, which increase() does not see. But the counts
+  # that a newly started or newly scraped exporter shows may be days old.
+  - record: node:rigvitals_same_exporter:bool
+    by: node
+    take: group
+    expr: node:rigvitals_lists_workloads:start_time == last_over_time(node:rigvitals_lists_workloads:start_time[30m] offset 1m)
+  - record: workload:rigvitals_oom_kills:count
+    by: node, kind, workload, namespace, pod, uid
+    # Only counts above 0, and one 0 when such a count has gone.
+    expr: |-
+      <scraped>
+        workload_info * on (node, instance, kind, workload) group_left () max by (node, instance, kind, workload) (workload_oom_kills_total > 0)
+        or on (node, instance, kind, workload) workload_oom_kills_total > 0
+      </scraped>
+      or 0 * (last_over_time(workload:rigvitals_oom_kills:count[1h]) > 0) and on (node) node:rigvitals_same_exporter:bool
+  - record: workload:rigvitals_oom_kills:new
+    by: node, kind, workload, namespace, pod
+    # Since the last evaluation: a count that has risen, or one that has begun, or begun again, under the same exporter.
+    expr: |-
+      workload:rigvitals_oom_kills:count - (last_over_time(workload:rigvitals_oom_kills:count[1h] offset 1ms) > 0) > 0
+      or workload:rigvitals_oom_kills:count > 0
+      unless workload:rigvitals_oom_kills:count == last_over_time(workload:rigvitals_oom_kills:count[1h] offset 1ms)
+      unless (
+        workload:rigvitals_oom_kills:count < last_over_time(workload:rigvitals_oom_kills:count[1h] offset 1ms)
+        unless on (node) node:rigvitals_lists_workloads:start_time offset 1m
+      )
+      and on (node) node:rigvitals_same_exporter:bool
   - record: workload:rigvitals_oom_kills:increase_10m
     by: node, kind, workload, namespace, pod
-    scraped: true
-    expr: increase(workload_oom_kills_total[10m]) > 0
+    # The second arm counts rises, for one that came and went between two evaluations. A fall is no kill.
+    expr: |-
+      sum_over_time(workload:rigvitals_oom_kills:new[10m])
+      or <scraped>changes(workload_oom_kills_total[10m]) - resets(workload_oom_kills_total[10m]) > 0</scraped>

@@ -9,9 +9,23 @@ app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
+{{/* Takes the root context, then any more labels. Ours come first, since the selectors need them, and commonLabels last. */}}
 {{- define "rigvitals.labels" -}}
-{{ include "rigvitals.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- $root := first . -}}
+{{- $labels := dict -}}
+{{- range $name, $value := $root.Values.commonLabels }}{{ $_ := set $labels $name (tpl $value $root) }}{{ end -}}
+{{- range reverse (rest .) }}{{ range $name, $value := . }}{{ $_ := set $labels $name $value }}{{ end }}{{ end -}}
+{{- $_ := set $labels "app.kubernetes.io/version" $root.Chart.AppVersion -}}
+{{- mergeOverwrite $labels (include "rigvitals.selector" $root | fromYaml) | toYaml -}}
+{{- end -}}
+
+{{/* Empty unless the chart is to create the service account. */}}
+{{- define "rigvitals.ownAccount" -}}
+{{- with .Values.serviceAccount -}}
+{{- if or (eq (toString .create) "true") (and (eq (toString .create) "auto") (or .annotations .imagePullSecrets)) -}}
+{{- default (include "rigvitals.fullname" $) .name -}}
+{{- end -}}
+{{- end -}}
 {{- end -}}
 
 {{/* Takes the root context, a suffix for the name, and more labels. */}}
@@ -20,7 +34,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 name: {{ include "rigvitals.fullname" $root }}{{ index . 1 }}
 namespace: {{ $root.Release.Namespace | quote }}
 labels:
-  {{- merge (include "rigvitals.labels" $root | fromYaml) (last .) | toYaml | nindent 2 }}
+  {{- include "rigvitals.labels" (list $root (last .)) | nindent 2 }}
 {{- end -}}
 
 {{/* Takes the root context, an `enabled` value and a kind of the Prometheus Operator, after its version if that is not v1.

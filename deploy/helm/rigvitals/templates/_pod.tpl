@@ -1,96 +1,27 @@
 {{/* These take a dict of `root`, and `gpu`: whether it is the pod for nodes with GPUs. */}}
 
-{{- define "rigvitals.config" -}}
+{{/* The file and the address are variables, not arguments, so that `rigvitals doctor` in the pod finds them too. */}}
+{{- define "rigvitals.env" -}}
 {{- $v := .root.Values -}}
-{{- $config := dict "procfs" "/host/proc" "sysfs" "/host/sys" -}}
-{{- $enable := default list $v.config.enable -}}
-{{- $disable := default list $v.config.disable -}}
-{{- if $v.access.hostRoot }}{{ $_ := set $config "rootfs" "/host/root" }}{{ else }}{{ $disable = append $disable "filesystem" }}{{ end -}}
-{{- if $v.access.podLogs }}{{ $_ := set $config "pod_logs" "/host/log/pods" }}{{ end -}}
-{{- if $v.access.perf }}{{ $enable = append $enable "perf" }}{{ end -}}
-{{- if $v.hostPaths.textfiles }}{{ $_ := set $config "textfile_dir" "/host/textfiles" }}{{ end -}}
-{{- with $v.webConfig }}{{ if .secretName }}{{ $_ := set $config "web_config_file" (printf "/etc/rigvitals-web/%s" .key) }}{{ end }}{{ end -}}
-{{- if and .gpu $v.access.kubeletSocket -}}
-  {{- $_ := set $config "pod_resources_socket" "/host/pod-resources/kubelet.sock" -}}
-{{- else -}}
-  {{- $disable = append $disable "kubelet" -}}
-{{- end -}}
+{{- $env := dict
+  "RIGVITALS_CONFIG" (printf "/etc/rigvitals/%s.yaml" (ternary "gpu" "host" .gpu))
+  "RIGVITALS_LISTEN" (printf ":%d" (int $v.port))
+  "NVIDIA_VISIBLE_DEVICES" (ternary "all" "void" .gpu)
+  "TMPDIR" "/dev/shm" -}}
 {{- if .gpu -}}
-  {{- $_ := set $config "state_dir" "/var/lib/rigvitals" -}}
-  {{- if $v.access.kernelLog }}{{ $_ := set $config "kernel_log" "/host/kmsg" }}{{ end -}}
-{{- else -}}
-  {{- $disable = append $disable "gpu" -}}
-  {{- $enable = without $enable "gpu" -}}
+  {{- $_ := set $env "NVIDIA_DRIVER_CAPABILITIES" "utility" -}}
+  {{- if $v.access.mig }}{{ $_ := set $env "NVIDIA_MIG_MONITOR_DEVICES" "all" }}{{ end -}}
+  {{- if $v.hostPaths.driver }}{{ $_ := set $env "LD_LIBRARY_PATH" "/usr/local/nvidia/lib64" }}{{ end -}}
 {{- end -}}
-{{- $config = mergeOverwrite $config (omit $v.config "enable" "disable") -}}
-{{- with $enable }}{{ $_ := set $config "enable" (uniq .) }}{{ end -}}
-{{- with $disable }}{{ $_ := set $config "disable" (uniq .) }}{{ end -}}
-{{- toYaml $config -}}
+{{- range $name, $value := $v.env }}{{ $_ := set $env $name (include "rigvitals.text" $value) }}{{ end -}}
+{{- range $name, $field := dict "NODE_NAME" "spec.nodeName" "POD_NAMESPACE" "metadata.namespace" "POD_NAME" "metadata.name" -}}
+{{- if not (hasKey $env $name) }}
+- {name: {{ $name }}, valueFrom: {fieldRef: {fieldPath: {{ $field }}}}}
 {{- end -}}
-
-{{/* Each volume with its mount, so that the two lists cannot disagree. */}}
-{{- define "rigvitals.volumes" -}}
-{{- $v := .root.Values -}}
-- name: config
-  mount: {mountPath: /etc/rigvitals, readOnly: true}
-  configMap: {name: {{ include "rigvitals.fullname" .root }}}
-- name: proc
-  mount: {mountPath: /host/proc, readOnly: true}
-  hostPath: {path: /proc, type: Directory}
-- name: sys
-  mount: {mountPath: /host/sys, readOnly: true}
-  hostPath: {path: /sys, type: Directory}
-{{- if $v.access.hostRoot }}
-{{- /* Without propagation the pod would pin whatever was mounted when it started, such as a driver's root. */}}
-- name: root
-  mount: {mountPath: /host/root, readOnly: true, mountPropagation: HostToContainer}
-  hostPath: {path: /, type: Directory}
-{{- end }}
-{{- if $v.access.podLogs }}
-- name: pod-logs
-  mount: {mountPath: /host/log/pods, readOnly: true}
-  hostPath: {path: {{ quote $v.hostPaths.podLogs }}, type: Directory}
-- name: container-logs
-  mount: {mountPath: /host/log/containers, readOnly: true}
-  hostPath: {path: /var/log/containers, type: Directory}
-{{- end }}
-{{- with $v.hostPaths.textfiles }}
-- name: textfiles
-  mount: {mountPath: /host/textfiles, readOnly: true}
-  hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
-{{- end }}
-{{- with $v.webConfig.secretName }}
-- name: web-config
-  mount: {mountPath: /etc/rigvitals-web, readOnly: true}
-  secret: {secretName: {{ quote . }}}
-{{- end }}
-{{- if .gpu }}{{ include "rigvitals.gpuVolumes" $v }}{{ end }}
 {{- end -}}
-
-{{- define "rigvitals.gpuVolumes" }}
-- name: state
-  mount: {mountPath: /var/lib/rigvitals}
-  {{- if and .hostPaths.state .access.root }}
-  hostPath: {path: {{ quote .hostPaths.state }}, type: DirectoryOrCreate}
-  {{- else }}
-  emptyDir: {sizeLimit: 1Mi}
-  {{- end }}
-{{- if .access.kubeletSocket }}
-{{- /* The folder, since the kubelet replaces the socket whenever it starts. */}}
-- name: pod-resources
-  mount: {mountPath: /host/pod-resources, readOnly: true}
-  hostPath: {path: {{ printf "%s/pod-resources" .hostPaths.kubelet | clean | quote }}, type: Directory}
-{{- end }}
-{{- if .access.kernelLog }}
-- name: kernel-log
-  mount: {mountPath: /host/kmsg, readOnly: true}
-  hostPath: {path: /dev/kmsg, type: CharDevice}
-{{- end }}
-{{- with .hostPaths.driver }}
-- name: driver
-  mount: {mountPath: /usr/local/nvidia, readOnly: true}
-  hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
-{{- end }}
+{{- range $name, $value := $env }}
+- {name: {{ quote $name }}, value: {{ quote $value }}}
+{{- end -}}
 {{- end -}}
 
 {{- define "rigvitals.securityContext" -}}
@@ -128,8 +59,44 @@ capabilities:
 {{- end -}}
 {{- end -}}
 
+{{/* A node needs to meet only one term of a list, so each of ours is joined with each of the user's. */}}
+{{- define "rigvitals.affinity" -}}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" -}}
+{{- $affinity := default dict .root.Values.affinity | deepCopy -}}
+{{- $node := default dict $affinity.nodeAffinity -}}
+{{- $terms := list -}}
+{{- range $ours := include "rigvitals.nodeTerms" . | fromYamlArray -}}
+  {{- range (get $node $required | default dict).nodeSelectorTerms | default (list dict) -}}
+    {{- $both := concat (default list $ours.matchExpressions) (default list .matchExpressions) -}}
+    {{- $terms = append $terms (set (deepCopy .) "matchExpressions" $both) -}}
+  {{- end -}}
+{{- end -}}
+{{- if $terms }}{{ $_ := set $affinity "nodeAffinity" (set $node $required (dict "nodeSelectorTerms" $terms)) }}{{ end -}}
+{{- with $affinity }}{{ toYaml . }}{{ end -}}
+{{- end -}}
+
+{{/* Takes the values. Kubernetes refuses a surge unless maxUnavailable is 0. */}}
+{{- define "rigvitals.updateStrategy" -}}
+{{- $type := default "RollingUpdate" .updateStrategy.type -}}
+type: {{ $type }}
+{{- if eq $type "RollingUpdate" }}
+{{- $rolling := default dict .updateStrategy.rollingUpdate | deepCopy }}
+{{- if not (hasKey $rolling "maxUnavailable") }}
+  {{- $surges := ne (default 0 $rolling.maxSurge | toString | trimSuffix "%") "0" }}
+  {{- $_ := set $rolling "maxUnavailable" (ternary 0 .maxUnavailable $surges) }}
+{{- end }}
+rollingUpdate:
+  {{- toYaml $rolling | nindent 2 }}
+{{- end }}
+{{- end -}}
+
 {{/* Takes the values' webConfig and a path. */}}
 {{- define "rigvitals.probe" -}}
 httpGet: {path: {{ last . }}, port: metrics, scheme: {{ ternary "HTTPS" "HTTP" (first .).tls }}}
 timeoutSeconds: 5
+{{- end -}}
+
+{{/* Takes a value. Helm reads every number as a float, which toString would write as 1e+06. */}}
+{{- define "rigvitals.text" -}}
+{{- kindIs "string" . | ternary . (toJson .) -}}
 {{- end -}}

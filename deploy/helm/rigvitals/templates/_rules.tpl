@@ -10,7 +10,8 @@
   {{- range $rows -}}
     {{- $_ := set $groupOf .record $group -}}
     {{- $_ := set $labelsOf .record .by -}}
-    {{- $rule := dict "record" .record "expr" (include "rigvitals.recordExpr" (list $ .)) -}}
+    {{- $expr := include "rigvitals.recordExpr" (list $ .) -}}
+    {{- $rule := dict "record" .record "expr" (include "rigvitals.byCluster" (list $ $expr)) -}}
     {{- $_ := set $group "rules" (append $group.rules $rule) -}}
   {{- end -}}
 {{- end -}}
@@ -20,12 +21,15 @@
   {{- $own := get $.Values.alerts .alert -}}
   {{- if and $own (dig "enabled" true (default dict $own)) -}}
     {{- $summary := .summary -}}
-    {{- range $mark, $phrase := $table.phrases }}{{ $summary = replace $mark $phrase $summary }}{{ end -}}
+    {{- range until 3 -}}{{/* a phrase may hold another */}}
+      {{- range $mark, $phrase := $table.phrases }}{{ $summary = replace $mark $phrase $summary }}{{ end -}}
+    {{- end -}}
     {{- $annotations := dict "summary" $summary "runbook" (printf "docs/alerts.md#%s" (lower .alert)) -}}
     {{- if $.Values.rules.runbookUrl -}}
       {{- $_ := set $annotations "runbook_url" (printf "%s#%s" $.Values.rules.runbookUrl (lower .alert)) -}}
     {{- end -}}
-    {{- $expr := include "rigvitals.alertExpr" (list $ . $own (get $labelsOf .signal)) -}}
+    {{- $expr := include "rigvitals.alertExpr" (list $ . $own $labelsOf) -}}
+    {{- $expr = include "rigvitals.byCluster" (list $ $expr) -}}
     {{- $labels := merge (dict "severity" $own.severity) $.Values.rules.alertLabels -}}
     {{- $rule := dict "alert" .alert "expr" $expr "for" $own.for "labels" $labels "annotations" $annotations -}}
     {{- $group := get $groupOf .signal -}}
@@ -38,19 +42,40 @@
 {{- toYaml (dict "groups" $groups) -}}
 {{- end -}}
 
+{{/* Puts `cluster` into every `by` and `on`. If rules.alertLabels sets it, ALERTS has it where the signals may not. */}}
+{{- define "rigvitals.byCluster" -}}
+{{- $expr := regexReplaceAll `\b(by|on) \(` (last .) "${1} (cluster, " | replace "(cluster, )" "(cluster)" -}}
+{{- if hasKey (first .).Values.rules.alertLabels "cluster" -}}
+  {{- $expr = regexReplaceAll `on \(cluster(?:, )?([^)]*\) (?:present_over_time\()?ALERTS)` $expr "on (${1}" -}}
+{{- end -}}
+{{- $expr -}}
+{{- end -}}
+
 {{- define "rigvitals.recordExpr" -}}
 {{- $values := (first .).Values -}}
 {{- $row := last . -}}
-{{- $expr := $row.expr
+{{- $expr := $row.expr -}}
+{{- if $row.scraped }}{{ $expr = printf "<scraped>\n%s\n</scraped>" (indent 2 $expr) }}{{ end -}}
+{{- with $row.held -}}
+  {{- $last := printf "last_over_time(%s[1h]) > 0" $row.record -}}
+  {{- $fired := printf `on (%s) present_over_time(ALERTS{alertname=%q, alertstate="firing"}[1h])` $row.by .alert -}}
+  {{- $expr = printf "%s\nor label_replace(\n  %s and %s\n  and %s,\n  \"held\", \"1\", \"\", \"\"\n)" $expr $last .while $fired -}}
+  {{- $expr = printf "%s\nor 0 * (%s) unless %s" $expr $last .while -}}
+{{- end -}}
+{{- $expr = $expr
+  | replace "<scraped>" "label_replace(label_join("
+  | replace "</scraped>" `, "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")`
   | replace "<job>" (printf "job=%q" $values.monitor.job)
-  | replace "<hostJob>" (printf "job=%q" (default $values.monitor.job $values.rules.hostJob)) -}}
-{{ default "max" $row.take }}{{ with $row.by }} by ({{ . }}){{ end }} (
-{{- if $row.scraped }}label_replace(label_join({{ end }}
+  | replace "<hostJob>" (printf "job=%q" (default $values.monitor.job $values.rules.hostJob))
+  | replace "<forgetNode>" (default "6h" $values.rules.forgetNode)
+  | replace "<forgetGpu>" (default "7d" $values.rules.forgetGpu) -}}
+{{ default "max" $row.take }} by ({{ $row.by }}) (
 {{ indent 2 $expr }}
-{{ if $row.scraped }}, "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"){{ end }})
+)
 {{- end -}}
 
-{{/* The first arm starts an alert. The second keeps it until the signal has been past `clear` for all of `hold`. */}}
+{{/* The first arm starts an alert. The second keeps it until the signal has been past `clear` for all of `hold`.
+A workload must be seen to have ended twice, a minute apart: an exporter that is starting may not list it yet. */}}
 {{- define "rigvitals.alertExpr" -}}
 {{- $rules := (first .).Values.rules -}}
 {{- $row := index . 1 -}}
@@ -70,9 +95,13 @@
 {{- else if or (hasKey $own "fire") (hasKey $own "clear") -}}
   {{- fail (printf "alerts.%s has no levels; remove fire and clear" $row.alert) -}}
 {{- end -}}
+{{- if $row.ended }}({{ end -}}
 last_over_time({{ $row.signal }}[{{ $rules.gap }}]) {{ $fire }}
 or (
   {{ ternary "min" "max" $below }}_over_time({{ $row.signal }}[{{ default $rules.hold $own.hold }}]) {{ $stay }}
-  and on ({{ last . }}) ALERTS{alertname="{{ $row.alert }}", alertstate="firing"}
+  and on ({{ get (last .) $row.signal }}) ALERTS{alertname="{{ $row.alert }}", alertstate="firing"}
 )
+{{- with $row.ended }})
+unless on ({{ get (last $) . }}) ({{ . }} and {{ . }} offset 1m)
+{{- end -}}
 {{- end -}}

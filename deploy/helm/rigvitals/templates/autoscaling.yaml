@@ -10,10 +10,8 @@
   {{- $object := $.Files.Get (printf "autoscaling/%s.yaml" $file) | fromYaml | toRawJson
     | replace "my-namespace" "@NAMESPACE@" | replace "my-app" $own.deployment | replace "@NAMESPACE@" $own.namespace
     | fromJson }}
-  {{- $labels := include "rigvitals.labels" $ | fromYaml }}
-  {{- if eq $file "prometheus-rule" }}
-    {{- $labels = merge $labels $.Values.rules.labels }}
-  {{- else if eq $file "keda" }}
+  {{- $labels := include "rigvitals.labels" (list $ (eq $file "prometheus-rule" | ternary $.Values.rules.labels dict)) | fromYaml }}
+  {{- if eq $file "keda" }}
     {{- $_ := set (first $object.spec.triggers).metadata "serverAddress" $own.prometheusUrl }}
   {{- end }}
   {{- $_ := set $object.metadata "labels" $labels }}

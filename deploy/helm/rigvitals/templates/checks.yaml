@@ -1,3 +1,5 @@
+{{- include "rigvitals.checkSetting" (list "config" .Values.config (.Files.Get "settings.yaml" | fromYaml).config) -}}
+
 {{- /* Values that are each valid, but cannot work together. */ -}}
 {{- range list "kubeletSocket" "mig" "perf" "privileged" -}}
   {{- if and (get $.Values.access .) (not $.Values.access.root) -}}
@@ -6,6 +8,22 @@
 {{- end -}}
 {{- if and .Values.access.kernelLog (not .Values.access.privileged) -}}
   {{- fail "access.kernelLog needs access.privileged: no other container may open /dev/kmsg" -}}
+{{- end -}}
+{{- range .Values.config.disable -}}
+  {{- if or (has . (default list $.Values.config.enable)) (and (eq . "perf") $.Values.access.perf) -}}
+    {{- fail (printf "config.disable: %s is both enabled and disabled; keep one" .) -}}
+  {{- end -}}
+{{- end -}}
+{{- if and .Values.access.watchKills (not .Values.access.hostSys) -}}
+  {{- fail "access.watchKills needs access.hostSys, which mounts the cgroups" -}}
+{{- end -}}
+{{- if and .Values.hostPaths.cgroupV1 (not (has "memory" .Values.hostPaths.cgroupV1)) -}}
+  {{- fail "hostPaths.cgroupV1 needs memory, in which the daemon finds the pods" -}}
+{{- end -}}
+{{- if hasKey .Values.env "RIGVITALS_LISTEN" -}}
+  {{- if not (hasSuffix (printf ":%d" (int .Values.port)) (toString .Values.env.RIGVITALS_LISTEN)) -}}
+    {{- fail "env.RIGVITALS_LISTEN must end in the value `port`, which the probes and the Service use" -}}
+  {{- end -}}
 {{- end -}}
 {{- if and .Values.webConfig.tls (not .Values.webConfig.secretName) -}}
   {{- fail "webConfig.tls needs webConfig.secretName: the Secret with the web-config file and the certificate" -}}

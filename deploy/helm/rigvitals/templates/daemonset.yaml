@@ -10,6 +10,10 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   {{- include "rigvitals.metadata" (list $ (ternary "" "-host" $gpu) $componentLabel) | nindent 2 }}
+  {{- with $v.daemonsetAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 spec:
   selector:
     matchLabels:
@@ -17,17 +21,18 @@ spec:
       {{- toYaml $componentLabel | nindent 6 }}
   minReadySeconds: 10
   updateStrategy:
-    type: RollingUpdate
-    rollingUpdate:
-      maxUnavailable: {{ $v.maxUnavailable }}
+    {{- include "rigvitals.updateStrategy" $v | nindent 4 }}
   template:
     metadata:
       labels:
-        {{- merge (include "rigvitals.labels" $ | fromYaml) $componentLabel $v.podLabels | toYaml | nindent 8 }}
+        {{- include "rigvitals.labels" (list $ $componentLabel $v.podLabels) | nindent 8 }}
       annotations:
-        {{- merge (dict "checksum/config" (include "rigvitals.config" $pod | sha256sum)) $own.podAnnotations | toYaml | nindent 8 }}
+        {{- merge (dict "checksum/config" (include "rigvitals.config" $pod | sha256sum)) $own.podAnnotations $v.podAnnotations | toYaml | nindent 8 }}
     spec:
-      automountServiceAccountToken: false
+      {{- with include "rigvitals.ownAccount" $ | default $v.serviceAccount.name }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
+      automountServiceAccountToken: {{ $v.serviceAccount.automountServiceAccountToken }}
       enableServiceLinks: false
       hostPID: {{ $v.access.hostPID }}
       hostNetwork: {{ $v.access.hostNetwork }}
@@ -46,12 +51,13 @@ spec:
       {{- end }}
       nodeSelector:
         {{- merge (dict "kubernetes.io/os" "linux") $own.nodeSelector | toYaml | nindent 8 }}
-      {{- with include "rigvitals.nodeTerms" $pod }}
+      {{- with include "rigvitals.affinity" $pod }}
       affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              {{- trim . | nindent 14 }}
+        {{- . | nindent 8 }}
+      {{- end }}
+      {{- with $own.resourceClaims }}
+      resourceClaims:
+        {{- toYaml . | nindent 8 }}
       {{- end }}
       tolerations:
         {{- toYaml $v.tolerations | nindent 8 }}
@@ -59,21 +65,9 @@ spec:
         - name: rigvitals
           image: "{{ $v.image.repository }}{{ with $v.image.digest }}@{{ . }}{{ else }}:{{ default $.Chart.AppVersion $v.image.tag }}{{ end }}"
           imagePullPolicy: {{ $v.image.pullPolicy }}
-          args: [serve, --config, /etc/rigvitals/{{ $component }}.yaml, --listen, ":{{ $v.port }}"]
+          args: {{ prepend $v.extraArgs "serve" | toJson }}
           env:
-            - name: NODE_NAME
-              valueFrom:
-                fieldRef: {fieldPath: spec.nodeName}
-            - {name: NVIDIA_VISIBLE_DEVICES, value: {{ ternary "all" "void" $gpu }}}
-            {{- if $gpu }}
-            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
-            {{- if $v.access.mig }}
-            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
-            {{- end }}
-            {{- if $v.hostPaths.driver }}
-            - {name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64}
-            {{- end }}
-            {{- end }}
+            {{- include "rigvitals.env" $pod | trim | nindent 12 }}
           ports:
             - {name: metrics, containerPort: {{ $v.port }}, protocol: TCP}
           startupProbe:
@@ -88,16 +82,16 @@ spec:
             {{- include "rigvitals.probe" (list $v.webConfig "/readyz") | nindent 12 }}
             periodSeconds: 10
           resources:
-            {{- toYaml $own.resources | nindent 12 }}
+            {{- $claims := list }}
+            {{- range $own.resourceClaims }}{{ $claims = append $claims (pick . "name") }}{{ end }}
+            {{- merge dict (default dict $own.resources) (empty $claims | ternary dict (dict "claims" $claims)) | toYaml | nindent 12 }}
           securityContext:
             {{- include "rigvitals.securityContext" $pod | nindent 12 }}
           volumeMounts:
-            {{- range $volumes }}
-            - {{ merge (pick . "name") .mount | toYaml | indent 14 | trim }}
-            {{- end }}
+            {{- include "rigvitals.mounts" (list $ $volumes) | nindent 12 }}
       volumes:
-        {{- range $volumes }}
-        - {{ omit . "mount" | toYaml | indent 10 | trim }}
+        {{- range concat $volumes $v.extraVolumes }}
+        - {{ omit . "mount" "alsoAt" | toYaml | indent 10 | trim }}
         {{- end }}
 {{- end }}
 {{- end }}

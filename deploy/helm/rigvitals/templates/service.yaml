@@ -1,7 +1,11 @@
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "rigvitals.metadata" (list . "" dict) | nindent 2 }}
+  {{- include "rigvitals.metadata" (list . "" .Values.service.labels) | nindent 2 }}
+  {{- with .Values.service.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 spec:
   clusterIP: None
   selector:

@@ -1,0 +1,79 @@
+{{/* The daemon's file. Takes a dict of `root`, and `gpu`: whether it is the pod for nodes with GPUs. */}}
+{{- define "rigvitals.config" -}}
+{{- $v := .root.Values -}}
+{{- $own := omit $v.config "enable" "disable" -}}
+{{- $config := dict -}}
+{{- $enable := default list $v.config.enable -}}
+{{- $off := has "slurm" $enable | ternary list (list "slurm") -}}
+{{- if $v.access.hostPID -}}
+  {{- /* The pod's own /proc. Under any other name, the daemon takes the network's counters from process 1. */ -}}
+  {{- $_ := set $config "procfs" "/proc/1/.." -}}
+{{- else if $v.access.hostSys -}}
+  {{- $_ := set $config "procfs" "/host/proc" -}}
+{{- else if not $v.access.hostNetwork -}}
+  {{- $off = append $off "netdev" -}}
+{{- end -}}
+{{- if $v.access.hostSys -}}
+  {{- $_ := set $config "sysfs" "/host/sys" -}}
+{{- else -}}
+  {{- /* The pod's own /sys has only its own cgroup and its own links. */ -}}
+  {{- $off = concat $off (list "workloads") (ternary list (list "netclass") $v.access.hostNetwork) -}}
+{{- end -}}
+{{- if $v.access.hostRoot -}}
+  {{- $_ := set $config "rootfs" "/host/root" -}}
+  {{- /* What the pod covers up cannot be measured. */ -}}
+  {{- $covered := list "^/run/" -}}
+  {{- range include "rigvitals.covered" $v | fromYamlArray -}}
+    {{- $covered = append $covered (printf "^%s($|/)" (regexQuoteMeta .)) -}}
+  {{- end -}}
+  {{- $exclude := (.root.Files.Get "settings.yaml" | fromYaml).mountExclude -}}
+  {{- if kindIs "string" $own.mount_exclude }}{{ $exclude = $own.mount_exclude }}{{ end -}}
+  {{- $_ := set $own "mount_exclude" (prepend $covered $exclude | compact | join "|") -}}
+{{- else -}}
+  {{- $off = append $off "filesystem" -}}
+{{- end -}}
+{{- if $v.access.podLogs }}{{ $_ := set $config "pod_logs" "/host/log/pods" }}{{ end -}}
+{{- if $v.access.perf }}{{ $enable = append $enable "perf" }}{{ end -}}
+{{- if $v.hostPaths.textfiles }}{{ $_ := set $config "textfile_dir" "/host/textfiles" }}{{ end -}}
+{{- with $v.webConfig }}{{ if .secretName }}{{ $_ := set $config "web_config_file" (printf "/etc/rigvitals-web/%s" .key) }}{{ end }}{{ end -}}
+{{- if and .gpu $v.access.kubeletSocket -}}
+  {{- $_ := set $config "pod_resources_socket" "/host/pod-resources/kubelet.sock" -}}
+{{- else -}}
+  {{- $off = append $off "kubelet" -}}
+{{- end -}}
+{{- if .gpu -}}
+  {{- $_ := set $config "gpu_required" true -}}
+  {{- $_ := set $config "state_dir" "/var/lib/rigvitals" -}}
+  {{- if $v.access.kernelLog }}{{ $_ := set $config "kernel_log" "/host/kmsg" }}{{ end -}}
+{{- else -}}
+  {{- $off = append $off "gpu" -}}
+  {{- $_ := unset $own "gpu_required" -}}
+{{- end -}}
+{{- range $name, $value := $own }}{{ if not (kindIs "invalid" $value) }}{{ $_ := set $config $name $value }}{{ end }}{{ end -}}
+{{- range $off }}{{ $enable = without $enable . }}{{ end -}}
+{{- with $enable }}{{ $_ := set $config "enable" (uniq .) }}{{ end -}}
+{{- with concat (default list $v.config.disable) $off }}{{ $_ := set $config "disable" (uniq .) }}{{ end -}}
+{{- toYaml $config -}}
+{{- end -}}
+
+{{/* Refuses what the daemon would refuse. Takes a place, a value, and its entry in settings.yaml. */}}
+{{- define "rigvitals.checkSetting" -}}
+{{- $place := first . -}}
+{{- $value := index . 1 -}}
+{{- $rule := last . -}}
+{{- if kindIs "invalid" $value -}}
+{{- else if $rule.keys -}}
+  {{- $known := keys $rule.keys | sortAlpha | join ", " -}}
+  {{- if not (kindIs "map" $value) }}{{ fail (printf "%s: expected any of these keys under it: %s" $place $known) }}{{ end -}}
+  {{- range $name, $inner := $value -}}
+    {{- if not (hasKey $rule.keys $name) -}}
+      {{- fail (printf "%s.%s: the daemon has no such key; it has %s" $place $name $known) -}}
+    {{- end -}}
+    {{- include "rigvitals.checkSetting" (list (printf "%s.%s" $place $name) $inner (get $rule.keys $name)) -}}
+  {{- end -}}
+{{- else if and $rule.items (kindIs "slice" $value) -}}
+  {{- range $value }}{{ include "rigvitals.checkSetting" (list $place . $rule.items) }}{{ end -}}
+{{- else if or (kindIs "map" $value) (kindIs "slice" $value) (not (include "rigvitals.text" $value | regexMatch $rule.pattern)) -}}
+  {{- fail (printf "%s: %s is not %s" $place (toJson $value) $rule.expected) -}}
+{{- end -}}
+{{- end -}}

@@ -1,0 +1,43 @@
+"""The daemon's settings as the chart checks them, so that `helm install` refuses what the pods would."""
+
+import inspect
+import re
+from dataclasses import fields
+
+import yaml
+
+from rigvitals.daemon.config import FLAGS, Config, Timing
+from rigvitals.inputs import values
+from rigvitals.metrics.catalog.index import BY_COLLECTOR
+
+Rule = dict[str, object]
+
+
+def _rule(pattern: str, expected: str) -> Rule:
+    return {"pattern": rf"^\s*({pattern})\s*$", "expected": expected}
+
+
+def _one_of(choices: list[str]) -> Rule:
+    return _rule("|".join(map(re.escape, choices)), f"one of {', '.join(choices)}")
+
+
+_DURATION = _rule(r"([0-9]+(\.[0-9]+)? ?(ms|s|m|h|d))+", "a duration, such as 500ms, 5s or 1m")
+_BY_READER = {
+    values.duration: _DURATION,
+    values.count: _rule("[0-9]{1,9}", "a whole number"),
+    values.boolean: _rule("(?i:true|false|yes|no|on|off|1|0)", "true or false"),
+}
+
+
+def _setting(name: str) -> Rule:
+    if name == "collectors":
+        return {"keys": dict.fromkeys(BY_COLLECTOR, {"keys": dict.fromkeys(Timing._fields, _DURATION)})}  # noqa: RUF024
+    read = FLAGS[name]["read"]
+    if choices := inspect.getclosurevars(read).nonlocals.get("choices"):
+        return _one_of(choices) | ({"items": _one_of(choices)} if FLAGS[name]["metavar"] == "NAMES" else {})
+    return _BY_READER.get(read) or {"pattern": "", "expected": "a single value"}
+
+
+def settings_file() -> str:
+    config = {"keys": {setting.name: _setting(setting.name) for setting in fields(Config)}}
+    return yaml.safe_dump({"mountExclude": FLAGS["mount_exclude"]["default"], "config": config}, width=1000)
