@@ -59,11 +59,12 @@ class Command:
             if received.si_signo != signal.SIGCHLD:
                 on_signal(received.si_signo)
                 self._pass_on(received.si_signo)
-                continue
-            pid, status, usage = os.wait4(self._pid, os.WNOHANG)
+            pid, status, usage = os.wait4(self._pid, os.WNOHANG)  # a stream of other signals would hold SIGCHLD back
             if pid:
                 code = os.waitstatus_to_exitcode(status)
                 return (code if code >= 0 else 128 - code), usage
+            if received.si_signo != signal.SIGCHLD:
+                continue
             children = map(int, (read_line(f"/proc/self/task/{os.getpid()}/children") or "").split())
             for orphan in {received.si_pid, *children} - {self._pid, *not_its_own(), *self.witness.pids()}:
                 with suppress(ChildProcessError):

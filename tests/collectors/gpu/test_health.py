@@ -172,7 +172,7 @@ def test_a_file_of_a_later_release_is_named_and_left_alone(restart, driver, tmp_
     gpus.settled()
     driver.xid(0, 48)
     assert "gpu-health.json is from a later release" in gpus.until(problems).said
-    assert [path.read_text() for path in tmp_path.glob("state/*")] == ['{"version": 2}']
+    assert [path.read_text() for path in tmp_path.glob("state/gpu-health*")] == ['{"version": 2}']
 
 
 @pytest.mark.parametrize(

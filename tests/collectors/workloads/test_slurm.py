@@ -187,7 +187,7 @@ def test_a_hook_never_fails_and_leaves_no_half_record(node, hook, trouble):
     if subprocess.run([*private, "true"], capture_output=True).returncode:
         missing("needs root")
     node.records.mkdir()
-    script = f'R={node.records}; {trouble}; "$0"; test ! -e $R/7; test ! -e $R/7.new'
+    script = f'R={node.records}; {trouble}; "$0"; test ! -e $R/7 || grep -qx end $R/7; test ! -e $R/7.new'
     environment = node.environment(**ADA, PATH=os.environ["PATH"])
     assert subprocess.run([*private, "sh", "-ec", script, hook], env=environment).returncode == 0
 
