@@ -179,9 +179,10 @@ def test_run_around_srun_gives_the_command_that_does_measure_the_job(node):
 
 def test_a_job_that_is_cancelled_or_out_of_time_leaves_a_report_and_a_verdict_if_it_was_told(node):
     run = "rigvitals run --hz 2 --out '{job}.jsonl' --"
+    srun = "srun --output=slurm-%j.out --open-mode=append"
     deaf = "sh -c 'trap \"\" TERM; sleep 600'"
-    scripts = {"step": f"srun {run} sleep 600", "deaf": f"exec {run} {deaf}", "deaf step": f"srun {run} {deaf}"}
-    scripts |= {"unwarned": f"{run} sleep 600; true", "out of time": f"srun {run} sleep 600"}
+    scripts = {"step": f"{srun} {run} sleep 600", "deaf": f"exec {run} {deaf}", "deaf step": f"{srun} {run} {deaf}"}
+    scripts |= {"unwarned": f"{run} sleep 600; true", "out of time": f"{srun} {run} sleep 600"}
     ids = {name: submit(node, script, "--time=10") for name, script in scripts.items()}
     for id in ids.values():
         eventually(lambda id=id: node.attempt(f"test $(wc -l <{id}.jsonl) -gt 8", "ada").status == 0, 180, 2)

@@ -64,7 +64,7 @@ class Discovery:
             if place.root in finished or (not only and tree.is_empty(path)):
                 finished.add(path)
                 continue
-            workload = self._enter(place)
+            workload = self.enter(place)
             if place.container_id:
                 workload.containers[place.container_id] = path
                 self._by_container[place.container_id] = workload
@@ -85,7 +85,7 @@ class Discovery:
         if place and place.kind == CONTAINER and place.uid in self._by_container:  # seen from a private namespace
             return self._by_container[place.uid], place.uid
         if place:
-            workload = self._enter(place)
+            workload = self.enter(place)
             if place.container_id:
                 workload.containers.setdefault(place.container_id, None)
             return workload, place.container_id
@@ -95,7 +95,7 @@ class Discovery:
         alone.process, alone.name = (pid, stat), f"{stat.name}/{pid}"
         return self.workloads.setdefault((PROCESS, alone.uid), alone), ""
 
-    def _enter(self, place: CgroupOwner) -> Workload:
+    def enter(self, place: CgroupOwner) -> Workload:
         name = place.uid[:12] if place.kind == CONTAINER else place.uid
         return self.workloads.setdefault((place.kind, place.uid), Workload(place.kind, place.uid, name=name))
 

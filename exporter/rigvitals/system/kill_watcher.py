@@ -42,12 +42,15 @@ def can_watch(tree: Tree) -> bool:
 
 
 class KillWatcher:
-    """It calls `on_kill` from a thread of its own. Raises OSError if the user has no inotify instance to spare."""
+    """It calls `on_kill` from a thread of its own, with the count that it has read in one of the workload's cgroups.
 
-    def __init__(self, root: Path, on_kill: Callable[[CgroupOwner], None]) -> None:
+    Raises OSError if the user has no inotify instance to spare.
+    """
+
+    def __init__(self, root: Path, on_kill: Callable[[CgroupOwner, int], None]) -> None:
         self._tree = Tree(root)  # only for what it does not remember
         self._top = self._tree.folder("memory", "")
-        self._on_kill: Callable[[CgroupOwner], None] = lambda _: None  # what has been counted already is old
+        self._on_kill: Callable[[CgroupOwner, int], None] = lambda *_: None  # what has been counted already is old
         self._cgroups: dict[str, _Cgroup] = {}
         self._paths: dict[int, str] = {}  # by watch
         self._eventfds: dict[CgroupOwner, int] = {}
@@ -107,6 +110,8 @@ class KillWatcher:
             if cgroup.wakes > _MAX_WAKES:
                 self._unwatch(cgroup.events_watch)
                 cgroup.wakes, self._polled[path] = 0, time.monotonic() + _V2_POLL_FOR_S
+                with suppress(OSError):  # which wakes us when its last process ends
+                    self._watch_file(path, "cgroup.events")
         elif event.mask & flags.ISDIR:
             (self._add if event.mask & flags.CREATE else self._remove)(f"{path}/{event.name}")
         elif event.name == _EVENTS_FILE:
@@ -124,7 +129,7 @@ class KillWatcher:
         cgroup = self._cgroups[path]
         if cgroup.workload and (kills := self._tree.oom_kills(path) or 0) > cgroup.kills:
             cgroup.kills = kills
-            self._on_kill(cgroup.workload)
+            self._on_kill(cgroup.workload, kills)
 
     def _start_anew(self) -> None:
         self._remove("")
@@ -146,14 +151,20 @@ class KillWatcher:
             cgroup.folder_watch = self._inotify.add_watch(folder, flags.CREATE | flags.DELETE | flags.ONLYDIR)
             self._paths[cgroup.folder_watch] = path
             if cgroup.workload and self._tree.v2:
-                cgroup.events_watch = self._inotify.add_watch(f"{folder}/{_EVENTS_FILE}", flags.MODIFY)
-                self._paths[cgroup.events_watch] = path
+                self._watch_file(path, _EVENTS_FILE)
             elif cgroup.workload:
                 self._register(path, cgroup.workload)
         except OSError as error:
             if os.path.exists(f"{folder}/memory.stat"):  # else it has gone, or has no memory controller
                 self._failures[path] = self._unwatched(str(error.strerror))
         self._check(path)
+
+    def _watch_file(self, path: str, name: str) -> None:
+        """In place of the one before."""
+        cgroup, watch = self._cgroups[path], self._inotify.add_watch(f"{self._top}{path}/{name}", flags.MODIFY)
+        if watch != cgroup.events_watch:
+            self._unwatch(cgroup.events_watch)
+        cgroup.events_watch, self._paths[watch] = watch, path
 
     def _register(self, path: str, workload: CgroupOwner) -> None:
         if workload not in self._eventfds:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from rigvitals.system.cgroup_paths import parse_cgroup_path
 from rigvitals.system.slurm import SlurmJob
 from tests.support.cluster import GIB, pod_uid
 from tests.support.scrapes import eventually, write_tree
@@ -158,3 +159,10 @@ def test_with_no_watch_to_spare_the_rounds_go_on_and_say_so(watched, monkeypatch
     scrape = watched.read()
     assert scrape.get("workload_oom_kills_total") == 1
     assert "a kill may be counted for the node only" in scrape.said
+
+
+def test_a_count_that_was_read_stands_though_the_cgroup_goes_before_anything_else_is(watched):
+    watched.read()
+    watched.collector._kills.look(parse_cgroup_path(JOB), 1)
+    scrape = watched.read()
+    assert (scrape.get("workload_oom_kills_total", workload=42), scrape.get("workload_memory_peak_bytes")) == (1, None)

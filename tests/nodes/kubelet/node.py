@@ -262,7 +262,7 @@ def running_node(folder, images, driver_library, **kubelet_settings):
     with ExitStack() as stack:
         machine = stack.enter_context(Machine(programs.values()))
         cluster = stack.enter_context(Cluster(folder, flags))
-        cluster.start_controllers("daemonset", "garbagecollector", "resourceclaim")
+        cluster.start_controllers("daemonset", "garbagecollector", "resourceclaim-controller")
         scheduler = [program("kube-scheduler"), f"--kubeconfig={cluster.kubeconfig}", "--secure-port=0"]
         stack.enter_context(Server([*scheduler, "--leader-elect=false"], folder / "kube-scheduler.log"))
         stack.callback(lambda: [print(path.read_text()[-4000:]) for path in machine.root.glob("var/log/*.log")])

@@ -11,7 +11,7 @@ _MOUNTS = {"/usr/lib/libnvidia-ml.so.1": "/opt/driver/libnvidia-ml.so.1", "/driv
 def _give_driver(path):
     """The file is a container's whole specification, or the process of an `exec`."""
     spec = json.loads(path.read_text())
-    variables = spec.get("process", spec)["env"]
+    variables = spec.get("process", spec).get("env", [])
     if "NVIDIA_VISIBLE_DEVICES=all" in variables:
         variables.append("RIGVITALS_SCENARIO=/driver/scenario")
         if "mounts" in spec:

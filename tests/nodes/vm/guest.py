@@ -9,6 +9,7 @@ import time
 from typing import NamedTuple
 
 from tests.support.needs import program
+from tests.support.scrapes import eventually
 
 _PATIENCE_S = 300
 
@@ -25,7 +26,8 @@ class Guest:
         self._qemu = self._agent = None
 
     def boot(self):
-        assert self._start(), self.console()
+        self._start()
+        eventually((self._folder / "agent").exists)
         self._agent = socket.socket(socket.AF_UNIX)
         self._agent.settimeout(_PATIENCE_S)
         self._agent.connect(str(self._folder / "agent"))
@@ -36,7 +38,6 @@ class Guest:
             raise AssertionError(self.console()) from error
 
     def _start(self):
-        """Return whether the kernel came as far as starting its first program."""
         image, folder = self._image, self._folder
         (console := folder / "console").write_text("")
         # fmt: off
@@ -55,13 +56,6 @@ class Guest:
         with console.open("ab") as log:
             environment = os.environ | {"TMPDIR": str(folder)}
             self._qemu = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
-        deadline = time.monotonic() + _PATIENCE_S
-        while self._qemu.poll() is None and time.monotonic() < deadline:
-            if "Loading, please wait" in self.console():
-                return True
-            time.sleep(0.2)
-        self.close()
-        return False
 
     def close(self):
         if self._agent:

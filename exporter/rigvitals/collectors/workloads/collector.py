@@ -188,12 +188,11 @@ class WorkloadCollector:
             readings.append(WorkloadReading(id, w.uid, now, containers, shares.get(id, ()), kills, w.own_cgroup, info))
         return list(map(self._recent.see, readings))
 
-    def _read_one(self, tree: Tree, place: CgroupOwner) -> WorkloadReading | None:
+    def _read_one(self, tree: Tree, place: CgroupOwner) -> WorkloadReading:
         """Read a workload by itself, between two rounds. This shares no state with them."""
         settings = self._settings
         discovery = Discovery(tree, settings.proc, only=place.root)
-        if not (workload := discovery.workloads.get((place.kind, place.uid))):
-            return None
+        workload = discovery.enter(place)
         Naming(settings.proc, settings.pod_logs).name(tree, discovery, {}, {})
         reader = UsageReader(tree, settings.proc, settings.sys, self._clock)
         containers = read_containers(tree, settings.proc, reader, workload)

@@ -17,7 +17,7 @@ _Key = tuple[str, str]
 class WatchedKills:
     """`read` gives a workload's reading at once, from any thread."""
 
-    def __init__(self, cgroups: Path, read: Callable[[Tree, CgroupOwner], WorkloadReading | None]) -> None:
+    def __init__(self, cgroups: Path, read: Callable[[Tree, CgroupOwner], WorkloadReading]) -> None:
         self._cgroups = cgroups
         self._read = read
         self._kills = Kills()
@@ -38,10 +38,12 @@ class WatchedKills:
             return Failure(Cause.KILLS_UNWATCHED, str(self._cgroups), str(error.strerror))
         return self._watcher.failure if self._watcher else None
 
-    def look(self, workload: CgroupOwner) -> None:
+    def look(self, workload: CgroupOwner, at_least: int = 0) -> None:
+        """`at_least` has been read already, and stands though the cgroup goes before we have read the rest."""
         tree, key = Tree(self._cgroups), (workload.kind, workload.uid)
-        kills = self._kills.count(tree, key, workload.root) or 0
-        if kills > self._seen.get(key, 0) and (reading := self._read(tree, workload)):
+        kills = max(at_least, self._kills.count(tree, key, workload.root) or 0)
+        if kills > self._seen.get(key, 0):
+            reading = self._read(tree, workload)
             with self._lock:
                 self._seen[key], self._looks[key] = kills, reading._replace(oom_kills=kills)
 
