@@ -11,7 +11,7 @@ from typing import Any
 
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.health import Health
-from rigvitals.gpu.state_files import is_later, read_state, write_state
+from rigvitals.inputs.state_files import is_later, read_state, write_state
 
 FILE_NAME = "gpu-health.json"
 _VERSION = 1

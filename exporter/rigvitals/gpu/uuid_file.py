@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.reading import GpuReading
-from rigvitals.gpu.state_files import is_later, read_state, write_state
+from rigvitals.inputs.state_files import is_later, read_state, write_state
 
 FILE_NAME = "gpu-uuids.json"
 _VERSION = 1
