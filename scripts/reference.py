@@ -22,6 +22,8 @@ _GUIDES = {  # the page that explains each command
     "serve": "daemon.md",
     "check-config": "daemon.md#settings",
     "doctor": "troubleshooting.md",
+    "health": "node-health.md#ask-a-node",
+    "repaired": "node-health.md#after-a-repair-or-a-change",
     "top": "live.md#rigvitals-top",
     "run": "recording.md#rigvitals-run",
     "record": "recording.md#rigvitals-run",

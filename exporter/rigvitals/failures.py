@@ -27,6 +27,7 @@ class Cause(Enum):
     LATE = Effect.DOWN
     STALE = Effect.DOWN
     KUBELET = Effect.DOWN
+    IPMI = Effect.DOWN
     NO_DRIVER = Effect.DOWN
     DRIVER_NOT_LOADED = Effect.DOWN
     DRIVER_MISMATCH = Effect.DOWN
@@ -62,6 +63,10 @@ class Cause(Enum):
     RELEASED = Effect.SKIPPED
     PERF_FORBIDDEN = Effect.SKIPPED
     NO_PERF = Effect.SKIPPED
+    NO_EDAC = Effect.SKIPPED
+    NO_PCI = Effect.SKIPPED
+    NO_KERNEL_LOG = Effect.SKIPPED
+    TURNED_OFF = Effect.SKIPPED
 
     NO_CGROUPS = Effect.NONE
     UNSUPPORTED = Effect.NONE

@@ -14,6 +14,8 @@ COMMANDS = {
     "serve": "serve this machine's metrics to Prometheus",
     "check-config": "check a configuration file",
     "doctor": "say what this machine can measure, what it cannot, and the fix",
+    "health": "say whether a node is fit to work, and what to do if not",
+    "repaired": "tell the daemon that this node, or one device, was repaired or changed",
     "top": "watch this machine, or several daemons, in the terminal",
     "run": "run a command, record it, and say what held it back",
     "record": "record the whole machine to a file",

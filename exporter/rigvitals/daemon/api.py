@@ -9,6 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from rigvitals.daemon.registry import Registry
+from rigvitals.ui.health import health_lines
 
 _STATIC = Path(__file__).parents[1] / "ui/static"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -35,6 +36,12 @@ def live_routes(registry: Registry) -> list[Route]:
         view = registry.view()
         return _json(view) if view else _json(_NOT_YET, 503)
 
+    async def health(_: Request) -> Response:
+        return _json(registry.health())
+
+    async def health_text(_: Request) -> Response:
+        return Response("".join(f"{line}\n" for line in health_lines(registry.health())), 200, _HEADERS, "text/plain")
+
     async def history(request: Request) -> Response:
         try:
             since = float(request.query_params.get("since", "-inf"))
@@ -49,4 +56,5 @@ def live_routes(registry: Registry) -> list[Route]:
         return Route(path, serve)
 
     assets = [static(f"/static/{name}", name) for name in _ASSETS]
-    return [Route("/api/v1/now", now), Route("/api/v1/history", history), static("/", "live.html"), *assets]
+    api = {"now": now, "history": history, "health": health, "health.txt": health_text}
+    return [*(Route(f"/api/v1/{name}", endpoint) for name, endpoint in api.items()), static("/", "live.html"), *assets]

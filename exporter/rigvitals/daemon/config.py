@@ -1,17 +1,20 @@
 """The settings. Each field is a YAML key, a `RIGVITALS_*` variable and a flag, in rising precedence."""
 
 import re
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rigvitals.collectors.gpu.dcgm import Counters, parse_counters
+from rigvitals.collectors.health.policy import Expected, read_expected, read_ignored
 from rigvitals.errors import InputError, suggest
 from rigvitals.inputs import documents, values
 from rigvitals.inputs.documents import read_mapping, read_value
 from rigvitals.metrics.catalog.index import BY_COLLECTOR
 from rigvitals.system.host import DISK_EXCLUDE, NETWORK_EXCLUDE
+from rigvitals.system.kernel_log import DEFAULT_PATH
 
 _MOUNTS = (
     r"^/(dev|proc|sys|run/(credentials|containerd|k3s|docker|netns|user|nvidia/driver)/.+"
@@ -46,6 +49,10 @@ def _counters(value: object) -> Counters:
 
 def _path(value: object) -> Path:
     return values.path(value).absolute()
+
+
+def _words(value: object) -> tuple[str, ...]:
+    return tuple(shlex.split(values.text(value)))
 
 
 def _setting(read: Callable[[object], Any], default: str | None, metavar: str, help: str) -> Any:
@@ -88,7 +95,7 @@ class Config:
     top_processes: int = _setting(values.count, "15", "N", "names shown by CPU, and as many by memory")
     textfile_dir: Path | None = _setting(_path, None, "DIR", "a folder of `*.prom` files to serve too")
     state_dir: Path | None = _setting(_path, None, "DIR",
-        "a writable folder in which the GPUs' problems and UUIDs outlast a restart of the daemon")
+        "a writable folder in which problems, and the best that the hardware has shown, outlast a restart")
     disk_exclude: Pattern = _setting(values.pattern, DISK_EXCLUDE, "REGEX", "block devices to leave out")
     network_exclude: Pattern = _setting(values.pattern, NETWORK_EXCLUDE, "REGEX", "interfaces to leave out")
     mount_exclude: Pattern = _setting(values.pattern, _MOUNTS, "REGEX", "mount points to leave out")
@@ -102,10 +109,15 @@ class Config:
         "also poll power and utilisation this often, on GPUs with no sample buffer")
     gpu_pcie_sample: bool = _setting(values.boolean, "true", "",
         "measure PCIe traffic by the driver's 20 ms sample, on GPUs with no GPM")
-    kernel_log: Path | None = _setting(_path, None, "FILE", "also count XIDs from here, such as /dev/kmsg")
+    kernel_log: Path | None = _setting(_path, str(DEFAULT_PATH), "FILE",
+        "where to read XIDs and hardware faults, if it is readable; `/dev/null` for nowhere")
+    ignore: frozenset[str] = _setting(read_ignored, "", "NAMES",
+        "devices and reasons that are no problem of this node")
+    ipmi_options: tuple[str, ...] = _setting(_words, "", "OPTIONS", "for ipmitool, such as `-S /var/cache/sdr`")
     compat: str = _setting(values.one_of("none", "dcgm"), "none", "NAME", "`dcgm` adds dcgm-exporter's series")
     dcgm_counters: Counters | None = _setting(_counters, None, "FILE",
         "dcgm-exporter's counters CSV; implies `compat: dcgm`")
+    expect: Expected = field(default=Expected(), metadata={"read": read_expected})
     collectors: Mapping[str, Timing] = field(default_factory=dict, metadata={"read": _timings})
 # fmt: on
 

@@ -1,6 +1,7 @@
 """What this machine lets the daemon measure, what it does not, and the fix. It runs the real collectors."""
 
 import logging
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,12 +21,14 @@ from rigvitals.gpu.health import GpuStatus
 from rigvitals.system.cgroups import Tree
 from rigvitals.system.discovery import has_foreign_pids
 from rigvitals.system.kill_watcher import can_watch
+from rigvitals.system.problems import NodeHealth
 from rigvitals.ui.failures import describe, fix_for
+from rigvitals.ui.health import problem_in_words
 from rigvitals.ui.overview import describe_problems
 
 _KUBELET_FIX = "on a Kubernetes node, mount its folder and run as root"
 _SEE_DRIVER = "mend the driver first"
-_OWN_CHECKS = ("gpu", "kubelet", "perf", "textfile")
+_OWN_CHECKS = ("gpu", "kubelet", "perf", "textfile", "ipmi")
 _STATES = {Effect.DOWN: "broken", Effect.PARTIAL: "limited", Effect.SKIPPED: "absent"}  # the worst first
 
 
@@ -53,6 +56,7 @@ def check_up(config: Config) -> list[Check]:
         _of("kubelet socket", results.get("kubelet"), "it answers", _KUBELET_FIX),
         _of("perf counters", results.get("perf"), "they count; use --enable perf"),
         _port(config),
+        *_node(results["health"].reading if "health" in results else None),
     ]
     others = [_of(name, result) for name, result in results.items() if name not in _OWN_CHECKS]
     checks.append(Check("host", "works", ", ".join(c.subject for c in others if c.state == "works") or "nothing"))
@@ -87,6 +91,16 @@ def _gpu(status: GpuStatus) -> Check:
         return Check(subject, "limited" if status.healthy else "broken", reasons, advice)
     lacks = ", ".join(name.removeprefix("gpu_") for name in gpu.unsupported)
     return Check(subject, "works", gpu.info.name + (f"; it has no {lacks}" if lacks else ""))
+
+
+def _node(health: NodeHealth | None) -> Iterator[Check]:
+    """The GPUs and the driver have their own lines."""
+    for problem in health.problems if health else ():
+        is_told = problem.component == "driver" or (problem.component == "gpu" and problem.reason != "missing")
+        if not is_told and (words := describe_problems({problem.reason: problem.action})):
+            yield Check("node", "broken" if problem.needs_operator else "limited", problem_in_words(problem), words[2])
+    for check, why in health.unchecked if health else ():
+        yield Check(f"check of {check}", "absent", describe(why), fix_for(why) or "see docs/node-health.md")
 
 
 def _cgroups(config: Config) -> Check:

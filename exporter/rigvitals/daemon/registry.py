@@ -14,12 +14,17 @@ from rigvitals.analysis.analyzer import Readings
 from rigvitals.collectors import Collector, perf, process, textfile, top_processes
 from rigvitals.collectors.gpu.collector import GpuCollector, Settings
 from rigvitals.collectors.gpu.dcgm import PREFIX, Counters
+from rigvitals.collectors.health import collector as health
+from rigvitals.collectors.health.demo import collect_simulated_health
+from rigvitals.collectors.health.gpus import GpuRound
+from rigvitals.collectors.health.ipmi import BmcReading, IpmiCollector
+from rigvitals.collectors.health.policy import Policy
 from rigvitals.collectors.host import filesystems, hwmon, infiniband, network, readings, system
 from rigvitals.collectors.workloads import collector as workloads
 from rigvitals.collectors.workloads import kubelet, slurm
 from rigvitals.collectors.workloads.demo import SimulatedPods
 from rigvitals.daemon.analysis import AnalysisCollector
-from rigvitals.daemon.config import Config
+from rigvitals.daemon.config import Config, Timing
 from rigvitals.daemon.scheduler import Plan, Scheduler
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.demo import SimulatedRig
@@ -32,12 +37,15 @@ from rigvitals.metrics.model import declared_in
 from rigvitals.system.cgroup_paths import SLURM
 from rigvitals.system.host import HostReading, HostSampler
 from rigvitals.system.podresources import Allocation
+from rigvitals.system.problems import NodeHealth
 from rigvitals.system.slurm import SlurmJob
 from rigvitals.system.workloads import WorkloadReading
+from rigvitals.ui.health import health_view
 from rigvitals.ui.overview import Json, overview, status
 
 _HOST_PARTS = ("cpu", "meminfo", "diskstats", "netdev")  # in the order of a HostReading
 _LIBRARY_LOADS_WITHIN_S = 10
+_IPMI_EVERY_ROUNDS, _IPMI_TIMEOUT_S = 12, 60
 _ANALYSED = (*_HOST_PARTS, "gpu", "workloads", "perf")
 
 
@@ -69,6 +77,20 @@ def _host_name(config: Config) -> str:
     return os.environ.get("NODE_NAME") or system.host_name(config.rootfs)
 
 
+def _kernel_log(config: Config) -> Path | None:
+    is_off = config.kernel_log == Path(os.devnull) or (config.demo and config.kernel_log == Config.kernel_log)
+    return None if is_off else config.kernel_log
+
+
+def _health_arguments(c: Config, r: Registry) -> tuple[object, ...]:
+    return health.Settings(c.procfs, c.sysfs, c.rootfs, _kernel_log(c), c.state_dir, r.reads_state_only), r.sources
+
+
+def _ipmi_arguments(c: Config, _: Registry) -> tuple[object, ...]:
+    own = c.collectors.get("ipmi", Timing())
+    return c.ipmi_options, own.interval or _IPMI_EVERY_ROUNDS * c.interval, own.timeout or _IPMI_TIMEOUT_S
+
+
 def _gpu_settings(config: Config) -> Settings:
     compat = config.dcgm_counters or (Counters() if config.compat == "dcgm" else None)
     interval_s, deadline_s = config.timing("gpu")
@@ -76,7 +98,7 @@ def _gpu_settings(config: Config) -> Settings:
         options=Options(interval_s, config.gpu_timeout, config.gpu_pcie_sample, config.gpu_fast_sample),
         deadline_s=deadline_s,
         peak_window_s=config.gpu_peak_window,
-        kernel_log=config.kernel_log,
+        kernel_log=_kernel_log(config),
         state_dir=config.state_dir,
         proc=config.procfs,
         dcgm=compat,
@@ -112,7 +134,7 @@ COLLECTORS = {
     "filesystem": Entry(filesystems.FilesystemCollector, _filesystem_arguments),
     "netdev": Entry(readings.collect_traffic, _host),
     "netclass": Entry(network.collect_links, lambda c, _: (c.sysfs, c.network_exclude)),
-    "infiniband": Entry(infiniband.collect_infiniband, lambda c, _: (c.sysfs,)),
+    "infiniband": Entry(infiniband.InfinibandCollector, lambda c, _: (c.sysfs,)),
     "hwmon": Entry(hwmon.collect_hwmon, lambda c, _: (c.sysfs,)),
     "rapl": Entry(system.collect_rapl, lambda c, _: (c.sysfs,)),
     "filefd": Entry(system.collect_filefd, lambda c, _: (c.procfs,)),
@@ -125,11 +147,14 @@ COLLECTORS = {
     "workloads": Entry(workloads.WorkloadCollector, _workload_arguments, after=("gpu", "slurm")),
     "processes": Entry(top_processes.TopProcesses, lambda c, _: (c.procfs, c.top_processes), default=False),
     "perf": Entry(perf.PerfCollector, lambda c, r: (c.procfs, cgroup_root(c), r.workloads), False, ("workloads",)),
+    "ipmi": Entry(IpmiCollector, _ipmi_arguments, default=False),
+    "health": Entry(health.HealthCollector, _health_arguments, after=("gpu", "ipmi")),
     "analysis": Entry(AnalysisCollector, lambda c, r: (r.readings,), after=_ANALYSED),
     "process": Entry(process.ProcessCollector, lambda c, r: (r.worker_pids,)),
 }
 # fmt: on
 _DEMO = {"workloads": COLLECTORS["workloads"]._replace(target=SimulatedPods, arguments=lambda c, r: (r.gpus,))}
+_DEMO["health"] = COLLECTORS["health"]._replace(target=collect_simulated_health, arguments=lambda c, r: (r.sources,))
 
 
 def enabled(config: Config) -> list[str]:
@@ -140,7 +165,9 @@ class Registry:
     """The collectors in use. One whose arguments a reload leaves alone is kept, with all that it remembers."""
 
     def __init__(self, reads_state_only: bool = False) -> None:
-        self._reads_state_only = reads_state_only
+        self.reads_state_only = reads_state_only
+        self._policy = Policy()
+        self.sources: health.Sources = health.Sources(lambda: self._policy, self._gpu_round, self._bmc, self._mark_gpu)
         self._requires_gpu = False
         self._made_s = time.monotonic()
         self._built: dict[str, tuple[tuple[object, ...], Collector]] = {}
@@ -173,12 +200,14 @@ class Registry:
                 )
         self._built = built
         if self.gpu:
-            self.gpu.settings = _gpu_settings(config)._replace(reads_state_only=self._reads_state_only)
-        self._requires_gpu = config.gpu_required
+            self.gpu.settings = _gpu_settings(config)._replace(reads_state_only=self.reads_state_only)
+        self._requires_gpu, self._policy = config.gpu_required, Policy(config.expect, config.ignore)
         plans = {n: Plan(n, collector, *config.timing(n), entries[n].after) for n, (_, collector) in built.items()}
         if "analysis" in plans and "analysis" not in config.collectors:  # it keeps up with its quickest source
             quickest_s = min(plans[name].interval_s for name in ("analysis", *_ANALYSED) if name in plans)
             plans["analysis"] = plans["analysis"]._replace(interval_s=quickest_s)
+        if "ipmi" in plans:  # its own interval is the BMC's; an answer is taken up in the next round
+            plans["ipmi"] = plans["ipmi"]._replace(interval_s=min(config.interval, plans["ipmi"].interval_s))
         return list(plans.values())
 
     @property
@@ -207,8 +236,35 @@ class Registry:
         if "analysis" in failures or not (latest := self.reading("analysis")):
             return None
         unix_time, findings = latest
-        view = overview(findings)
+        view = overview(findings) | {"node": self.health()}
         return self._about | {"time": unix_time, "status": status(view, failures)} | view
+
+    def health(self) -> Json:
+        """Return the verdict as `/api/v1/health` gives it."""
+        result = self._scheduler.results().get("health") if self._scheduler else None
+        if result and result.reading and not result.down:
+            return health_view(result.reading)
+        return health_view(
+            NodeHealth(waiting_for=["the health collector" + ("" if result else ", which is turned off")])
+        )
+
+    def _gpu_round(self) -> GpuRound | None:
+        if not self.gpu:
+            return None
+        if not (result := self._scheduler and self._scheduler.result("gpu")):
+            return GpuRound(down=Failure(Cause.DRIVER_STARTING))
+        causes = {failure.cause for failure in result.failures}
+        unread = Cause.RELEASED if Cause.RELEASED in causes else Cause.DRIVER_STARTING if self.gpu.is_starting else None
+        return GpuRound(
+            result.reading or (), result.down or (unread and Failure(unread)), Cause.GPU_FORBIDDEN in causes
+        )
+
+    def _bmc(self) -> BmcReading | None:
+        return self.reading("ipmi") or BmcReading(None, None) if "ipmi" in self._built else None
+
+    def _mark_gpu(self, device: str) -> None:
+        if self.gpu:
+            self.gpu.mark_repaired(device)
 
     def reading(self, name: str) -> Any:
         return self._scheduler.reading(name) if self._scheduler else None

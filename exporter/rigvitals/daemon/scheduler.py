@@ -144,6 +144,11 @@ class Scheduler:
         job = self._jobs.get(name)
         return job.result.reading if job else None
 
+    def result(self, name: str) -> Result | None:
+        """Return None unless that collector is enabled and has had a round. Any thread may call this."""
+        job = self._jobs.get(name)
+        return job.result if job and job.up is not None else None
+
     def snapshot(self, names: frozenset[str] | None = None) -> Snapshot:
         """What is fresh now, of all collectors or of some. It reads nothing and waits for nothing."""
         self._review(self._clock())

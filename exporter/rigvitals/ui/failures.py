@@ -15,6 +15,7 @@ _WORDS = {
     Cause.LATE: ("no answer within {subject} s", "if it is only slow, raise its timeout under `collectors`"),
     Cause.STALE: ("no round for {subject} intervals; samples withdrawn", "see whether the machine is overloaded"),
     Cause.KUBELET: ("{subject}: {detail}", "on a Kubernetes node, mount the socket's folder and run as root"),
+    Cause.IPMI: ("ipmitool: {detail}", "install ipmitool, load ipmi_devintf, and let the daemon open /dev/ipmi0"),
     Cause.NO_DRIVER: ("no NVIDIA driver: libnvidia-ml.so.1 was not found",
                       "install the driver; in a container, use the NVIDIA runtime with NVIDIA_VISIBLE_DEVICES=all and "
                       "NVIDIA_DRIVER_CAPABILITIES=utility"),
@@ -62,6 +63,12 @@ _WORDS = {
     Cause.PERF_FORBIDDEN: ("no permission for perf counters; grant CAP_PERFMON, or lower kernel.perf_event_paranoid",
                            _PERF),
     Cause.NO_PERF: ("this machine has no perf counters, as is usual in a virtual machine", _PERF),
+    Cause.NO_EDAC: ("no memory controller reports to the kernel",
+                    "load the EDAC module for this CPU; a virtual machine has none"),
+    Cause.NO_PCI: ("there is no {subject}", "mount the host's /sys, and name it with `sysfs`"),
+    Cause.NO_KERNEL_LOG: ("{subject}: {detail}",
+                          "let the daemon read /dev/kmsg, with CAP_SYSLOG; in the chart, set access.kernelLog"),
+    Cause.TURNED_OFF: ("the {subject} collector is turned off", "add {subject} to `enable`, and not to `disable`"),
     Cause.NO_CGROUPS: ("no cgroups at {subject}, so only GPU processes show", ""),
     Cause.UNSUPPORTED: ("not supported by {subject}: {detail}", ""),
 }
@@ -77,4 +84,4 @@ def describe(failure: Failure, with_traceback: bool = False) -> str:
 
 def fix_for(failure: Failure) -> str:
     """Return what to do, or nothing if the description says it all."""
-    return _WORDS[failure.cause][1]
+    return _WORDS[failure.cause][1].format_map(failure._asdict())

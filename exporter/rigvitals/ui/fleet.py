@@ -46,7 +46,19 @@ class Node:
 
 
 def remote(address: str, interval_s: float, check: Callable[[Json], object]) -> Node:
-    """`address` is a host, a host and port, or a URL. `check` raises for a reply of the wrong shape."""
+    """`check` raises for a reply of the wrong shape."""
+    base, get = json_route(address, "now")
+
+    def fetch() -> Json:
+        view = get()
+        check(fleet([{"url": base, "reachable": True} | view]))
+        return view
+
+    return Node(base, fetch, interval_s)
+
+
+def json_route(address: str, route: str) -> tuple[str, Callable[[], Json]]:
+    """Return the daemon's URL with no password, and what asks it. `address` is a host, a host and port, or a URL."""
     try:
         parts = urlsplit(address if "://" in address else f"http://{address}")
         place = parts.netloc.rpartition("@")[2] + ("" if parts.port or "://" in address else f":{_DEFAULT_PORT}")
@@ -59,16 +71,15 @@ def remote(address: str, interval_s: float, check: Callable[[Json], object]) -> 
     base = urlunsplit((parts.scheme, place, parts.path.removesuffix("/metrics").rstrip("/"), "", ""))
 
     def fetch() -> Json:
-        request = Request(f"{base}/api/v1/now")
+        request = Request(f"{base}/api/v1/{route}")
         if parts.username:
             secret = base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode())
             request.add_unredirected_header("Authorization", f"Basic {secret.decode()}")
         with urlopen(request, timeout=TIMEOUT_S) as response:
             view: Json = json.loads(response.read(_MAX_REPLY_BYTES))
-        check(fleet([{"url": base, "reachable": True} | view]))
         return view
 
-    return Node(base, fetch, interval_s)
+    return base, fetch
 
 
 def fleet(nodes: Sequence[Json]) -> Json:

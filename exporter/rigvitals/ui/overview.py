@@ -10,6 +10,7 @@ from rigvitals.analysis.gpu_rows import COLUMNS
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.health import GpuStatus
 from rigvitals.ui.failures import describe
+from rigvitals.ui.health import reason_in_words
 
 Json = dict[str, Any]
 
@@ -23,6 +24,7 @@ _ACTIONS = {
     "watch": ("warning", "Keep an eye on it; it may run slower meanwhile."),
     "reset": ("critical", "Move its work away, then reset it."),
     "reboot": ("critical", "Move the work away, then reboot the machine."),
+    "repair": ("critical", "Take the node out of service until it is mended."),
     "replace": ("critical", "Take it out of service and have it replaced."),
 }
 _STARVED = ("cpu", "io", "transfer", "memory_capacity")
@@ -82,7 +84,7 @@ def _rank(workload: Json) -> tuple[object, ...]:
 
 def status(view: Json, failures: Mapping[str, Failure]) -> Json:
     """In words: whether all is well and, if not, what to do. `failures` says why collectors are down."""
-    findings = [*_of_gpus(view), *_of_memory(view), *_of_workloads(view)]
+    findings = [*_of_gpus(view), *_of_node(view), *_of_memory(view), *_of_workloads(view)]
     notes = []
     for name, failure in failures.items():
         if failure.cause is Cause.NO_DRIVER and not view["gpus"]:
@@ -104,7 +106,7 @@ def describe_problems(problems: Mapping[str, str]) -> tuple[str, str, str] | Non
     if not (actions := {reason: action for reason, action in problems.items() if action in _ACTIONS}):
         return None
     level, advice = _ACTIONS[max(actions.values(), key=list(_ACTIONS).index)]
-    return level, ", ".join(actions).replace("_", " ").replace("xid", "XID").replace("ecc", "ECC") + ".", advice
+    return level, ", ".join(map(reason_in_words, actions)) + ".", advice
 
 
 def _of_gpus(view: Json) -> Iterator[tuple[str, str, str]]:
@@ -112,6 +114,14 @@ def _of_gpus(view: Json) -> Iterator[tuple[str, str, str]]:
         if words := describe_problems({problem["reason"]: problem["action"] for problem in gpu["problems"]}):
             level, reasons, advice = words
             yield level, f"GPU {gpu['index']}: {reasons}", advice
+
+
+def _of_node(view: Json) -> Iterator[tuple[str, str, str]]:
+    for problem in view["node"]["problems"] if "node" in view else ():
+        is_a_gpus_own = problem["component"] == "gpu" and problem["reason"] != "missing"
+        if problem["action"] in _ACTIONS and not is_a_gpus_own:
+            level, advice = _ACTIONS[problem["action"]]
+            yield level, f"{problem['text']}.", "Keep an eye on it." if problem["action"] == "watch" else advice
 
 
 def _of_memory(view: Json) -> Iterator[tuple[str, str, str]]:

@@ -1,6 +1,6 @@
 """The name of every collector, with the module or class that declares its metrics."""
 
-from rigvitals.metrics.catalog import analysis, daemon, gpu, infiniband, node, perf, workloads
+from rigvitals.metrics.catalog import analysis, daemon, gpu, health, infiniband, node, perf, workloads
 
 BY_COLLECTOR: dict[str, object] = {
     "cpu": node.Cpu,
@@ -26,6 +26,8 @@ BY_COLLECTOR: dict[str, object] = {
     "workloads": workloads,
     "processes": daemon.TopProcesses,
     "perf": perf,
+    "ipmi": health.Ipmi,
+    "health": health,
     "analysis": analysis,
     "process": daemon.Process,
 }

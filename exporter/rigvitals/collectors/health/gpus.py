@@ -1,0 +1,110 @@
+"""The GPUs' own problems, the driver's, and GPUs that are on the bus but not in the driver's list."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rigvitals.collectors.health.policy import Policy
+from rigvitals.failures import Cause, Failure
+from rigvitals.gpu.health import GpuStatus
+from rigvitals.system.files import read_line
+from rigvitals.system.pci import Bus, Device, same_slot
+from rigvitals.system.problems import WATCH, Problem, Unchecked, problem
+
+_STUCK = (Cause.DRIVER_SILENT, Cause.NO_GPU_ANSWERS, Cause.DRIVER_ERROR, Cause.WORKERS_UNKILLABLE)
+_STUCK_AFTER_S = 60  # most stalls pass by themselves
+_MINOR = re.compile(r"Device Minor:\s*(\d+)")
+_CONTROL = "/dev/nvidiactl"
+
+
+class GpuRound(NamedTuple):
+    """What the GPU collector last said."""
+
+    statuses: Sequence[GpuStatus] = ()
+    down: Failure | None = None
+    hides_some: bool = False  # a device cgroup does
+
+
+class GpuCheck:
+    def __init__(self, proc: Path, bus: Bus) -> None:
+        self._proc = proc
+        self._bus = bus
+        self._stuck_since_s: float | None = None
+        self._has_had_gpus = False
+        self.cannot_tell = False
+        self.listed: set[str] = set()  # the slots of the GPUs that speak for themselves
+
+    def __call__(self, gpus: GpuRound | None, policy: Policy, now: float) -> Iterator[Problem | Unchecked]:
+        cards = [card for card in self._bus.devices.values() if card.is_gpu]
+        statuses, cause = gpus.statuses if gpus else (), gpus and gpus.down and gpus.down.cause
+        self.listed = {same_slot(status.reading.info.pci_bus_id) for status in statuses}
+        self._has_had_gpus |= bool(statuses)
+        self._stuck_since_s = (now if self._stuck_since_s is None else self._stuck_since_s) if cause in _STUCK else None
+        self.cannot_tell = False
+        yield from of_statuses(statuses, policy)
+        if not gpus:
+            yield from [Unchecked("GPUs", Failure(Cause.TURNED_OFF, "gpu"))] if cards else ()
+        elif not gpus.down or cause is Cause.NO_GPUS:
+            yield from self._missing(gpus, cards, policy.expected.gpus)
+        else:
+            has_gpus = self._has_had_gpus or policy.expected.gpus or any(not card.is_passed_on() for card in cards)
+            yield from self._of_driver(gpus.down, bool(has_gpus), now)
+
+    def _of_driver(self, down: Failure, has_gpus: bool, now: float) -> Iterator[Problem | Unchecked]:
+        if down.cause is Cause.DRIVER_MISMATCH:
+            yield problem("driver", "nvidia", "driver_mismatch")
+        elif down.cause is Cause.DRIVER_NOT_LOADED:  # as it also is on a node with the GPU nodes' image and no GPU
+            yield from [problem("driver", "nvidia", "driver_not_loaded")] * has_gpus
+        elif down.cause in (Cause.NO_DRIVER, Cause.DRIVER_FORBIDDEN):
+            yield from [Unchecked("GPUs", down)] * has_gpus
+        elif self._stuck_since_s is None:
+            self.cannot_tell = True
+        elif _is_withheld(_CONTROL):  # a reload of systemd can take a container's devices away
+            yield Unchecked("GPUs", Failure(Cause.DRIVER_FORBIDDEN, _CONTROL))
+        else:
+            yield problem("driver", "nvidia", "driver_stuck", WATCH * (now - self._stuck_since_s < _STUCK_AFTER_S))
+
+    def _missing(self, gpus: GpuRound, cards: Sequence[Device], expected: int | None) -> Iterator[Problem]:
+        unlisted = [card for card in cards if same_slot(card.address) not in self.listed]
+        models = {card.model for card in cards if card not in unlisted}
+        missing = [card for card in unlisted if self._has_fallen_off(card, models, gpus.hides_some)]
+        # A GPU that cannot tell its address has a problem of its own, and may be any of these.
+        nameless = sum(not status.reading.info.pci_bus_id for status in gpus.statuses)
+        if len(missing) > nameless:
+            yield from (problem("gpu", card.address, "missing") for card in missing)
+        elif max(len(gpus.statuses), len(cards)) < (expected or 0):
+            yield problem("gpu", "", "missing")
+
+    def _has_fallen_off(self, card: Device, listed_models: set[str], hides_some: bool) -> bool:
+        if card.is_virtual or card.is_asleep() or card.is_passed_on():
+            return False
+        if card.is_silent():
+            return True
+        if (driver := card.driver()) not in ("", "nvidia"):
+            return False
+        information = read_line(f"{self._proc}/driver/nvidia/gpus/{card.address}/information") or ""
+        if re.search(r"GPU (Excluded|Blacklisted):\s*Yes", information):
+            return False
+        if not driver and card.kind.startswith("0x0300") and listed_models and card.model not in listed_models:
+            return False  # an old card for the console, which this driver does not take
+        minor = _MINOR.search(information)
+        is_withheld = (
+            bool(minor) and os.path.exists(_CONTROL) and not os.access(f"/dev/nvidia{minor and minor[1]}", os.R_OK)
+        )
+        return not (hides_some or is_withheld or os.environ.get("NVIDIA_VISIBLE_DEVICES", "all") != "all")
+
+
+def of_statuses(statuses: Sequence[GpuStatus], policy: Policy) -> Iterator[Problem]:
+    for status in statuses:
+        gpu = status.reading
+        for reason, action in status.problems.items():
+            found = Problem("gpu", str(gpu.index), reason, action)
+            if not policy.ignores(found, gpu.uuid, gpu.info.pci_bus_id[-12:].lower()):
+                yield found
+
+
+def _is_withheld(device: str) -> bool:
+    """Ask without opening it, which may hang."""
+    return os.path.exists(device) and not os.access(device, os.R_OK | os.W_OK)
