@@ -27,15 +27,28 @@ _BY_READER = {
     values.count: _rule("[0-9]{1,9}", "a whole number"),
     values.boolean: _rule("(?i:true|false|yes|no|on|off|1|0)", "true or false"),
 }
+_ANY: Rule = {"pattern": "", "expected": "a single value"}
+_EXPECT: Rule = {
+    "keys": {
+        "gpus": _BY_READER[values.count],
+        "infiniband_ports": _BY_READER[values.count],
+        "ports": {"each": _rule(r"(?i:[0-9]{1,4}(\.[0-9]{1,3})? ?(g|gb/s|gb/sec|gbps|gbit/s)?)", "a speed in Gb/s")},
+        "pcie_widths": {"each": _rule("[xX]?(1|2|4|8|16|32)", "a number of lanes")},
+    }
+}
 
 
 def _setting(name: str) -> Rule:
     if name == "collectors":
         return {"keys": dict.fromkeys(BY_COLLECTOR, {"keys": dict.fromkeys(Timing._fields, _DURATION)})}  # noqa: RUF024
+    if name == "expect":
+        return _EXPECT
+    if name == "ignore":
+        return _ANY | {"items": _ANY}
     read = FLAGS[name]["read"]
     if choices := inspect.getclosurevars(read).nonlocals.get("choices"):
         return _one_of(choices) | ({"items": _one_of(choices)} if FLAGS[name]["metavar"] == "NAMES" else {})
-    return _BY_READER.get(read) or {"pattern": "", "expected": "a single value"}
+    return _BY_READER.get(read) or _ANY
 
 
 def settings_file() -> str:

@@ -3,6 +3,7 @@
 from grafana.levels import ANY_IS_BAD, of_alert, words
 from grafana.page import CLUSTER, page
 from grafana.panels import Column, graph, link_to, stat, table, total
+from grafana.problems import problems_table
 
 _WASTE = "An allocated GPU is wasted for the share of the time in which it runs no kernel."
 _TO_NODE = {"node": link_to("node", "node")}
@@ -18,7 +19,7 @@ def _sum(metric):
 
 
 def dashboard():
-    sections = {"Now": [_answer()], "Use and waste": _use(), "The worst nodes": _worst()}
+    sections = {"Now": [_answer(), [problems_table(CLUSTER)]], "Use and waste": _use(), "The worst nodes": _worst()}
     return page("fleet", "Fleet", "Health, use and waste of all GPUs.", [], sections).time("now-24h", "now")
 
 
@@ -43,6 +44,13 @@ def _answer():
             "Silent nodes",
             "Nodes whose exporter does not answer. Their GPUs are in none of these figures.",
             _sum("node:rigvitals_down:bool"),
+            "none",
+            ANY_IS_BAD,
+        ),
+        stat(
+            "Unhealthy nodes",
+            "Nodes with a problem that needs an operator, in a GPU or elsewhere.",
+            _sum("node:rigvitals_unhealthy:bool"),
             "none",
             ANY_IS_BAD,
         ),

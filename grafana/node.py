@@ -4,6 +4,7 @@ from grafana.levels import ANY_IS_BAD, NOT_IN_SIGHT, of_alert, steps
 from grafana.owners import owners_table
 from grafana.page import CLUSTER, page, variable
 from grafana.panels import Column, graph, link_to, stat, table
+from grafana.problems import problems_table
 
 N = f'{CLUSTER}, node=~"$node"'
 _SIGMAS = steps("yellow", (-3, "yellow"), (3, "yellow"))
@@ -20,7 +21,12 @@ _CPU_BUSY = "1 - sum by (cluster, node) (avg by (cluster, node, mode) ({}))".for
 
 
 def dashboard():
-    sections = {"Now": [_answer()], "GPUs": _gpus(), "CPU and memory": _cpu_and_memory(), "Disk and network": _io()}
+    sections = {
+        "Now": [_answer(), [problems_table(N)]],
+        "GPUs": _gpus(),
+        "CPU and memory": _cpu_and_memory(),
+        "Disk and network": _io(),
+    }
     nodes = variable("node", "node:rigvitals_down:bool", CLUSTER)
     return page("node", "Node", "A host beside its GPUs.", [nodes], sections)
 

@@ -24,6 +24,7 @@ _GUIDES = {  # the page that explains each command
     "doctor": "troubleshooting.md",
     "health": "node-health.md#ask-a-node",
     "repaired": "node-health.md#after-a-repair-or-a-change",
+    "mark-node": "draining.md#kubernetes",
     "top": "live.md#rigvitals-top",
     "run": "recording.md#rigvitals-run",
     "record": "recording.md#rigvitals-run",

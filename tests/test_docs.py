@@ -10,7 +10,7 @@ import pytest
 
 from rigvitals.analysis.bottlenecks import ADVICE
 from rigvitals.cli import COMMANDS
-from rigvitals.gpu.health import XID_ACTIONS
+from rigvitals.gpu.xids import XID_ACTIONS
 from rigvitals.recording import rows
 from rigvitals.recording.summary import Summary
 from scripts.reference import DOCS, parser_of, rewritten

@@ -70,6 +70,7 @@ class Cause(Enum):
 
     NO_CGROUPS = Effect.NONE
     UNSUPPORTED = Effect.NONE
+    GPU_ASLEEP = Effect.NONE
 
 
 class Failure(NamedTuple):

@@ -52,6 +52,10 @@ def problem(reason, action):
     return f'gpu_problem{{{G},reason="{reason}",action="{action}"}}'
 
 
+def of_node(component, device, reason, action):
+    return f'rigvitals_node_problem{{component="{component}",device="{device}",reason="{reason}",action="{action}"}}'
+
+
 def working(index, owner, hertz):
     return {
         f"gpu_up{{{gpu(index)}}}": always(1),
@@ -102,10 +106,20 @@ CASES = {
     "GpuMissing": Case(NODE, "n1 lacks 1 of the GPUs that it had",
         {f"gpu_up{{{G}}}": Gauge(1, None, 1), f"gpu_up{{{gpu(1)}}}": Gauge(1, None, None),
          "rigvitals_gpu_released{}": Gauge(0, 1, 0), 'rigvitals_collector_up{collector="gpu"}': always(1)}),
-    "GpuXid": on_gpu("{} reported XID 92",
-        {problem("xid_92", "watch"): ONLY_BAD, problem("xid_13", "none"): ONLY_NEAR}, xid="92"),
+    "NodeNeedsRepair": Case(NODE | {"component": "fan"},
+        "n1 has a fault (fan): FAN1 fan_failed (repair), FAN2 fan_missing (repair)",
+        {of_node("fan", "FAN1", "fan_failed", "repair"): ONLY_BAD,
+         of_node("fan", "FAN2", "fan_missing", "repair"): ONLY_BAD,
+         of_node("fan", "FAN3", "fan_speed_abnormal", "watch"): Gauge(None, 1, 1),
+         of_node("gpu", "0", "xid_48", "reset"): ONLY_NEAR}),
+    "NodeDegraded": Case(NODE | {"component": "memory", "device": "mc0", "reason": "memory_corrected_rising"},
+        "memory mc0 on n1 needs watching: memory_corrected_rising",
+        {of_node("memory", "mc0", "memory_corrected_rising", "watch"): ONLY_BAD,
+         of_node("gpu", "0", "thermal_slowdown", "watch"): ONLY_NEAR}),
+    "GpuXid": on_gpu("{} reported XID 145",
+        {problem("xid_145", "watch"): ONLY_BAD, problem("xid_13", "none"): ONLY_NEAR}, xid="145"),
     "GpuApplicationXid": on_gpu("A program on {} failed with XID 31",
-        {problem("xid_31", "none"): ONLY_BAD, problem("xid_92", "watch"): ONLY_NEAR}, xid="31"),
+        {problem("xid_31", "none"): ONLY_BAD, problem("xid_92", "none"): ONLY_NEAR}, xid="31"),
     "GpuThrottled": on_gpu("{} is slowed by heat or its power supply 60% of the time",
         {f'gpu_throttled_seconds_total{{{G},reason="sw_thermal"}}': Counter(0, 0.1, 0.6),
          f'gpu_throttled_seconds_total{{{G},reason="sw_power_cap"}}': Counter(1, 1, 1)}),

@@ -42,13 +42,14 @@ from rigvitals.daemon.routes import make_app
 from rigvitals.errors import InputError
 from rigvitals.failures import Cause
 from rigvitals.gpu.health_file import HealthFile
-from rigvitals.gpu.nvidia.kernel_log import KernelLog
-from rigvitals.gpu.reading import GpuProcess
+from rigvitals.gpu.nvidia.kernel_log import parse_message
+from rigvitals.gpu.reading import GpuProcess, Xid
 from rigvitals.metrics.encoding import Format
 from rigvitals.metrics.snapshot import Batch, Snapshot
 from rigvitals.system import podresources
 from rigvitals.system.cgroup_paths import parse_cgroup_path, parse_membership
 from rigvitals.system.host import HostReading
+from rigvitals.system.kernel_log import KernelLog
 from rigvitals.ui.overview import overview
 from tests.support.cluster import Node, container_id, pod_resources, pod_uid
 from tests.support.needs import ROOT
@@ -281,8 +282,8 @@ def kernel_log(root):
         with closing(KernelLog(root / "log")) as log:
             assert log.read() == []
             (root / "log").write_bytes(expanded(data))
-            xids = log.read()
-            assert len(xids) <= data.count(b"NVRM: Xid")
+            xids = [xid for record in log.read() if isinstance(xid := parse_message(record.text, 0), Xid)]
+            assert len(xids) <= expanded(data).count(b"NVRM: ")
             assert all(0 <= xid.code < 10_000 for xid in xids)
             assert log.read() == []
 

@@ -27,7 +27,7 @@ access:
   hostNetwork: false   # a port on the node's own address
   mig: false           # SYS_ADMIN, for the memory of MIG instances; needs root
   perf: false          # PERFMON, and turns the perf collector on; needs root
-  kernelLog: false     # XIDs from /dev/kmsg; needs privileged
+  kernelLog: false     # XIDs and hardware faults from /dev/kmsg; needs privileged
   privileged: false    # every device node, where no NVIDIA runtime hands them over; needs root
 
 hostPaths:
@@ -88,11 +88,22 @@ secrets: []                # name, mountPath
 affinity: {}               # a node must meet this as well as gpu.nodeLabels
 updateStrategy: {}         # beats maxUnavailable
 serviceAccount:
-  create: auto  # if it has annotations or imagePullSecrets
+  create: auto  # if it has annotations or imagePullSecrets, or markNodes needs one
   name: ""      # the release's full name if the chart creates it, and otherwise `default`
   annotations: {}
   imagePullSecrets: []
   automountServiceAccountToken: false  # the daemon never calls the API
+
+# A sidecar that gives each node the condition RigvitalsProblem. See docs/draining.md.
+markNodes:
+  enabled: false
+  taint: false   # also keep new pods off a node that is unhealthy
+  maxTainted: 3  # in the whole cluster
+  dryRun: false  # only log what it would do
+  interval: 15s
+  resources:
+    requests: {cpu: 5m, memory: 32Mi}
+    limits: {memory: 96Mi}
 
 # TLS and authentication. The Secret is mounted at /etc/rigvitals-web, with all its keys.
 webConfig:
@@ -163,6 +174,8 @@ alerts:
   GpuNeedsReset: {severity: critical, for: 3m}
   GpuDriverDown: {severity: critical, for: 4m}  # longer than a slow driver needs to start again
   GpuMissing: {severity: critical, for: 10m}
+  NodeNeedsRepair: {severity: critical, for: 5m}
+  NodeDegraded: {severity: warning, for: 10m, hold: 30m}
   GpuXid: {severity: warning, for: 5m}
   GpuApplicationXid: {severity: info, for: 0s}
   GpuThrottled: {severity: warning, for: 10m, fire: 0.2, clear: 0.05, hold: 15m}  # share of the time

@@ -16,6 +16,7 @@ COMMANDS = {
     "doctor": "say what this machine can measure, what it cannot, and the fix",
     "health": "say whether a node is fit to work, and what to do if not",
     "repaired": "tell the daemon that this node, or one device, was repaired or changed",
+    "mark-node": "keep a Kubernetes node's condition and taint in line with its health",
     "top": "watch this machine, or several daemons, in the terminal",
     "run": "run a command, record it, and say what held it back",
     "record": "record the whole machine to a file",

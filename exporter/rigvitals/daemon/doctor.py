@@ -83,6 +83,8 @@ def driver_check(failure: Failure | None, found: str = "") -> Check:
 def _gpu(status: GpuStatus) -> Check:
     gpu, subject = status.reading, f"GPU {status.reading.index}"
     _, reasons, advice = describe_problems(status.problems) or ("", "", "")
+    if gpu.failed_by(Cause.GPU_ASLEEP) and not reasons:
+        return Check(subject, "works", "it is asleep, and was not woken")
     if not gpu.up:
         return Check(
             subject, "broken", reasons or "it does not answer", fix_for(gpu.failure) if gpu.failure else _SEE_DRIVER

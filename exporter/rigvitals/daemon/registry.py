@@ -101,6 +101,8 @@ def _gpu_settings(config: Config) -> Settings:
         kernel_log=_kernel_log(config),
         state_dir=config.state_dir,
         proc=config.procfs,
+        sys=None if config.demo else config.sysfs,
+        policy=Policy(config.expect, config.ignore),
         dcgm=compat,
         host_name=_host_name(config),
     )

@@ -17,6 +17,7 @@ class Options(NamedTuple):
     fast_sample_s: float | None = None
     brief: bool = False  # for many rounds a second: the load alone, without errors, XIDs, link states and buffers
     logs_calls: bool = False
+    asleep: tuple[int, ...] = ()  # the slots that a call would wake
 
     @property
     def start_s(self) -> float:

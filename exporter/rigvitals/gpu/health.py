@@ -4,19 +4,14 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from rigvitals.actions import NEEDS_OPERATOR, NONE, REBOOT, REPLACE, RESET, WATCH
 from rigvitals.failures import Cause
 from rigvitals.gpu.energy import EnergyMeter
+from rigvitals.gpu.links import Links
 from rigvitals.gpu.reading import GpuReading, Key, Values, key
+from rigvitals.gpu.xids import RECOVERY_CHANGED, UNAVAILABLE, action_for
 from rigvitals.metrics.catalog import gpu as m
 
-NONE, WATCH, RESET, REBOOT, REPLACE = "none", "watch", "reset", "reboot", "replace"
-NEEDS_OPERATOR = (RESET, REBOOT, REPLACE)
-
-XID_ACTIONS = {  # any other code is one to watch
-    **dict.fromkeys((13, 31, 32, 43, 45, 94, 154), NONE),
-    **dict.fromkeys((48, 62, 64, 74, 95, 109, 119, 120, 140, 143, *range(144, 151)), RESET),
-    **dict.fromkeys((54, 79), REBOOT),
-}
 _XID_LASTS_S = {NONE: 300, WATCH: 3600}
 
 _STATED = {Cause.GPU_LOST: ("lost", REBOOT), Cause.GPU_RESET_REQUIRED: ("reset_required", RESET)}  # by the driver
@@ -34,13 +29,13 @@ _SLOWDOWNS = {
     "hw_power_brake": "power_brake",
 }
 _RECOVERY = {1: RESET, 2: REBOOT, 4: RESET, 6: RESET, 7: REBOOT}
-_SLOT_POWER_WATTS = 75
 _MAX_RETIRED_PAGES = 60  # from here on, NVIDIA takes the card back
 
 
 class GpuStatus(NamedTuple):
     reading: GpuReading
     problems: Mapping[str, str] = {}  # the action for each reason
+    lanes_under_load: float | None = None
 
     @property
     def healthy(self) -> bool | None:
@@ -59,9 +54,8 @@ class Health:
         self._reset_s: float | None = None
         self._passing_xids: dict[int, float] = {}  # until this time
         self._known: Values = {}  # a reading that fails does not cure what it last showed
-        self._has_had_links = False
-        self._slow_link_rounds = 0
-        self._widest_seen = 0.0
+        self._recovery_changed_s: float | None = None  # until the driver has said to what
+        self.links = Links()
         self._silent_since: float | None = None
 
     def restore(self, codes: Iterable[int], energy_joules: float | None) -> None:
@@ -78,23 +72,23 @@ class Health:
         if counter is not None and not self._since_saved:
             self.energy_joules = counter
         if reset_s not in (None, self._reset_s):
-            self.held_xids = {code: seen_s for code, seen_s in self.held_xids.items() if seen_s > (reset_s or 0)}
+            self.see_cure(reset_s or 0)
             self._reset_s, self._known = reset_s, {}
         self._known |= reading.values
-        generation, best = reading.get(m.PCIE_GENERATION), reading.get(m.PCIE_GENERATION_MAX)
-        if generation and best and generation >= best:
-            self._slow_link_rounds = 0
-        elif generation and best and (reading.get(m.UTILIZATION) or 0) >= 0.5:
-            self._slow_link_rounds += 1
-        elif self._slow_link_rounds < 2:  # one round proves nothing: the link may be just waking up
-            self._slow_link_rounds = 0
+        if reading.get(m.RECOVERY_ACTION) is not None and reading.taken_s > (self._recovery_changed_s or 0):
+            self._recovery_changed_s = None
+        self.links.see(reading)
 
-    def see_xid(self, code: int, now: float) -> None:
-        action = XID_ACTIONS.get(code, WATCH)
-        if action in NEEDS_OPERATOR:
-            self.held_xids[code] = now
-        else:
+    def see_xid(self, code: int, now: float, is_fatal: bool = False) -> None:
+        if code == RECOVERY_CHANGED:
+            self._recovery_changed_s = now
+        elif (action := action_for(code, is_fatal)) not in NEEDS_OPERATOR:
             self._passing_xids[code] = now + _XID_LASTS_S[action]
+        elif self._reset_s is None or now > self._reset_s:
+            self.held_xids[code] = now
+
+    def see_cure(self, cured_s: float) -> None:
+        self.held_xids = {code: seen_s for code, seen_s in self.held_xids.items() if seen_s > cured_s}
 
     def see_release(self) -> None:
         """A card with no energy counter shows no sign of a reset, so the operator's word has to do."""
@@ -103,8 +97,11 @@ class Health:
 
     def status(self, reading: GpuReading, now: float) -> GpuStatus:
         self._passing_xids = {code: end for code, end in self._passing_xids.items() if end > now}
-        codes = sorted({*self.held_xids, *self._passing_xids})
-        found = {f"xid_{code}": XID_ACTIONS.get(code, WATCH) for code in codes}
+        actions = {code: action_for(code) for code in self._passing_xids}
+        actions |= {
+            code: action if (action := action_for(code)) in NEEDS_OPERATOR else RESET for code in self.held_xids
+        }
+        found = {"unavailable" if code == UNAVAILABLE else f"xid_{code}": actions[code] for code in sorted(actions)}
         cause = reading.failure.cause if reading.failure else None
         if cause in _SILENCES:
             self._silent_since = now if self._silent_since is None else self._silent_since
@@ -112,10 +109,13 @@ class Health:
         else:
             self._silent_since = None
             found.update([_STATED[cause]] if cause in _STATED else [])
+        if self._recovery_changed_s is not None and reading.get(m.RECOVERY_ACTION) is None:
+            found["recovery_action"] = WATCH
         found.update(self._lasting())
         if reading.up:
-            found.update((reason, WATCH) for reason in self._degradations(reading))
-        return GpuStatus(reading, found)
+            found.update((reason, WATCH) for cause, reason in _SLOWDOWNS.items() if reading.get(m.THROTTLED, cause))
+            found.update(self.links.problems(reading, now))
+        return GpuStatus(reading, found, self.links.lanes_under_load(reading))
 
     def _lasting(self) -> Iterator[tuple[str, str]]:
         known = self._known
@@ -125,22 +125,3 @@ class Health:
             yield "retired_pages_exhausted", REPLACE
         if asked := known.get(key(m.RECOVERY_ACTION)):
             yield "recovery_action", _RECOVERY.get(int(asked), WATCH)
-
-    def _degradations(self, reading: GpuReading) -> Iterator[str]:
-        yield from (reason for cause, reason in _SLOWDOWNS.items() if reading.get(m.THROTTLED, cause))
-        width, widest = reading.get(m.PCIE_WIDTH), reading.get(m.PCIE_WIDTH_MAX)
-        if width and widest:
-            self._widest_seen = max(self._widest_seen, width)
-            # Slot-powered cards such as the T4 are made for x8 slots too, and report a maximum of 16 in them.
-            if (reading.get(m.POWER_LIMIT) or 0) <= _SLOT_POWER_WATTS:
-                widest = min(widest, max(8, self._widest_seen))
-            if width < widest:
-                yield "pcie_width_degraded"
-        if self._slow_link_rounds >= 2:
-            yield "pcie_generation_degraded"
-        links = reading.links.values()
-        self._has_had_links |= any(links)
-        if self._has_had_links and not all(links):  # with no bridge fitted, all links are down
-            yield "nvlink_down"
-        if reading.get(m.FABRIC_STATE) == 3 and not reading.get(m.FABRIC_UP):
-            yield "fabric_failed"

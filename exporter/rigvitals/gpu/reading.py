@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rigvitals.failures import Failure
+from rigvitals.failures import Cause, Failure
 from rigvitals.metrics.catalog.gpu import BY_NAME, GpuId, GpuInfo
 from rigvitals.metrics.model import Metric
 
@@ -70,14 +70,22 @@ class GpuReading(NamedTuple):
     errors: tuple[Failure, ...] = ()  # of single values
     unsupported: tuple[str, ...] = ()
     watches_xids: bool = False
+    answered: bool = False  # though it may support no reading at all, as on a Jetson
 
     @property
     def id(self) -> GpuId:
         return GpuId(str(self.index), self.uuid)
 
     @property
+    def identity(self) -> str:
+        return self.uuid or str(self.index)
+
+    def failed_by(self, cause: Cause) -> bool:
+        return self.failure is not None and self.failure.cause is cause
+
+    @property
     def up(self) -> bool:
-        return bool(self.values)
+        return self.answered or bool(self.values)
 
     def get(self, metric: Metric, *labels: str) -> float | None:
         return self.values.get(key(metric, *labels))
@@ -87,4 +95,5 @@ class Xid(NamedTuple):
     device: str  # a UUID from the driver, a PCI address from the kernel log
     code: int
     unix_time: float
-    repeats: int = 1
+    repeats: int = 1  # 0 for news of a fault that is no XID itself
+    is_fatal: bool = False

@@ -10,6 +10,7 @@ from rigvitals.recording.clients import CLIENTS
 from rigvitals.recording.rows import EVENTS, NUMBERS, Row
 from rigvitals.system.workloads import Usage
 
+_WORKING = 0.1  # busy share; a desktop takes less
 STRETCH_S = 2.0
 _NO_LOAD = "no load was recorded; a log of nvidia-smi needs utilization.gpu"
 _USAGE_FIELDS = {"cpu_seconds": "user_s", "cpu_periods": "periods", "cpu_throttled_periods": "throttled_periods"}
@@ -41,6 +42,8 @@ class Verdicts:
         self._states = _Means()
         self._gpus: dict[object, _Means] = defaultdict(_Means)
         self._of_others: set[object] = set()  # what they do on a GPU says nothing of the job
+        self._anonymous: set[object] = set()  # as in a log, which does not say whose work a GPU does
+        self._worked: set[object] = set()
         self._command_client: str | None = None
         self._client_now: str | None = None  # one that ran in this stretch
         self._client_s = 0.0
@@ -61,12 +64,15 @@ class Verdicts:
         else:
             self._of_others.discard(identity)
             self._gpus[identity].add(gpu_evidence(row))
+            self._anonymous.update([] if row.get("own_processes") else [identity])
 
     def end_stretch(self, now: float, gpus: Collection[object]) -> None:
         """`gpus` has the identities of the job's own."""
         gpus = [identity for identity in gpus if identity not in self._of_others]
-        own = [means.result() for identity, means in self._gpus.items() if identity in gpus]
-        evidence = self._host_evidence() | combined(own)
+        own = {identity: means.result() for identity, means in self._gpus.items() if identity in gpus}
+        self._worked.update(identity for identity, gpu in own.items() if gpu.get("gpu_busy", 0) >= _WORKING)
+        unused = self._anonymous - self._worked if self._worked else set()
+        evidence = self._host_evidence() | combined([gpu for identity, gpu in own.items() if identity not in unused])
         if evidence and (length_s := min(now - self.began_s, 30 * STRETCH_S)) > 0:
             bound, words = classify(evidence, bool(gpus))
             if self._client_now and bound in ("idle", "unknown"):  # the work that it waits for may be anything

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 DEFAULT_PATH = Path("/dev/kmsg")
 _HEADER = re.compile(r"([0-9]{1,10}),([0-9]{1,20}),([0-9]{1,20}),[^;]*;")
+# A syslog line's time and host, which have colons only before digits; or dmesg's time.
+_SYSLOG_HEAD = re.compile(r"(?:(?:[^:]|:[0-9])*? kernel: )?(?:\[ *[0-9.]+\] )?")
 _KERNEL_PRIORITIES = 8  # programs can write to the log too, but never with the kernel's facility
 _RECORD_BYTES = 8192
 _MAX_READS_A_ROUND = 4096
 
 
 class Record(NamedTuple):
-    text: str  # a newline in it is the four characters \x0a
+    text: str  # only its start is surely the kernel's: it may go on to quote a program's name, or a file's
     sequence: int | None = None  # within this boot; a line of a syslog file has none
     uptime_s: float | None = None
     is_old: bool = False  # it was logged before we began to read
@@ -77,6 +79,6 @@ class KernelLog:
 def parse_record(line: str, is_old: bool = False) -> Record | None:
     """Return None for a program's message, and for the lines of keys and values that may follow a record."""
     if not (header := _HEADER.match(line)):
-        return Record(line) if line[:1].strip() else None
+        return Record(_SYSLOG_HEAD.sub("", line, 1)) if line[:1].strip() else None
     priority, sequence, microseconds = map(int, header.groups())
     return Record(line[header.end() :], sequence, microseconds / 1e6, is_old) if priority < _KERNEL_PRIORITIES else None

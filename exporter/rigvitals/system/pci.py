@@ -29,7 +29,7 @@ class Device(NamedTuple):
     def at(cls, folder: str) -> "Device":
         vendor, device, kind = (read_line(f"{folder}/{name}") or "" for name in ("vendor", "device", "class"))
         is_virtual = os.path.lexists(f"{folder}/physfn") or bool(_VIRTUAL.match(f"{vendor}:{device}"))
-        may_sleep = read_line(f"{folder}/power/control") != "on"
+        may_sleep = read_line(f"{folder}/power/control") != "on" and os.path.isdir(f"{folder}/power")
         return cls(folder, os.path.basename(folder), f"{vendor}:{device}", kind, is_virtual, may_sleep)
 
     @property
@@ -93,3 +93,15 @@ class Bus:
 def same_slot(address: str) -> str:
     """Return domain, bus and device alike from NVML's `00000000:3B:00.0` and the kernel's `0000:3b:00`."""
     return address.lower().partition(".")[0].lstrip("0")
+
+
+def kernel_address(address: str) -> str:
+    """Return NVML's `00000000:3B:00.0` as `0000:3b:00.0`."""
+    domain, _, rest = address.lower().partition(":")
+    return f"{domain.lstrip('0'):0>4}:{rest}"
+
+
+def slot_lanes(sys: Path, address: str) -> int | None:
+    """Return the width of the bridge above a device. Reading it wakes the bridge."""
+    bridge = Device.at(f"{sys}/bus/pci/devices/{kernel_address(address)}").bridge()
+    return read_int(f"{bridge.folder}/max_link_width") if bridge else None

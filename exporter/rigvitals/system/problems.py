@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rigvitals.actions import ACTIONS, NEEDS_OPERATOR, REBOOT, REPAIR, WATCH
 from rigvitals.failures import Failure
-
-ACTIONS = NONE, WATCH, RESET, REBOOT, REPAIR, REPLACE = "none", "watch", "reset", "reboot", "repair", "replace"
 
 REASONS = {  # the usual action for each, beside the GPUs' own
     "missing": REBOOT,
@@ -63,7 +62,7 @@ class Problem(NamedTuple):
 
     @property
     def needs_operator(self) -> bool:
-        return self.action not in (NONE, WATCH)
+        return self.action in NEEDS_OPERATOR
 
 
 def problem(component: str, device: str, reason: str, action: str = "") -> Problem:

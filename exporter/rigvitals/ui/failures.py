@@ -69,6 +69,7 @@ _WORDS = {
     Cause.NO_KERNEL_LOG: ("{subject}: {detail}",
                           "let the daemon read /dev/kmsg, with CAP_SYSLOG; in the chart, set access.kernelLog"),
     Cause.TURNED_OFF: ("the {subject} collector is turned off", "add {subject} to `enable`, and not to `disable`"),
+    Cause.GPU_ASLEEP: ("asleep, and left alone until it wakes", ""),
     Cause.NO_CGROUPS: ("no cgroups at {subject}, so only GPU processes show", ""),
     Cause.UNSUPPORTED: ("not supported by {subject}: {detail}", ""),
 }

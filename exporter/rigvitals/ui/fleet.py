@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from http.client import HTTPException
 from urllib.parse import unquote, urlsplit, urlunsplit
-from urllib.request import Request, urlopen
+from urllib.request import ProxyHandler, Request, build_opener
 
 from rigvitals.errors import InputError
 from rigvitals.ui.overview import Json
@@ -69,13 +69,14 @@ def json_route(address: str, route: str) -> tuple[str, Callable[[], Json]]:
             f"{address.rpartition('@')[2]!r} is not an address; write node1, node1:9484 or a URL"
         ) from None
     base = urlunsplit((parts.scheme, place, parts.path.removesuffix("/metrics").rstrip("/"), "", ""))
+    opener = build_opener(ProxyHandler({} if parts.hostname in ("127.0.0.1", "::1", "localhost") else None))
 
     def fetch() -> Json:
         request = Request(f"{base}/api/v1/{route}")
         if parts.username:
             secret = base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode())
             request.add_unredirected_header("Authorization", f"Basic {secret.decode()}")
-        with urlopen(request, timeout=TIMEOUT_S) as response:
+        with opener.open(request, timeout=TIMEOUT_S) as response:
             view: Json = json.loads(response.read(_MAX_REPLY_BYTES))
         return view
 

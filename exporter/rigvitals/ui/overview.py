@@ -47,6 +47,7 @@ def _gpu(status: GpuStatus, judged: Judged) -> Json:
         "uuid": reading.uuid or None,
         "name": reading.info.name or None,
         "up": reading.up,
+        "asleep": reading.failed_by(Cause.GPU_ASLEEP),
         "healthy": status.healthy,
         "problems": [{"reason": reason, "action": action} for reason, action in status.problems.items()],
         **{name: judged.row.get(name) for name in COLUMNS},
@@ -117,9 +118,10 @@ def _of_gpus(view: Json) -> Iterator[tuple[str, str, str]]:
 
 
 def _of_node(view: Json) -> Iterator[tuple[str, str, str]]:
+    told = {(str(gpu["index"]), problem["reason"]) for gpu in view["gpus"] for problem in gpu["problems"]}
     for problem in view["node"]["problems"] if "node" in view else ():
-        is_a_gpus_own = problem["component"] == "gpu" and problem["reason"] != "missing"
-        if problem["action"] in _ACTIONS and not is_a_gpus_own:
+        is_told = problem["component"] == "gpu" and (problem["device"], problem["reason"]) in told
+        if problem["action"] in _ACTIONS and not is_told:
             level, advice = _ACTIONS[problem["action"]]
             yield level, f"{problem['text']}.", "Keep an eye on it." if problem["action"] == "watch" else advice
 

@@ -91,8 +91,14 @@ def _gpu_cells(gpu: Json) -> list[str]:
         units.amount(gpu["power_watts"], "W"),
         units.amount(gpu["temperature_celsius"], "C"),
         *(_flow(*(gpu[f"{link}_{way}_bytes_per_second"] for way in ("tx", "rx"))) for link in ("pcie", "nvlink")),
-        "NO ANSWER" if not gpu["up"] else (gpu["bottleneck"] or "-") if gpu["healthy"] else "UNHEALTHY",
+        _gpu_state(gpu),
     ]
+
+
+def _gpu_state(gpu: Json) -> str:
+    if not gpu["up"]:
+        return "asleep" if gpu.get("asleep") else "NO ANSWER"
+    return (gpu["bottleneck"] or "-") if gpu["healthy"] else "UNHEALTHY"
 
 
 def _workload_cells(workload: Json) -> list[str]:

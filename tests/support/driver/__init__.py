@@ -52,7 +52,7 @@ def hopper(index=0, **changes):
         **{f"nvlink.{link}": 1 for link in range(18)},
         **{f"field.{field}.{link}": 0 for link in range(18) for field in (161, 162, 163)},
         "gpm": 1, "gpm.1": 80, "gpm.2": 70, "gpm.3": 35, "gpm.5": 45, "gpm.10": 25, "gpm.11": 1, "gpm.12": 12,
-        "gpm.13": 13, "gpm.20": 100, "gpm.21": 900, "mig": 0, "events": 0xFF, "buffers": 1,
+        "gpm.13": 13, "gpm.20": 100, "gpm.21": 900, "mig": 0, "events": 0xC0FF, "buffers": 1,
     }
     # fmt: on
     return card | changes
@@ -101,6 +101,10 @@ class Driver:
     def xid(self, gpu, *codes):
         self.set({f"xid.{self._xids + i}": f"{gpu} {code}" for i, code in enumerate(codes)})
         self._xids += len(codes)
+
+    def event(self, gpu, kind):
+        """One that carries no code."""
+        self.xid(gpu, f"0 {kind}")
 
     def make_awkward(self, init_ms=100):
         """One lock for all, calls of 1 to 12 ms, and a slow start."""

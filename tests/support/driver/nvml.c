@@ -24,7 +24,7 @@
 enum { MOST_GPUS = 128, MOST_MIGS = 7, POWER_STEP_US = 20000, UTILIZATION_STEP_US = 100000, DEPTH = 120 };
 
 struct nvmlDevice_st { char name[16]; int index, mig; unsigned long long glitched, energy_mj; };
-struct nvmlEventSet_st { unsigned seen; char registered[MOST_GPUS]; };
+struct nvmlEventSet_st { unsigned seen; unsigned long long registered[MOST_GPUS]; };
 struct nvmlGpmSample_st { char device[32]; unsigned long long taken_us; };
 
 static struct nvmlDevice_st devices[MOST_GPUS][1 + MOST_MIGS];
@@ -199,7 +199,9 @@ nvmlReturn_t nvmlDeviceGetRetiredPages(nvmlDevice_t device, nvmlPageRetirementCa
 nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *out) BODY(
     if (out->version != nvmlGpuFabricInfo_v2 && out->version != nvmlGpuFabricInfo_v3)
         return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
-    NEED(out->state, "fabric_state"); NEED(out->status, "fabric_status"))
+    NEED(out->state, "fabric_state"); NEED(out->status, "fabric_status"); out->healthMask = number(GET("fabric_health")))
+nvmlReturn_t nvmlDeviceGetPowerManagementLimitConstraints(nvmlDevice_t device, unsigned *least, unsigned *most)
+    BODY(NEED(*most, "power_max_mw"); *least = *most / 4)
 nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *out)
     BODY(NEED(out->state, "fabric_state"); NEED(out->status, "fabric_status"))
 nvmlReturn_t nvmlDeviceGetGridLicensableFeatures_v4(nvmlDevice_t device, nvmlGridLicensableFeatures_t *out)
@@ -295,7 +297,7 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
     return NVML_SUCCESS;
 }
 
-/* XIDs: `xid.<n>=<gpu> <code>`, numbered from 0. Those from before the set was made are lost. */
+/* XIDs: `xid.<n>=<gpu> <code> [<event type>]`, numbered from 0. Those from before the set was made are lost. */
 
 nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *out) {
     ENTER(NULL);
@@ -305,7 +307,7 @@ nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *out) {
 }
 nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) { ENTER(NULL); free(set); return NVML_SUCCESS; }
 nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types, nvmlEventSet_t set)
-    BODY(if (types & ~number(GET("events"))) return NVML_ERROR_NOT_SUPPORTED; set->registered[device->index] = 1)
+    BODY(if (types & ~number(GET("events"))) return NVML_ERROR_NOT_SUPPORTED; set->registered[device->index] = types)
 
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *event, unsigned timeout_ms) {
     ENTER(NULL);
@@ -313,10 +315,10 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *event, uns
         for (const char *text; (text = lookup("xid.%u", set->seen));) {
             int index;
             set->seen++;
-            sscanf(text, "%d %llu", &index, &event->eventData);
-            event->device = devices[index];
             event->eventType = nvmlEventTypeXidCriticalError;
-            if (set->registered[index]) return NVML_SUCCESS;
+            sscanf(text, "%d %llu %llu", &index, &event->eventData, &event->eventType);
+            event->device = devices[index];
+            if (set->registered[index] & event->eventType) return NVML_SUCCESS;
         }
         if (!waited && timeout_ms) usleep(1000 * timeout_ms); /* in one piece: the real call costs nothing while it waits */
     }

@@ -17,6 +17,10 @@ phrases:
     {{ with printf "gpu_reason:rigvitals_problem:info{cluster=%q,node=%q,gpu=%q,uuid=~%q,action=~'reset|reboot|replace'}"
     $labels.cluster $labels.node $labels.gpu (printf "%s|" $labels.uuid) | query }}:{{
     range $i, $p := sortByLabel "reason" . }}{{ if $i }},{{ end }} {{ $p.Labels.reason }} ({{ $p.Labels.action }}){{ end }}{{ end }}
+  <faults>: >-
+    {{ with printf "device_reason:rigvitals_problem:info{cluster=%q,node=%q,component=%q,action!='watch'}"
+    $labels.cluster $labels.node $labels.component | query }}:{{ range $i, $p := sortByLabel "device" . }}{{ if $i }},{{ end
+    }}{{ with $p.Labels.device }} {{ . }}{{ end }} {{ $p.Labels.reason }} ({{ $p.Labels.action }}){{ end }}{{ end }}
   <workload>: "{{ $labels.kind }} {{ $labels.workload }}{{ with $labels.container }} (container {{ . }}){{ end }} on <node>"
   <share>: '{{ printf "%.2f" $value | humanizePercentage }}'
   <time>: '{{ printf "%.0f" $value | humanizeDuration }}'
@@ -50,6 +54,12 @@ alerts:
   - alert: GpuMissing
     signal: node:rigvitals_gpus_missing:count
     summary: <node> lacks {{ $value }} of the GPUs that it had
+  - alert: NodeNeedsRepair
+    signal: component:rigvitals_needs_repair:bool
+    summary: <node> has a fault ({{ $labels.component }})<faults>
+  - alert: NodeDegraded
+    signal: device_reason:rigvitals_degraded:bool
+    summary: "{{ $labels.component }} {{ $labels.device }} on <node> needs watching: {{ $labels.reason }}"
   - alert: GpuXid
     signal: gpu_xid:rigvitals_fault:bool
     summary: <gpu> reported XID {{ $labels.xid }}

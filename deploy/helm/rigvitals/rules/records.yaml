@@ -140,13 +140,32 @@ health:
     expr: label_replace(gpu_reason:rigvitals_problem:info{reason=~"xid_.+", action!="none"}, "xid", "$1", "reason", "xid_(.+)")
   - record: gpu_xid:rigvitals_application_fault:bool
     by: node, gpu, uuid, xid
-    expr: label_replace(gpu_reason:rigvitals_problem:info{reason=~"xid_.+", action="none"}, "xid", "$1", "reason", "xid_(.+)")
+    expr: label_replace(gpu_reason:rigvitals_problem:info{reason=~"xid_.+", reason!~"xid_(14|37|38|44|63|66|67|92|93|10[678]|121|137|141|15[2347]|16[01])", action="none"}, "xid", "$1", "reason", "xid_(.+)")
   - record: gpu_reason:rigvitals_link_degraded:bool
     by: node, gpu, uuid, reason
-    expr: gpu_reason:rigvitals_problem:info{reason=~"pcie_width_degraded|pcie_generation_degraded|nvlink_down|fabric_failed"}
+    expr: gpu_reason:rigvitals_problem:info{reason=~"pcie_width_degraded|pcie_generation_degraded|nvlink_down|fabric_failed|fabric_degraded"}
   - record: gpu:rigvitals_broken:bool
     by: node, gpu, uuid
     expr: gpu:rigvitals_needs_reset:bool == 1 or gpu:rigvitals_needs_replacement:bool == 1 or gpu:rigvitals_lost:bool == 1
+
+  # The rest of the node
+  - record: device_reason:rigvitals_problem:info
+    by: node, component, device, reason, action
+    scraped: true
+    expr: rigvitals_node_problem{action!="none"}
+  - record: component:rigvitals_needs_repair:bool
+    by: node, component
+    # A GPU that needs a reset, a reboot or a replacement has alerts of its own.
+    expr: |-
+      device_reason:rigvitals_problem:info{component!="gpu", action!="watch"}
+      or device_reason:rigvitals_problem:info{action="repair"} or device_reason:rigvitals_problem:info{reason="missing"}
+  - record: device_reason:rigvitals_degraded:bool
+    by: node, component, device, reason
+    expr: device_reason:rigvitals_problem:info{component!="gpu", action="watch"}
+  - record: node:rigvitals_unhealthy:bool
+    by: node
+    scraped: true
+    expr: 1 - rigvitals_node_healthy
 
   # Who is on a broken GPU. One that gives no readings lists no processes, so its users are remembered while they run.
   - record: workload:rigvitals_beside_broken_gpu:info

@@ -71,6 +71,9 @@
     {{- end -}}
     {{- include "rigvitals.checkSetting" (list (printf "%s.%s" $place $name) $inner (get $rule.keys $name)) -}}
   {{- end -}}
+{{- else if $rule.each -}}
+  {{- if not (kindIs "map" $value) }}{{ fail (printf "%s: expected names under it, each with %s" $place $rule.each.expected) }}{{ end -}}
+  {{- range $name, $inner := $value }}{{ include "rigvitals.checkSetting" (list (printf "%s.%s" $place $name) $inner $rule.each) }}{{ end -}}
 {{- else if and $rule.items (kindIs "slice" $value) -}}
   {{- range $value }}{{ include "rigvitals.checkSetting" (list $place . $rule.items) }}{{ end -}}
 {{- else if or (kindIs "map" $value) (kindIs "slice" $value) (not (include "rigvitals.text" $value | regexMatch $rule.pattern)) -}}

@@ -22,7 +22,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{/* Empty unless the chart is to create the service account. */}}
 {{- define "rigvitals.ownAccount" -}}
 {{- with .Values.serviceAccount -}}
-{{- if or (eq (toString .create) "true") (and (eq (toString .create) "auto") (or .annotations .imagePullSecrets)) -}}
+{{- if or (eq (toString .create) "true") (and (eq (toString .create) "auto") (or .annotations .imagePullSecrets (and $.Values.markNodes.enabled (not .name)))) -}}
 {{- default (include "rigvitals.fullname" $) .name -}}
 {{- end -}}
 {{- end -}}

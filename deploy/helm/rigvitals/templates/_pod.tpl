@@ -100,3 +100,35 @@ timeoutSeconds: 5
 {{- define "rigvitals.text" -}}
 {{- kindIs "string" . | ternary . (toJson .) -}}
 {{- end -}}
+
+{{/* These two take the root context. */}}
+{{- define "rigvitals.image" -}}
+{{- with .Values.image }}"{{ .repository }}{{ with .digest }}@{{ . }}{{ else }}:{{ default $.Chart.AppVersion .tag }}{{ end }}"{{ end -}}
+{{- end -}}
+
+{{/* The sidecar. It alone has the token, and it has nothing of the host. */}}
+{{- define "rigvitals.marker" -}}
+{{- $own := .Values.markNodes -}}
+- name: mark-node
+  image: {{ include "rigvitals.image" . }}
+  imagePullPolicy: {{ .Values.image.pullPolicy }}
+  args:
+    - mark-node
+    - 127.0.0.1:{{ .Values.port }}
+    - --interval={{ $own.interval }}
+    - --credentials=/run/api-access
+    {{- if $own.taint }}
+    - --taint-slots={{ include "rigvitals.fullname" . }}
+    {{- end }}
+    {{- if $own.dryRun }}
+    - --dry-run
+    {{- end }}
+  env:
+    - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+    - {name: NVIDIA_VISIBLE_DEVICES, value: void}
+  resources: {{ toJson $own.resources }}
+  securityContext:
+    {{- include "rigvitals.securityContext" (dict "gpu" false "root" (dict "Values" (dict "access" (dict "root" false "perf" false)))) | nindent 4 }}
+  volumeMounts:
+    - {name: api-access, mountPath: /run/api-access, readOnly: true}
+{{- end -}}

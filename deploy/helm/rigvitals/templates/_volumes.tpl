@@ -63,7 +63,7 @@ So the pod takes folders that have none below them, wherever there are such.
   mount: {mountPath: /host/proc, readOnly: true}
   hostPath: {path: /proc, type: Directory}
 {{- end }}
-{{- range list "class" "dev" "devices" }}
+{{- range list "block" "bus" "class" "dev" "devices" }}
 - name: sys-{{ . }}
   mount: {mountPath: /host/sys/{{ . }}, readOnly: true}
   hostPath: {path: /sys/{{ . }}, type: Directory}

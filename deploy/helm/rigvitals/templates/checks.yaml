@@ -31,3 +31,16 @@
 {{- if and .Values.hostOnly.enabled .Values.gpu.enabled (not .Values.gpu.nodeLabels) -}}
   {{- fail "hostOnly.enabled needs gpu.nodeLabels, to tell the two kinds of node apart" -}}
 {{- end -}}
+{{- if .Values.markNodes.enabled -}}
+  {{- if not (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) -}}
+    {{- fail "markNodes needs Kubernetes 1.30, whose admission policies hold each pod to its own node" -}}
+  {{- end -}}
+  {{- if not (include "rigvitals.ownAccount" . | default .Values.serviceAccount.name) -}}
+    {{- fail "markNodes needs a service account of its own; set serviceAccount.create or serviceAccount.name" -}}
+  {{- end -}}
+  {{- if .Values.webConfig.secretName -}}
+    {{- fail "markNodes cannot ask a daemon that has a webConfig; guard the port with networkPolicy instead" -}}
+  {{- end -}}
+{{- else if .Values.markNodes.taint -}}
+  {{- fail "markNodes.taint needs markNodes.enabled" -}}
+{{- end -}}

@@ -60,10 +60,11 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
       tolerations:
-        {{- toYaml $v.tolerations | nindent 8 }}
+        {{- $ours := list (dict "key" "rigvitals/unhealthy" "operator" "Exists") }}
+        {{- concat (default list $v.tolerations) ($v.markNodes.enabled | ternary $ours list) | toYaml | nindent 8 }}
       containers:
         - name: rigvitals
-          image: "{{ $v.image.repository }}{{ with $v.image.digest }}@{{ . }}{{ else }}:{{ default $.Chart.AppVersion $v.image.tag }}{{ end }}"
+          image: {{ include "rigvitals.image" $ }}
           imagePullPolicy: {{ $v.image.pullPolicy }}
           args: {{ prepend $v.extraArgs "serve" | toJson }}
           env:
@@ -89,7 +90,18 @@ spec:
             {{- include "rigvitals.securityContext" $pod | nindent 12 }}
           volumeMounts:
             {{- include "rigvitals.mounts" (list $ $volumes) | nindent 12 }}
+        {{- if $v.markNodes.enabled }}
+        {{- include "rigvitals.marker" $ | nindent 8 }}
+        {{- end }}
       volumes:
+        {{- if $v.markNodes.enabled }}
+        - name: api-access
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt}
+              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
+        {{- end }}
         {{- range concat $volumes $v.extraVolumes }}
         - {{ omit . "mount" "alsoAt" | toYaml | indent 10 | trim }}
         {{- end }}

@@ -1,8 +1,9 @@
 """The GPU collector: one round of the client, as samples and as each GPU's status."""
 
+import math
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,16 +11,20 @@ from typing import NamedTuple
 from rigvitals.collectors import Result
 from rigvitals.collectors.gpu.dcgm import Compat, Counters
 from rigvitals.collectors.gpu.history import GpuHistory
+from rigvitals.collectors.gpu.sleep import Sleep
+from rigvitals.collectors.gpu.xid_sources import XidSources
+from rigvitals.collectors.health.policy import Policy, names_of
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.client import GpuClient, Round
 from rigvitals.gpu.driver import Driver, Options
+from rigvitals.gpu.health import GpuStatus, Health
 from rigvitals.gpu.health_file import HealthFile
-from rigvitals.gpu.nvidia.kernel_log import KernelLog, Pairing, pci_address
 from rigvitals.gpu.reading import GpuReading
 from rigvitals.gpu.uuid_file import UuidFile
 from rigvitals.metrics.catalog import gpu as m
 from rigvitals.metrics.model import Sample
 from rigvitals.system.files import read_line
+from rigvitals.system.pci import slot_lanes
 
 _LONGEST_WAIT_S, _FIRST_WAIT_S = 2.0, 1.5
 
@@ -32,6 +37,8 @@ class Settings(NamedTuple):
     state_dir: Path | None = None
     reads_state_only: bool = False
     proc: Path = Path("/proc")
+    sys: Path | None = None  # None for simulated GPUs
+    policy: Policy = Policy()
     dcgm: Counters | None = None
     host_name: str = ""
 
@@ -48,8 +55,9 @@ class GpuCollector:
         self.is_starting = True
         self._released = False
         self._histories: dict[str, GpuHistory] = defaultdict(GpuHistory)  # by UUID, or by index for the nameless
-        self._pairing = Pairing()
-        self._log: KernelLog | None = None
+        self._xids = XidSources(self._histories.__getitem__)
+        self._sleep: Sleep | None = None
+        self._marks: deque[str] = deque()
         self._file: HealthFile | None = None
         self._uuids: UuidFile | None = None
         self._compat: Compat | None = None
@@ -65,21 +73,24 @@ class GpuCollector:
         if settings != self._applied:
             self._apply(settings)
         wait_s = _FIRST_WAIT_S if first else min(settings.options.interval_s / 2, _LONGEST_WAIT_S)
-        round = self.client.read(min(wait_s, settings.deadline_s * 0.7))
+        round = self._read(min(wait_s, settings.deadline_s * 0.7))
         unsaved = self._uuids.save(round.gpus) if self._uuids else None
         round = self._last = _with_uuids(round, self._uuids.recall(round.gpus)) if self._uuids else round
         self.is_starting = round.is_starting
         now, released = self._clock(), round.failed_by(Cause.RELEASED)
-        failures = [round.failure, self._file.load(lambda id: self._histories[id].health) if self._file else None]
+        failures = [round.failure, self._load()]
         for reading in round.new:
-            self._history(reading).see_reading(reading)
-        failures += self._count_xids(round, now)
+            self._see(reading)
+        failures += self._xids.take(round, now, settings.proc, settings.options.gap_s)
+        for reading in round.new:
+            self._history(reading).expect_xids(reading, self._xids.reads_log)
+        self._take_marks(round.gpus)
         for history in self._histories.values() if released else ():
             history.health.see_release()
         failures.append(self._save() or unsaved)
         # One that has not told who it is yet is shown only if something is wrong with it.
         gpus = [] if released else [gpu for gpu in round.gpus if gpu.uuid or gpu.failure]
-        statuses = [self._history(gpu).health.status(gpu, now) for gpu in gpus]
+        statuses = [self._status(gpu, now) for gpu in gpus]
         samples: list[Sample] = [(m.RELEASED, (), released), (m.RESTARTS, (), round.restarts)]
         samples += [] if round.failure else [(m.SLOW, (), round.slow)]
         for status in statuses:
@@ -92,6 +103,22 @@ class GpuCollector:
         notes = [f"found {count} x {name}, driver {driver}" for (name, driver), count in kinds.items() if whole]
         return Result(samples, list(filter(None, failures)), statuses, notes)
 
+    def _read(self, patience_s: float) -> Round:
+        asleep, all_are = self._sleep.review(self._last.gpus, self._clock()) if self._sleep else ((), False)
+        self.client.options = self.settings.options._replace(asleep=asleep)
+        self.client.driver.release(self._released or all_are)
+        round = self.client.read(patience_s)
+        if not (all_are and round.failed_by(Cause.RELEASED)) or self._released:
+            return round
+        gpus = round.gpus or [GpuReading(index) for index in asleep]
+        return round._replace(
+            gpus=[g._replace(failure=Failure(Cause.GPU_ASLEEP, gpu=g.index)) for g in gpus], failure=None
+        )
+
+    def mark_repaired(self, name: str) -> None:
+        """In the next round, forget the problems of the GPU of this name, or of all. Any thread may call this."""
+        self._marks.append(name)
+
     def release(self, released: bool) -> None:
         self._released = released
         self.client.driver.release(released)
@@ -103,20 +130,25 @@ class GpuCollector:
         driver.close()
         with self._lock:
             last_xids = driver.poll(self.client.options, 0, None, {}).xids
-            list(self._count_xids(self._last._replace(xids=last_xids), self._clock()))
+            list(self._xids.take(self._last._replace(xids=last_xids), self._clock(), self.settings.proc, math.inf))
             self._save()
-            if self._log:
-                self._log.close()
+            self._xids.close()
 
     def _save(self) -> Failure | None:
-        return self._file.save({id: h.health for id, h in self._histories.items()}) if self._file else None
+        healths = {id: history.health for id, history in self._histories.items()}
+        return self._file.save(healths, self._xids.position) if self._file else None
+
+    def _load(self) -> Failure | None:
+        if not self._file:
+            return None
+        failure = self._file.load(lambda id: self._histories[id].health)
+        if self._xids.position.sequence is None:
+            self._xids.position = self._file.position
+        return failure
 
     def _apply(self, settings: Settings) -> None:
-        self.client.options = settings.options
-        if settings.kernel_log != (self._log and self._log.path):
-            if self._log:
-                self._log.close()
-            self._log = KernelLog(settings.kernel_log) if settings.kernel_log else None
+        self._xids.follow(settings.kernel_log)
+        self._sleep = Sleep(settings.sys) if settings.sys else None
         if settings.state_dir != (self._file and self._file.path.parent):
             boot_id = read_line(settings.proc / "sys/kernel/random/boot_id")
             folder, read_only = settings.state_dir, settings.reads_state_only
@@ -126,25 +158,25 @@ class GpuCollector:
         self._applied = settings
 
     def _history(self, gpu: GpuReading) -> GpuHistory:
-        return self._histories[gpu.uuid or str(gpu.index)]
+        return self._histories[gpu.identity]
 
-    def _count_xids(self, round: Round, now: float) -> Iterator[Failure]:
-        logged = []
-        try:
-            logged = self._log.read() if self._log else []
-        except OSError as error:
-            yield Failure(Cause.LEFT_OUT, f"no XIDs from {self.settings.kernel_log}", str(error.strerror))
-        named = [gpu for gpu in round.gpus if gpu.uuid] if round.xids or logged else []
-        gpus = {gpu.uuid: gpu for gpu in named} | {pci_address(gpu.info.pci_bus_id): gpu for gpu in named}
-        for from_log, xids in ((False, round.xids), (True, logged)):
-            for xid in xids:
-                # The driver names the GPU even if that has given no reading yet.
-                if not (uuid := gpus[xid.device].uuid if xid.device in gpus else "" if from_log else xid.device):
-                    yield Failure(Cause.XID_OF_UNKNOWN_GPU, str(xid.code))
-                elif not self._log or (new := self._pairing.count_new(uuid, xid.code, xid.repeats, from_log, now)):
-                    self._histories[uuid].see_xid(xid._replace(repeats=new) if self._log else xid, now)
-        if self._log and not self._log.behind:
-            self._pairing.forget_before(now - self.settings.options.gap_s)
+    def _status(self, gpu: GpuReading, now: float) -> GpuStatus:
+        status = self._history(gpu).health.status(gpu, now)
+        heeded = {r: a for r, a in status.problems.items() if not self.settings.policy.ignores_gpu(gpu, r, a)}
+        return status._replace(problems=heeded) if status.problems else status
+
+    def _see(self, reading: GpuReading) -> None:
+        history = self._history(reading)
+        if self.settings.sys and reading.info.pci_bus_id and reading.up and not history.knows_slot:
+            history.knows_slot = True
+            history.health.links.slot_lanes = slot_lanes(self.settings.sys, reading.info.pci_bus_id)
+        history.see_reading(reading)
+
+    def _take_marks(self, gpus: Sequence[GpuReading]) -> None:
+        while self._marks and gpus and not (self.is_starting or self._xids.is_behind):
+            name = self._marks.popleft()
+            for gpu in (gpu for gpu in gpus if name in ("", *names_of(gpu))):
+                self._history(gpu).health, self._history(gpu).knows_slot = Health(), False
 
 
 def _with_uuids(round: Round, uuids: dict[int, str]) -> Round:

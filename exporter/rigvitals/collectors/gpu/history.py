@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rigvitals.failures import Cause
 from rigvitals.gpu.health import GpuStatus, Health
 from rigvitals.gpu.reading import GpuReading, Xid, series_of
+from rigvitals.gpu.xids import OF_APPLICATIONS, ONLY_IN_THE_LOG
 from rigvitals.metrics.catalog import gpu as m
 from rigvitals.metrics.model import Metric, Sample
 
@@ -19,9 +20,12 @@ class GpuHistory:
     def __init__(self) -> None:
         self.health = Health()
         self.last_xid: int | None = None
+        self.knows_slot = False
+        self._has_slept = False
         self._peaks: deque[tuple[float, float]] = deque()  # time and watts, the watts falling
         self._errors: Counter[tuple[str, str]] = Counter()
         self._xids: dict[int, int] = {}
+        self._xid_ways: object = None
         self._xid_times: dict[int, float] = {}
         self._shape: list[object] = []  # what the next two were worked out for
         self._metrics: list[Metric] = []
@@ -34,15 +38,20 @@ class GpuHistory:
             while self._peaks and self._peaks[-1][1] <= watts:
                 self._peaks.pop()
             self._peaks.append((reading.taken_s, watts))
-        if reading.watches_xids and not self._xids.keys() >= set(_XIDS_FROM_ZERO):
-            self._xids = dict.fromkeys(_XIDS_FROM_ZERO, 0) | self._xids
 
-    def see_xid(self, xid: Xid, now: float) -> None:
-        if xid.code in self._xids or len(self._xids) < _MAX_XID_CODES:
+    def expect_xids(self, reading: GpuReading, reads_log: bool) -> None:
+        """Start the codes that we would see at 0. The events of MIG instances need rights that we may lack."""
+        ways = reads_log, reading.watches_xids, reading.get(m.MIG_ENABLED)
+        if reading.up and any(ways[:2]) and ways != self._xid_ways:
+            unseen = () if reads_log else (*ONLY_IN_THE_LOG, *(OF_APPLICATIONS if ways[2] else ()))
+            counted = {code: count for code, count in self._xids.items() if count}
+            self._xids, self._xid_ways = {c: 0 for c in _XIDS_FROM_ZERO if c not in unseen} | counted, ways
+
+    def count_xid(self, xid: Xid) -> None:
+        if xid.repeats and (xid.code in self._xids or len(self._xids) < _MAX_XID_CODES):
             self._xids[xid.code] = self._xids.get(xid.code, 0) + xid.repeats
             self._xid_times[xid.code] = xid.unix_time
             self.last_xid = xid.code
-            self.health.see_xid(xid.code, now)
 
     def samples(self, status: GpuStatus, peak_window_s: float) -> list[Sample]:
         reading = status.reading
@@ -57,7 +66,11 @@ class GpuHistory:
         reading, id = status.reading, status.reading.id
         if any(reading.info):
             yield m.INFO, (*id, *reading.info), 1
-        yield m.UP, id, reading.up
+        is_asleep = reading.failed_by(Cause.GPU_ASLEEP)
+        yield m.UP, id, reading.up or is_asleep
+        self._has_slept |= is_asleep
+        if self._has_slept:
+            yield m.ASLEEP, id, is_asleep
         if status.healthy is not None:
             yield m.HEALTHY, id, status.healthy
         yield from ((m.PROBLEM, (*id, *problem), 1) for problem in status.problems.items())

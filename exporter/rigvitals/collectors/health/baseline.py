@@ -95,7 +95,11 @@ class Baseline:
     def forget(self, name: str) -> None:
         """Take the device as new."""
         for known in self._devices.values():
-            for key in [key for key, facts in known.items() if is_named(facts.get("name", key), name) or key == name]:
+            for key in [
+                key
+                for key, facts in known.items()
+                if is_named(facts.get("name", key), name) or name in (key, facts.get("model"))
+            ]:
                 del known[key]
         self.held = {held for held in self.held if not is_named(held.device, name)}
         for (device, counter), count in list(self._counts.items()):

@@ -64,7 +64,7 @@ class HealthCollector:
         self._pcie = PcieCheck(self._bus, self._baseline)
         self._storage = StorageCheck(settings.proc, settings.sys, settings.root, self._baseline)
         self._messages = KernelMessages(settings.kernel_log, self._baseline)
-        self._gpus = GpuCheck(settings.proc, self._bus)
+        self._gpus = GpuCheck(settings.proc, self._bus, self._baseline)
         self._found: dict[str, _Found] = {}  # by check
         self._port_reader: threading.Thread | None = None
         self._port_failure: Failure | None = None

@@ -8,6 +8,6 @@ from rigvitals.system.problems import NodeHealth, problem
 
 def collect_simulated_health(sources: Sources) -> Result:
     policy, port = sources.policy(), problem("infiniband", "mlx5_3/1", "link_speed_degraded")
-    problems = [*of_statuses((sources.gpus() or GpuRound()).statuses, policy), *[port] * (not policy.ignores(port))]
+    problems = [*of_statuses((sources.gpus() or GpuRound()).statuses), *[port] * (not policy.ignores(port))]
     health = NodeHealth(sorted(problems, key=worst_first))
     return Result(as_samples(health), reading=health)

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from rigvitals.actions import WATCH
+from rigvitals.collectors.health.baseline import Baseline
 from rigvitals.collectors.health.policy import Policy
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.health import GpuStatus
 from rigvitals.system.files import read_line
-from rigvitals.system.pci import Bus, Device, same_slot
-from rigvitals.system.problems import WATCH, Problem, Unchecked, problem
+from rigvitals.system.pci import Bus, Device, kernel_address, same_slot
+from rigvitals.system.problems import Problem, Unchecked, problem
 
 _STUCK = (Cause.DRIVER_SILENT, Cause.NO_GPU_ANSWERS, Cause.DRIVER_ERROR, Cause.WORKERS_UNKILLABLE)
 _STUCK_AFTER_S = 60  # most stalls pass by themselves
@@ -28,9 +30,10 @@ class GpuRound(NamedTuple):
 
 
 class GpuCheck:
-    def __init__(self, proc: Path, bus: Bus) -> None:
+    def __init__(self, proc: Path, bus: Bus, baseline: Baseline) -> None:
         self._proc = proc
         self._bus = bus
+        self._baseline = baseline
         self._stuck_since_s: float | None = None
         self._has_had_gpus = False
         self.cannot_tell = False
@@ -43,7 +46,8 @@ class GpuCheck:
         self._has_had_gpus |= bool(statuses)
         self._stuck_since_s = (now if self._stuck_since_s is None else self._stuck_since_s) if cause in _STUCK else None
         self.cannot_tell = False
-        yield from of_statuses(statuses, policy)
+        yield from of_statuses(statuses)
+        yield from self._worse_than_before([status for status in statuses if status.reading.up], policy)
         if not gpus:
             yield from [Unchecked("GPUs", Failure(Cause.TURNED_OFF, "gpu"))] if cards else ()
         elif not gpus.down or cause is Cause.NO_GPUS:
@@ -51,6 +55,22 @@ class GpuCheck:
         else:
             has_gpus = self._has_had_gpus or policy.expected.gpus or any(not card.is_passed_on() for card in cards)
             yield from self._of_driver(gpus.down, bool(has_gpus), now)
+
+    def _worse_than_before(self, statuses: Sequence[GpuStatus], policy: Policy) -> Iterator[Problem]:
+        """The GPU collector knows only what it has seen since it started."""
+        places = {kernel_address(s.reading.info.pci_bus_id): s for s in statuses if s.reading.info.pci_bus_id}
+        known, _ = self._baseline.match("gpu", {at: status.reading.uuid for at, status in places.items()})
+        for address, (gpu, _, lanes) in places.items():
+            facts, reasons = known[address], []
+            self._baseline.note(facts, name=str(gpu.index))
+            if lanes:
+                best = self._baseline.best(facts, "lanes", lanes)
+                reasons += ["pcie_width_degraded"] * (lanes < policy.expected.pcie_widths.get(address, best))
+            up = sum(gpu.links.values())
+            reasons += ["nvlink_down"] * (up < min(len(gpu.links), self._baseline.best(facts, "nvlinks", up)))
+            yield from (
+                problem("gpu", str(gpu.index), r, WATCH) for r in reasons if not policy.ignores_gpu(gpu, r, WATCH)
+            )
 
     def _of_driver(self, down: Failure, has_gpus: bool, now: float) -> Iterator[Problem | Unchecked]:
         if down.cause is Cause.DRIVER_MISMATCH:
@@ -96,13 +116,9 @@ class GpuCheck:
         return not (hides_some or is_withheld or os.environ.get("NVIDIA_VISIBLE_DEVICES", "all") != "all")
 
 
-def of_statuses(statuses: Sequence[GpuStatus], policy: Policy) -> Iterator[Problem]:
+def of_statuses(statuses: Sequence[GpuStatus]) -> Iterator[Problem]:
     for status in statuses:
-        gpu = status.reading
-        for reason, action in status.problems.items():
-            found = Problem("gpu", str(gpu.index), reason, action)
-            if not policy.ignores(found, gpu.uuid, gpu.info.pci_bus_id[-12:].lower()):
-                yield found
+        yield from (Problem("gpu", str(status.reading.index), *found) for found in status.problems.items())
 
 
 def _is_withheld(device: str) -> bool:

@@ -45,8 +45,6 @@ _CURES = (
 )
 # fmt: on
 _SOURCES = re.compile(r"nvidia-nvswitch|NVRM: The|mce: |\{\d+\}\[Hardware|nvme nvme|EXT4-fs \(|XFS \(|mlx5_core ")
-# Only the start of a message is the kernel's own: further on it may quote a program's name, or a file's.
-_SYSLOG_HEAD = re.compile(r"^(?:.*? kernel: )?(?:\[ *[0-9.]+\] )?")
 _MAX_PROBLEMS = 256
 
 
@@ -80,8 +78,7 @@ class KernelMessages:
             self._log.close()
 
     def _take(self, record: Record, logged_s: float) -> None:
-        text = _SYSLOG_HEAD.sub("", record.text) if record.sequence is None else record.text
-        if not _SOURCES.match(text):
+        if not _SOURCES.match(text := record.text):
             return
         baseline = self._baseline
         is_new = not record.is_old or record.sequence is None or record.sequence > baseline.log_sequence

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from rigvitals.actions import WATCH
 from rigvitals.collectors.health.baseline import Baseline, Facts
 from rigvitals.collectors.health.policy import Expected
 from rigvitals.system.pci import NVIDIA, Bus, Device
-from rigvitals.system.problems import WATCH, Problem, problem
+from rigvitals.system.problems import Problem, problem
 
 _COMPONENTS = {"0x02": "network", "0x0104": "storage", "0x0107": "storage", "0x0108": "storage"}  # by class code
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from rigvitals.gpu.reading import GpuReading
 from rigvitals.inputs import documents, values
-from rigvitals.system.pci import ADDRESS
+from rigvitals.system.pci import ADDRESS, kernel_address
 from rigvitals.system.problems import Problem
 
 
@@ -27,6 +28,14 @@ class Policy(NamedTuple):
         devices = (problem.device, problem.device.partition("/")[0], *other_names)
         names = (problem.reason, *devices, *(f"{problem.reason}@{device}" for device in devices))
         return any(name == pattern or fnmatchcase(name, pattern) for pattern in self.ignored for name in names)
+
+    def ignores_gpu(self, gpu: GpuReading, reason: str, action: str) -> bool:
+        return self.ignores(Problem("gpu", str(gpu.index), reason, action), *names_of(gpu))
+
+
+def names_of(gpu: GpuReading) -> list[str]:
+    address = kernel_address(gpu.info.pci_bus_id) if gpu.info.pci_bus_id else ""
+    return list(filter(None, (str(gpu.index), gpu.uuid, address)))
 
 
 def read_ignored(value: object) -> frozenset[str]:

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from rigvitals.actions import WATCH
 from rigvitals.collectors.health.baseline import Baseline
 from rigvitals.system.files import list_folder, read_int, read_line
 from rigvitals.system.pci import Device
-from rigvitals.system.problems import WATCH, Problem, problem
+from rigvitals.system.problems import Problem, problem
 
 # A user's image or a network volume says nothing of this node.
 NOT_THE_NODES = re.compile(r"(loop|nbd|rbd|ram|zram)[0-9]")
@@ -22,6 +23,8 @@ class StorageCheck:
     def __init__(self, proc: Path, sys: Path, root: Path, baseline: Baseline) -> None:
         self._proc = proc
         self._sys = sys
+        # The chart cannot mount a folder that a node may lack, and a pod's own /sys has the same.
+        self._ext4 = sys / "fs/ext4" if (sys / "fs/ext4").is_dir() or (sys / "kernel").is_dir() else "/sys/fs/ext4"
         self._root = str(root).rstrip("/")
         self._baseline = baseline
         self._mountinfo = ""
@@ -55,7 +58,7 @@ class StorageCheck:
         for name, (fstype, path, has_stopped) in self._mounts.items():
             if has_stopped or (fstype == "xfs" and _is_shut_down(self._root + path)):
                 yield problem("storage", name, "filesystem_stopped")
-            errors = read_int(f"{self._sys}/fs/ext4/{name}/errors_count") if fstype.startswith("ext") else None
+            errors = read_int(f"{self._ext4}/{name}/errors_count") if fstype.startswith("ext") else None
             if errors is not None and self._baseline.since_repair(name, "errors", errors, outlives_boots=True):
                 yield problem("storage", name, "filesystem_errors")
 

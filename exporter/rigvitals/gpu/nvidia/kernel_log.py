@@ -1,68 +1,31 @@
 """XID errors from the kernel log, which has some that the driver's event stream lacks."""
 
-import os
 import re
-import time
-from pathlib import Path
+from typing import NamedTuple
 
 from rigvitals.gpu.reading import Xid
 
-_LINE = re.compile(rb"NVRM: Xid \((?:PCI:)?([0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})[^)\n]{0,40}\): (\d{1,4})\b")
-_MAX_READS_A_ROUND = 4096
+_SLOT = r"([0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})"
+_XID = re.compile(rf"NVRM: Xid \((?:PCI:)?{_SLOT}[^)]{{0,40}}\): ([1-9][0-9]{{0,3}})\b(.*)")
+_FELL_OFF = re.compile(rf"NVRM: GPU (?:at )?{_SLOT}\S* (?:GPU )?has fallen off the bus")  # even with no XID 79
+_FATAL = re.compile(r"\bFatal +XC[0-9]")
+_NEEDS_NOTHING = re.compile(r"recovery action changed from .* to 0x0 \(None\)$")
 
 
-def pci_address(text: str) -> str:
-    """Domain, bus and device alike from NVML's `00000000:3B:00.0` and the kernel's `0000:3b:00`."""
-    return text.lower().partition(".")[0].lstrip("0")
+class Cure(NamedTuple):
+    """The driver was loaded anew, or says that a GPU needs recovery no more."""
+
+    device: str = ""  # empty for all
 
 
-def parse_xids(data: bytes, unix_time: float) -> list[Xid]:
-    return [Xid(pci_address(address.decode()), int(code), unix_time) for address, code in _LINE.findall(data)]
-
-
-class KernelLog:
-    """Follows /dev/kmsg, or a log file, from the moment of the first read."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._descriptor: int | None = None
-        self._rest = b""
-        self.behind = False  # the last read stopped at its limit
-
-    def read(self) -> list[Xid]:
-        if self._descriptor is None:
-            self._descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
-            os.lseek(self._descriptor, 0, os.SEEK_END)
-        xids = self._drain(self._descriptor)
-        opened, named = os.fstat(self._descriptor), os.stat(self.path)
-        if self.path.is_file() and (
-            opened.st_ino != named.st_ino or named.st_size < os.lseek(self._descriptor, 0, os.SEEK_CUR)
-        ):  # rotated
-            self.close()
-            self._descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
-        return xids
-
-    def close(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-        self._descriptor, self._rest = None, b""
-
-    def _drain(self, descriptor: int) -> list[Xid]:
-        xids, self.behind = [], False
-        for _ in range(_MAX_READS_A_ROUND):
-            try:
-                data = os.read(descriptor, 8192)
-            except BrokenPipeError:  # the ring has overwritten what we had not read; carry on after it
-                continue
-            except BlockingIOError:
-                break
-            if not data:
-                break
-            lines, _, self._rest = (self._rest[-8192:] + data).rpartition(b"\n")
-            xids += parse_xids(lines, time.time())
-        else:
-            self.behind = True
-        return xids
+def parse_message(text: str, unix_time: float) -> Xid | Cure | None:
+    if found := _XID.match(text):
+        if found[2] == "154" and _NEEDS_NOTHING.search(found[3].rstrip()):
+            return Cure(found[1])
+        return Xid(found[1], int(found[2]), unix_time, is_fatal=bool(_FATAL.search(found[3])))
+    if found := _FELL_OFF.match(text):
+        return Xid(found[1], 79, unix_time, repeats=0)
+    return Cure() if text.startswith("NVRM: loading NVIDIA") else None
 
 
 class Pairing:

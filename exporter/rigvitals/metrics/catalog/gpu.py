@@ -29,7 +29,8 @@ INSTANCE = (*GPU, "gpu_instance", "profile")
 
 INFO = Gauge("gpu_info", "What the GPU is, as labels.", (*GPU, *GpuInfo._fields))
 UP = Gauge("gpu_up", "0 while the GPU or its driver does not answer; its readings are then absent.", GPU)
-HEALTHY = Gauge("gpu_healthy", "0 while a problem calls for a reset, a reboot or a replacement.", GPU)
+ASLEEP = Gauge("gpu_asleep", "1 while the GPU sleeps, or is left alone so that it may; it has no readings then.", GPU)
+HEALTHY = Gauge("gpu_healthy", "0 while a problem calls for a reset, a reboot, a repair or a replacement.", GPU)
 PROBLEM = Gauge("gpu_problem", "1 for as long as a problem lasts, with what to do.", (*GPU, "reason", "action"))
 READ_ERRORS = Counter(
     "gpu_read_errors_total",
@@ -101,7 +102,7 @@ RETIRED_PAGES = Counter(
 )
 RETIREMENT_PENDING = Gauge("gpu_page_retirement_pending", "1 if a page will be retired at the next reset.", GPU)
 RECOVERY_ACTION = Gauge("gpu_recovery_action", "What the driver asks for, by NVML's number; 0 is nothing.", GPU)
-XIDS = Counter("gpu_xid_errors_total", "XID errors since the daemon started, by code.", (*GPU, "xid"))
+XIDS = Counter("gpu_xid_errors_total", "XID errors that this run of the daemon has counted, by code.", (*GPU, "xid"))
 XID_TIME = Gauge("gpu_xid_last_timestamp_seconds", "When each code was last seen, as Unix time.", (*GPU, "xid"))
 
 PCIE_RATE = Gauge(
@@ -117,6 +118,9 @@ NVLINK_UP = Gauge("gpu_nvlink_up", "1 if the link is active, or asleep to save p
 NVLINK_ERRORS = Counter("gpu_nvlink_errors_total", "Errors over all NVLinks.", (*GPU, "kind"))
 FABRIC_STATE = Gauge("gpu_fabric_state", "Joining the NVSwitch fabric: 1 not begun, 2 under way, 3 over.", GPU)
 FABRIC_UP = Gauge("gpu_fabric_up", "1 if the GPU has joined the fabric with success.", GPU)
+FABRIC_CHECKS = ["bandwidth_degraded", "route_recovery", "route_unhealthy", "access_timeout", "misconfigured"]
+FABRIC_CHECKS += ["no_partition", "manager_disconnected", "capacity_limited"]
+FABRIC_FAULT = Gauge("gpu_fabric_fault", "1 if this check of the fabric's health mask fails.", (*GPU, "check"))
 VGPU_LICENSED = Gauge("gpu_vgpu_licensed", "1 if a vGPU licence is in use.", GPU)
 
 # Hopper and later. Each is a mean over the last interval.

@@ -64,6 +64,7 @@ const LEVEL_OF_BOUND = { compute: "ok", memory_bandwidth: "ok", unknown: "", idl
 const bound = (name) => (name ? element("span", `tag ${LEVEL_OF_BOUND[name] ?? "warning"}`, name.replace("_", " ")) : "–");
 
 function gpuState(gpu) {
+  if (gpu.asleep) return element("span", "tag", "asleep");
   if (!gpu.up) return element("span", "tag critical", "no answer");
   return gpu.healthy ? bound(gpu.bottleneck) : element("span", "tag critical", "unhealthy");
 }

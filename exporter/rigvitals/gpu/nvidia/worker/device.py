@@ -24,6 +24,7 @@ _USUAL_REASONS = 0x1FF
 _REASONS = {key(m.THROTTLED, reason): bit for reason, bit in table.THROTTLE_BITS.items()}
 _MONITORED = {name: key(metric) for name, metric in m.ACTIVITY.items()} | {w: key(m.PCIE_RATE, w) for w in ("tx", "rx")}
 _BUSY = 0.5
+_POWER_OVERSHOOT = 2  # times the highest limit that can be set
 
 
 class Cadence:
@@ -73,12 +74,12 @@ class Device:
         reading = self._last._replace(
             taken_s=self._load.taken_s, links=self._nvlinks.extract(values, self._load.served)
         )
-        if not values:
+        if not values and (self.gate.errors or self._load.served()):
             return GpuReading(self.gate.slot, self.uuid, reading.taken_s, info=reading.info)
         self._meter.add(reading.taken_s, values.get(key(m.ENERGY)))
         self.outdated = self._meter.reset_s is not None
         self._check_memory(values)
-        reading = reading._replace(span=self.sampler.finish(values, options))
+        reading = reading._replace(answered=True, span=self.sampler.finish(values, options))
         if self._paces.tick():
             reading = self._read_the_rest(reading, values, options)
         for kept in self._kept.values():
@@ -102,6 +103,7 @@ class Device:
         self._last = self._last._replace(info=_identity(self.gate, self._last.info.driver))
         values = self._limits.read()
         count = int(values.pop(table.NVLINK_COUNT.key, 0))
+        self.gate.max_watts = _POWER_OVERSHOOT * values.pop(table.HIGHEST_POWER_LIMIT.key, math.inf)
         self._nvlinks = links.NvLinks(0 if self._brief else count)
         more = () if self._brief else (*table.CONDITION, *table.thermal_time_rows(self._last.info.driver))
         self._load = Reader(self.gate, (*table.LOAD, *more, *self._nvlinks.rows))

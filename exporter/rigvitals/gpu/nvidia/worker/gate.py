@@ -1,6 +1,7 @@
 """The one way to NVML. A call gives a value, or None because it is unsupported or has failed."""
 
 import ctypes
+import math
 import struct
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -24,7 +25,7 @@ DRIVER_DOWN = {
     12: Failure(Cause.NO_DRIVER),
     18: Failure(Cause.DRIVER_MISMATCH),
 }
-NO_PERMISSION, TOO_SMALL, _NO_FUNCTION, _LOST, _NEEDS_RESET = 4, 7, 13, 15, 16
+NOT_SUPPORTED, NO_PERMISSION, TOO_SMALL, _NO_FUNCTION, _LOST, _NEEDS_RESET = 3, 4, 7, 13, 15, 16
 
 # nvmlFieldValue_t is ten 32-bit words: id, scope, four of timing, the value's type, a return code and the value.
 _FIELD_WORDS, _TYPE_WORD, _CODE_WORD = 10, 6, 7
@@ -90,6 +91,7 @@ class Gate:
         self.errors: list[Failure] = []
         self.needs_reset = False
         self.last_code = 0
+        self.max_watts = math.inf  # a reading above this is the driver's mistake
 
     def ask(self, name: str, *arguments: Hashable) -> Any:
         """Call `nvmlDevice<name>` of this GPU."""

@@ -1,5 +1,6 @@
 """What the multiprocessors really did, from the performance monitor of Hopper and later GPUs."""
 
+import math
 import struct
 import time
 from functools import cache
@@ -85,6 +86,6 @@ class Monitor:
             highest, times, per = (2**20, 2**20, 1) if name in _PCIE_IDS else (100, 1, 100)  # MiB/s, or %
             if code:
                 self._gate.judge(code, f"GPM {name}", None)
-            elif self._gate.checked(f"GPM {name}", value, 0, highest):
+            elif not math.isnan(value) and self._gate.checked(f"GPM {name}", value, 0, highest):
                 result[name] = value * times / per
         return result

@@ -13,6 +13,8 @@ from rigvitals.metrics.catalog import gpu as m
 _UP = {0: False, 1: True, 2: True, 3: False}  # inactive, active, asleep, barred from traffic
 _ERRORS = {"replay": (161,), "recovery": (162, 215), "crc": (163,), "recovery_failed": (214,)}  # 2xx: Blackwell
 _FABRIC_JOINED = 3
+# For each of FABRIC_CHECKS, the shift and the width of its number in the mask, and the good one. 0 is unsupported.
+_HEALTH_MASK = ((0, 2, 2), (2, 2, 2), (4, 2, 2), (6, 2, 2), (8, 4, 1), (12, 2, 1), (14, 2, 1), (18, 3, 1))
 
 
 class NvLinks:
@@ -47,7 +49,16 @@ def read_fabric(gate: Gate) -> Values:
         answer = gate.call(f"nvmlDevice{function}", gate.handle, ctypes.byref(info), key=function)
         state = info.state & 0xFF  # one byte in C, four in some bindings
         if answer is not None and state:
-            return {key(m.FABRIC_STATE): state, key(m.FABRIC_UP): state == _FABRIC_JOINED and not info.status}
+            joined = {key(m.FABRIC_STATE): state, key(m.FABRIC_UP): state == _FABRIC_JOINED and not info.status}
+            return joined | _faults(getattr(info, "healthMask", 0))
         if function not in gate.unsupported:
             break
     return {}
+
+
+def _faults(mask: int) -> Values:
+    return {
+        key(m.FABRIC_FAULT, check): number != good
+        for check, (shift, width, good) in zip(m.FABRIC_CHECKS, _HEALTH_MASK, strict=True)
+        if (number := mask >> shift & (1 << width) - 1)
+    }

@@ -3,6 +3,8 @@
 import ctypes
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pynvml
@@ -10,7 +12,8 @@ import pynvml
 from rigvitals.gpu.nvidia.worker.gate import Gate
 from rigvitals.gpu.reading import GpuProcess
 
-_COMPUTE, _OTHERS = "Compute", ("Graphics", "MPSCompute")
+_COMPUTE, _MPS = "Compute", "MPSCompute"
+_OTHERS = ("Graphics", _MPS)
 _BY_PROCESS = "nvmlDeviceGetProcessUtilization"
 
 
@@ -28,13 +31,14 @@ class Processes:
         places: list[tuple[int | None, Any]] = [(i, h) for i, handles in instances.items() for h in handles]
         kinds = [_COMPUTE, *(kind for kind in _OTHERS if every_kind or kind in self._in_use)]
         memory: dict[tuple[int, int | None], int | None] = {}
-        answered, in_use = False, set()
+        answered, in_use, clients = False, set(), set[int]()
         for instance, handle in places or [(None, self._gate.handle)]:
             for kind in kinds:
                 listed = self._list(kind, handle)
                 answered |= listed is not None
                 for process in listed or ():
                     in_use.add(kind)
+                    clients.update([process.pid] if kind == _MPS else [])
                     # A process can be in two lists, each with the whole of its memory.
                     if memory.get((process.pid, instance)) is None:
                         memory[process.pid, instance] = used if (used := process.usedGpuMemory) < 2**46 else None
@@ -43,6 +47,8 @@ class Processes:
             return None
         self._in_use, listed_s = in_use, time.monotonic()
         busy = self._utilization() if shares and len(memory) > 1 and not instances else None
+        if busy and clients and not any(map(busy.get, clients)):
+            busy = _as_the_clients_work(busy, clients, {pid for pid, _ in memory} - clients)
         return tuple(
             GpuProcess(pid, used, instance, None if busy is None else busy.get(pid, 0), listed_s)
             for (pid, instance), used in memory.items()
@@ -68,3 +74,16 @@ class Processes:
             if gate.checked("process utilization", sample.smUtil, 0, 100):
                 percents.setdefault(sample.pid, []).append(sample.smUtil)
         return {pid: sum(values) / len(values) / 100 for pid, values in percents.items()}
+
+
+def _as_the_clients_work(busy: dict[int, float], clients: set[int], others: set[int]) -> dict[int, float]:
+    """An MPS server runs its clients' kernels, and the driver may sample only the server. They share its use alike."""
+    servers = others if len(others) == 1 else set(filter(_is_mps_server, others))
+    share = sum(busy.get(pid, 0) for pid in servers) / len(clients)
+    return busy | dict.fromkeys(servers, 0) | dict.fromkeys(clients, share)
+
+
+def _is_mps_server(pid: int) -> bool:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_bytes().startswith(b"nvidia-cuda-mps")
+    return False

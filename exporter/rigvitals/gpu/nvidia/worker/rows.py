@@ -4,8 +4,11 @@ import time
 from collections.abc import Sequence
 
 from rigvitals.gpu.nvidia.worker.gate import Gate, field_request
-from rigvitals.gpu.nvidia.worker.table import Call, Field, Row
+from rigvitals.gpu.nvidia.worker.table import FAST_POWER, Call, Field, Row
 from rigvitals.gpu.reading import Key, Values, series_of
+from rigvitals.metrics.catalog import gpu as m
+
+_POWER = FAST_POWER.key
 
 
 class Reader:
@@ -36,6 +39,9 @@ class Reader:
                 values[key] = value * times if per == 1 else value * times / per
             else:
                 gate.refuse(series_of(key)[0].name)
+        if values.get(_POWER, 0) > gate.max_watts:
+            del values[_POWER]
+            gate.refuse(m.POWER.name)
         if self._planned_for != len(gate.unsupported):  # after a mere failure the next source may mean something else
             sources = zip(self._served, (*self._fields, *self._calls), strict=True)
             values |= Reader(gate, [row for row, source in sources if source[:2] in gate.unsupported]).read()

@@ -75,8 +75,9 @@ class Sampler:
             self._counted_until = now
 
     def _drain_power(self) -> None:
+        highest = min(table.MILLIWATTS.highest, 1000 * self._gate.max_watts)
         for _, milliwatts in sorted(self.power.drain(), key=itemgetter(1), reverse=True):
-            if self._gate.checked(m.POWER_PEAK.name, milliwatts, 0, table.MILLIWATTS.highest):
+            if self._gate.checked(m.POWER_PEAK.name, milliwatts, 0, highest):
                 self._peak_watts = max(self._peak_watts or 0, milliwatts / 1000)
                 return
 

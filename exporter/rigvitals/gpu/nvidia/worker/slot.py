@@ -8,7 +8,7 @@ from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.driver import Options
 from rigvitals.gpu.nvidia.worker.device import Cadence, Device
 from rigvitals.gpu.nvidia.worker.events import Events
-from rigvitals.gpu.nvidia.worker.gate import NO_PERMISSION, Gate, GpuLost, as_text, stopping
+from rigvitals.gpu.nvidia.worker.gate import NO_PERMISSION, NOT_SUPPORTED, Gate, GpuLost, as_text, stopping
 from rigvitals.gpu.nvidia.worker.turns import turns
 from rigvitals.gpu.reading import GpuReading
 
@@ -44,7 +44,7 @@ class Slot:
                 deliver(reading)
 
     def _pause_s(self) -> float | None:
-        if self._device is None or self.moved:
+        if self._device is None or self.moved or self._index in self.options.asleep:
             return None
         if self.trace_every_s or self.options.brief:
             return self.trace_every_s
@@ -59,6 +59,8 @@ class Slot:
         return None
 
     def _read(self) -> GpuReading:
+        if self._index in self.options.asleep:
+            return GpuReading(self._index, "", time.monotonic(), failure=Failure(Cause.GPU_ASLEEP))
         gate = Gate(self._index)
         if (device := self._find(gate)) is None:
             cause = Cause.GPU_FORBIDDEN if gate.last_code == NO_PERMISSION else Cause.GPU_FAILING
@@ -86,7 +88,7 @@ class Slot:
         if known and not (self._identity_checks.tick() or moved):
             return known
         gate.handle = known.gate.handle if known and not moved else gate.call("nvmlDeviceGetHandleByIndex", self._index)
-        if not (uuid := "" if gate.handle is None else as_text(gate.ask("GetUUID"))):
+        if not (uuid := "" if gate.handle is None else self._uuid(gate)):
             self.moved = True
             return None
         if known and known.uuid == uuid:
@@ -95,6 +97,10 @@ class Slot:
         self._forget()
         self._device = Device(gate, uuid, self._driver, self.options.brief)
         return self._device
+
+    def _uuid(self, gate: Gate) -> str:
+        uuid = as_text(gate.ask("GetUUID"))
+        return f"no-uuid-{self._index}" if gate.last_code == NOT_SUPPORTED else uuid
 
     def _forget(self) -> None:
         device, self._device, self._watches_xids = self._device, None, False

@@ -95,6 +95,8 @@ def _licensed(features: Any) -> float:
 # fmt: off
 ENERGY = row(key(m.ENERGY), COUNT._replace(per=1000), Field(83), Call("GetTotalEnergyConsumption"))
 POWER_LIMIT = row(key(m.POWER_LIMIT), MILLIWATTS, Field(190), Call("GetEnforcedPowerLimit"))
+HIGHEST_POWER_LIMIT = row(key(m.POWER_LIMIT, "highest"), MILLIWATTS._replace(blank=0),
+                          Call("GetPowerManagementLimitConstraints", (), itemgetter(1)), *POWER_LIMIT.sources)
 NVLINK_COUNT = row(key(m.NVLINK_UP), Unit(0, 128), Field(91))
 LOAD = (  # in every round, a brief one too
     row(key(m.UTILIZATION), PERCENT, Call("GetUtilizationRates", (), attrgetter("gpu"))),
@@ -163,6 +165,7 @@ ONCE = (  # the limits of the hardware
     row(key(m.PCIE_GENERATION_MAX), LINK, Call("GetMaxPcieLinkGeneration")),
     row(key(m.PCIE_WIDTH_MAX), LINK, Call("GetMaxPcieLinkWidth")),
     NVLINK_COUNT,
+    HIGHEST_POWER_LIMIT,
 )
 
 # Each call sleeps for the 20 ms over which the driver counts.
