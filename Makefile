@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-QUICK := tests/analysis tests/collectors/host tests/collectors/workloads tests/daemon tests/metrics tests/recording \
+QUICK := tests/analysis tests/collectors/health tests/collectors/host tests/collectors/workloads tests/daemon tests/metrics tests/recording \
 	tests/collectors/gpu/test_energy.py tests/collectors/gpu/test_health.py tests/collectors/gpu/test_recordings.py \
 	tests/promises/test_stored_data.py tests/test_docs.py tests/test_once.py
 
@@ -40,6 +40,7 @@ generate: .venv/.dev  ## rewrite the dashboards, the rule file and the plain man
 bench: .venv/.dev .venv/.bench tools bytecode  ## about 25 minutes, on a quiet machine
 	$(BIN)/python -m benchmarks.cost $(ARGS)
 	$(BIN)/python -m benchmarks.driver_calls
+	$(BIN)/python -m benchmarks.health
 	$(BIN)/python -m benchmarks.recording
 
 tools:  ## unpack the real programs that the tests use into .tools/ (Debian and Ubuntu)

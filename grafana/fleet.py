@@ -19,13 +19,13 @@ def _sum(metric):
 
 
 def dashboard():
-    sections = {"Now": [_answer(), [problems_table(CLUSTER)]], "Use and waste": _use(), "The worst nodes": _worst()}
+    sections = {"Now": [*_answer(), [problems_table(CLUSTER)]], "Use and waste": _use(), "The worst nodes": _worst()}
     return page("fleet", "Fleet", "Health, use and waste of all GPUs.", [], sections).time("now-24h", "now")
 
 
 def _answer():
     gpus = _sum("fleet:rigvitals_gpus:count")
-    return [
+    stats = [
         stat(
             "Unhealthy GPUs",
             "Lost, or in need of a reset, a reboot or a replacement.",
@@ -41,16 +41,16 @@ def _answer():
             ANY_IS_BAD,
         ),
         stat(
-            "Silent nodes",
-            "Nodes whose exporter does not answer. Their GPUs are in none of these figures.",
-            _sum("node:rigvitals_down:bool"),
+            "Unhealthy nodes",
+            "Nodes with a problem that needs an operator, in a GPU or elsewhere.",
+            _sum("node:rigvitals_unhealthy:bool"),
             "none",
             ANY_IS_BAD,
         ),
         stat(
-            "Unhealthy nodes",
-            "Nodes with a problem that needs an operator, in a GPU or elsewhere.",
-            _sum("node:rigvitals_unhealthy:bool"),
+            "Silent nodes",
+            "Nodes whose exporter does not answer. Their GPUs are in none of these figures.",
+            _sum("node:rigvitals_down:bool"),
             "none",
             ANY_IS_BAD,
         ),
@@ -80,6 +80,7 @@ def _answer():
             "watth",
         ).interval("1m"),
     ]
+    return [stats[:3], stats[3:]]
 
 
 def _use():

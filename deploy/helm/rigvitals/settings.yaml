@@ -1,7 +1,7 @@
 # Made from the daemon's settings by `make generate`. Do not edit.
 config:
   keys:
-    cgroupfs:
+    cgroupfs: &id003
       expected: a single value
       pattern: ''
     collectors:
@@ -17,8 +17,10 @@ config:
         filefd: *id002
         filesystem: *id002
         gpu: *id002
+        health: *id002
         hwmon: *id002
         infiniband: *id002
+        ipmi: *id002
         kubelet: *id002
         loadavg: *id002
         meminfo: *id002
@@ -39,89 +41,72 @@ config:
     compat:
       expected: one of none, dcgm
       pattern: ^\s*(none|dcgm)\s*$
-    dcgm_counters:
-      expected: a single value
-      pattern: ''
-    demo: &id003
+    dcgm_counters: *id003
+    demo: &id005
       expected: true or false
       pattern: ^\s*((?i:true|false|yes|no|on|off|1|0))\s*$
     disable:
-      expected: one of cpu, stat, loadavg, meminfo, vmstat, pressure, diskstats, filesystem, netdev, netclass, infiniband, hwmon, rapl, filefd, uname, time, textfile, gpu, kubelet, slurm, workloads, processes, perf, analysis, process
+      expected: one of cpu, stat, loadavg, meminfo, vmstat, pressure, diskstats, filesystem, netdev, netclass, infiniband, hwmon, rapl, filefd, uname, time, textfile, gpu, kubelet, slurm, workloads, processes, perf, ipmi, health, analysis, process
       items:
-        expected: one of cpu, stat, loadavg, meminfo, vmstat, pressure, diskstats, filesystem, netdev, netclass, infiniband, hwmon, rapl, filefd, uname, time, textfile, gpu, kubelet, slurm, workloads, processes, perf, analysis, process
-        pattern: ^\s*(cpu|stat|loadavg|meminfo|vmstat|pressure|diskstats|filesystem|netdev|netclass|infiniband|hwmon|rapl|filefd|uname|time|textfile|gpu|kubelet|slurm|workloads|processes|perf|analysis|process)\s*$
-      pattern: ^\s*(cpu|stat|loadavg|meminfo|vmstat|pressure|diskstats|filesystem|netdev|netclass|infiniband|hwmon|rapl|filefd|uname|time|textfile|gpu|kubelet|slurm|workloads|processes|perf|analysis|process)\s*$
-    disk_exclude:
-      expected: a single value
-      pattern: ''
+        expected: one of cpu, stat, loadavg, meminfo, vmstat, pressure, diskstats, filesystem, netdev, netclass, infiniband, hwmon, rapl, filefd, uname, time, textfile, gpu, kubelet, slurm, workloads, processes, perf, ipmi, health, analysis, process
+        pattern: ^\s*(cpu|stat|loadavg|meminfo|vmstat|pressure|diskstats|filesystem|netdev|netclass|infiniband|hwmon|rapl|filefd|uname|time|textfile|gpu|kubelet|slurm|workloads|processes|perf|ipmi|health|analysis|process)\s*$
+      pattern: ^\s*(cpu|stat|loadavg|meminfo|vmstat|pressure|diskstats|filesystem|netdev|netclass|infiniband|hwmon|rapl|filefd|uname|time|textfile|gpu|kubelet|slurm|workloads|processes|perf|ipmi|health|analysis|process)\s*$
+    disk_exclude: *id003
     enable:
-      expected: one of cpu, stat, loadavg, meminfo, vmstat, pressure, diskstats, filesystem, netdev, netclass, infiniband, hwmon, rapl, filefd, uname, time, textfile, gpu, kubelet, slurm, workloads, processes, perf, analysis, process
+      expected: one of cpu, stat, loadavg, meminfo, vmstat, pressure, diskstats, filesystem, netdev, netclass, infiniband, hwmon, rapl, filefd, uname, time, textfile, gpu, kubelet, slurm, workloads, processes, perf, ipmi, health, analysis, process
       items:
-        expected: one of cpu, stat, loadavg, meminfo, vmstat, pressure, diskstats, filesystem, netdev, netclass, infiniband, hwmon, rapl, filefd, uname, time, textfile, gpu, kubelet, slurm, workloads, processes, perf, analysis, process
-        pattern: ^\s*(cpu|stat|loadavg|meminfo|vmstat|pressure|diskstats|filesystem|netdev|netclass|infiniband|hwmon|rapl|filefd|uname|time|textfile|gpu|kubelet|slurm|workloads|processes|perf|analysis|process)\s*$
-      pattern: ^\s*(cpu|stat|loadavg|meminfo|vmstat|pressure|diskstats|filesystem|netdev|netclass|infiniband|hwmon|rapl|filefd|uname|time|textfile|gpu|kubelet|slurm|workloads|processes|perf|analysis|process)\s*$
-    fstype_exclude:
-      expected: a single value
-      pattern: ''
+        expected: one of cpu, stat, loadavg, meminfo, vmstat, pressure, diskstats, filesystem, netdev, netclass, infiniband, hwmon, rapl, filefd, uname, time, textfile, gpu, kubelet, slurm, workloads, processes, perf, ipmi, health, analysis, process
+        pattern: ^\s*(cpu|stat|loadavg|meminfo|vmstat|pressure|diskstats|filesystem|netdev|netclass|infiniband|hwmon|rapl|filefd|uname|time|textfile|gpu|kubelet|slurm|workloads|processes|perf|ipmi|health|analysis|process)\s*$
+      pattern: ^\s*(cpu|stat|loadavg|meminfo|vmstat|pressure|diskstats|filesystem|netdev|netclass|infiniband|hwmon|rapl|filefd|uname|time|textfile|gpu|kubelet|slurm|workloads|processes|perf|ipmi|health|analysis|process)\s*$
+    expect:
+      keys:
+        gpus: &id004
+          expected: a whole number
+          pattern: ^\s*([0-9]{1,9})\s*$
+        infiniband_ports: *id004
+        pcie_widths:
+          each:
+            expected: a number of lanes
+            pattern: ^\s*([xX]?(1|2|4|8|16|32))\s*$
+        ports:
+          each:
+            expected: a speed in Gb/s
+            pattern: ^\s*((?i:[0-9]{1,4}(\.[0-9]{1,3})? ?(g|gb/s|gb/sec|gbps|gbit/s)?))\s*$
+    fstype_exclude: *id003
     gpu_fast_sample: *id001
-    gpu_pcie_sample: *id003
+    gpu_pcie_sample: *id005
     gpu_peak_window: *id001
-    gpu_required: *id003
+    gpu_required: *id005
     gpu_timeout: *id001
+    ignore:
+      expected: a single value
+      items: *id003
+      pattern: ''
     interval: *id001
-    kernel_log:
-      expected: a single value
-      pattern: ''
-    listen:
-      expected: a single value
-      pattern: ''
+    ipmi_options: *id003
+    kernel_log: *id003
+    listen: *id003
     log_format:
       expected: one of text, json
       pattern: ^\s*(text|json)\s*$
     log_level:
       expected: one of debug, info, warning, error
       pattern: ^\s*(debug|info|warning|error)\s*$
-    max_workloads: &id004
-      expected: a whole number
-      pattern: ^\s*([0-9]{1,9})\s*$
-    monitoring_pods:
-      expected: a single value
-      pattern: ''
-    mount_exclude:
-      expected: a single value
-      pattern: ''
-    network_exclude:
-      expected: a single value
-      pattern: ''
-    pod_logs:
-      expected: a single value
-      pattern: ''
-    pod_resources_socket:
-      expected: a single value
-      pattern: ''
-    procfs:
-      expected: a single value
-      pattern: ''
-    rootfs:
-      expected: a single value
-      pattern: ''
-    slurm_jobs_dir:
-      expected: a single value
-      pattern: ''
-    slurm_squeue: *id003
-    state_dir:
-      expected: a single value
-      pattern: ''
-    sysfs:
-      expected: a single value
-      pattern: ''
-    textfile_dir:
-      expected: a single value
-      pattern: ''
+    max_workloads: *id004
+    monitoring_pods: *id003
+    mount_exclude: *id003
+    network_exclude: *id003
+    pod_logs: *id003
+    pod_resources_socket: *id003
+    procfs: *id003
+    rootfs: *id003
+    slurm_jobs_dir: *id003
+    slurm_squeue: *id005
+    state_dir: *id003
+    sysfs: *id003
+    textfile_dir: *id003
     top_processes: *id004
-    web_config_file:
-      expected: a single value
-      pattern: ''
+    web_config_file: *id003
     workloads:
       expected: one of all, gpu
       pattern: ^\s*(all|gpu)\s*$

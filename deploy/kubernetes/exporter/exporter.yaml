@@ -140,6 +140,12 @@ spec:
             - mountPath: /etc/rigvitals
               name: config
               readOnly: true
+            - mountPath: /host/sys/block
+              name: sys-block
+              readOnly: true
+            - mountPath: /host/sys/bus
+              name: sys-bus
+              readOnly: true
             - mountPath: /host/sys/class
               name: sys-class
               readOnly: true
@@ -189,6 +195,14 @@ spec:
         - configMap:
             name: rigvitals
           name: config
+        - hostPath:
+            path: /sys/block
+            type: Directory
+          name: sys-block
+        - hostPath:
+            path: /sys/bus
+            type: Directory
+          name: sys-bus
         - hostPath:
             path: /sys/class
             type: Directory

@@ -500,12 +500,12 @@ spec:
       record: gpu_xid:rigvitals_fault:bool
     - expr: |-
         max by (cluster, node, gpu, uuid, xid) (
-          label_replace(gpu_reason:rigvitals_problem:info{reason=~"xid_.+", action="none"}, "xid", "$1", "reason", "xid_(.+)")
+          label_replace(gpu_reason:rigvitals_problem:info{reason=~"xid_.+", reason!~"xid_(14|37|38|44|63|66|67|92|93|10[678]|121|137|141|15[2347]|16[01])", action="none"}, "xid", "$1", "reason", "xid_(.+)")
         )
       record: gpu_xid:rigvitals_application_fault:bool
     - expr: |-
         max by (cluster, node, gpu, uuid, reason) (
-          gpu_reason:rigvitals_problem:info{reason=~"pcie_width_degraded|pcie_generation_degraded|nvlink_down|fabric_failed"}
+          gpu_reason:rigvitals_problem:info{reason=~"pcie_width_degraded|pcie_generation_degraded|nvlink_down|fabric_failed|fabric_degraded"}
         )
       record: gpu_reason:rigvitals_link_degraded:bool
     - expr: |-
@@ -513,6 +513,31 @@ spec:
           gpu:rigvitals_needs_reset:bool == 1 or gpu:rigvitals_needs_replacement:bool == 1 or gpu:rigvitals_lost:bool == 1
         )
       record: gpu:rigvitals_broken:bool
+    - expr: |-
+        max by (cluster, node, component, device, reason, action) (
+          label_replace(label_join(
+            rigvitals_node_problem{action!="none"}
+          , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")
+        )
+      record: device_reason:rigvitals_problem:info
+    - expr: |-
+        max by (cluster, node, component) (
+          device_reason:rigvitals_problem:info{component!="gpu", action!="watch"}
+          or device_reason:rigvitals_problem:info{action="repair"} or device_reason:rigvitals_problem:info{reason="missing"}
+        )
+      record: component:rigvitals_needs_repair:bool
+    - expr: |-
+        max by (cluster, node, component, device, reason) (
+          device_reason:rigvitals_problem:info{component!="gpu", action="watch"}
+        )
+      record: device_reason:rigvitals_degraded:bool
+    - expr: |-
+        max by (cluster, node) (
+          label_replace(label_join(
+            1 - rigvitals_node_healthy
+          , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")
+        )
+      record: node:rigvitals_unhealthy:bool
     - expr: |-
         group by (cluster, node, kind, workload) (
           label_replace(label_join(
@@ -716,6 +741,39 @@ spec:
       for: 10m
       labels:
         severity: critical
+    - alert: NodeNeedsRepair
+      annotations:
+        runbook: docs/alerts.md#nodeneedsrepair
+        summary: '{{ $labels.node }}{{ with $labels.cluster }} in cluster {{ . }}{{
+          end }} has a fault ({{ $labels.component }}){{ with printf "device_reason:rigvitals_problem:info{cluster=%q,node=%q,component=%q,action!=''watch''}"
+          $labels.cluster $labels.node $labels.component | query }}:{{ range $i, $p
+          := sortByLabel "device" . }}{{ if $i }},{{ end }}{{ with $p.Labels.device
+          }} {{ . }}{{ end }} {{ $p.Labels.reason }} ({{ $p.Labels.action }}){{ end
+          }}{{ end }}'
+      expr: |-
+        last_over_time(component:rigvitals_needs_repair:bool[2m]) > 0
+        or (
+          max_over_time(component:rigvitals_needs_repair:bool[5m]) > 0
+          and on (cluster, node, component) ALERTS{alertname="NodeNeedsRepair", alertstate="firing"}
+        )
+      for: 5m
+      labels:
+        severity: critical
+    - alert: NodeDegraded
+      annotations:
+        runbook: docs/alerts.md#nodedegraded
+        summary: '{{ $labels.component }} {{ $labels.device }} on {{ $labels.node }}{{
+          with $labels.cluster }} in cluster {{ . }}{{ end }} needs watching: {{ $labels.reason
+          }}'
+      expr: |-
+        last_over_time(device_reason:rigvitals_degraded:bool[2m]) > 0
+        or (
+          max_over_time(device_reason:rigvitals_degraded:bool[30m]) > 0
+          and on (cluster, node, component, device, reason) ALERTS{alertname="NodeDegraded", alertstate="firing"}
+        )
+      for: 10m
+      labels:
+        severity: warning
     - alert: GpuXid
       annotations:
         runbook: docs/alerts.md#gpuxid

@@ -28,7 +28,7 @@ class Rig:
             lambda s: (
                 s.reading
                 and not self.collector.is_starting
-                and all(gpu.uuid and gpu.taken_s >= asked_s for gpu, _ in s.reading)
+                and all(gpu.uuid and gpu.taken_s >= asked_s for gpu, *_ in s.reading)
             )
         )
 

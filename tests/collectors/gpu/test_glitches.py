@@ -64,3 +64,20 @@ def test_a_bug_inside_a_driver_call_is_not_taken_for_lack_of_support(rig, tmp_pa
     assert "Traceback" in scrape.said
     assert "TypeError: <lambda>() takes 0 positional arguments" in scrape.said
     assert not scrape.get("gpu_up")
+
+
+@pytest.mark.parametrize("limits", [{"power_limit_mw": 80_000, "power_max_mw": 175_000}, {"power_limit_mw": 175_000}])
+def test_a_power_that_the_card_cannot_draw_is_left_out_and_counted_in_the_peak_too(rig, driver, limits):
+    gpus = rig(hopper(power_mw=200_000, **limits))
+    assert gpus.settled().get("gpu_power_watts") == 200
+    driver.set({"power_mw": 593_510}, gpu=0)
+    scrape = gpus.until(lambda s: s.get("gpu_read_errors_total", reading="gpu_power_peak_watts"))
+    assert scrape.get("gpu_read_errors_total", reading="gpu_power_watts", cause="impossible")
+    assert (scrape.get("gpu_power_watts"), scrape.get("gpu_up")) == (None, 1)
+    driver.set({"power_mw": 20_000}, gpu=0)
+    assert gpus.settled().get("gpu_power_peak_watts") == 200
+
+
+def test_a_nan_from_gpm_is_an_absent_reading_and_no_error(rig):
+    scrape = rig(hopper(**{"gpm.2": "nan"})).until(lambda s: s.get("gpu_tensor_active_ratio"))
+    assert not scrape.names & {"gpu_sm_active_ratio", "gpu_read_errors_total"}

@@ -2,16 +2,15 @@ import json
 
 import pytest
 
+from rigvitals.collectors.health.policy import Policy
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.health import Health
-from rigvitals.gpu.nvidia import kernel_log
-from rigvitals.gpu.nvidia.kernel_log import Pairing
-from rigvitals.gpu.reading import GpuReading
+from rigvitals.gpu.reading import GpuReading, key
+from rigvitals.metrics.catalog import gpu as m
 from tests.support.driver import hopper, uuid
+from tests.support.hardware import GPU, Hardware
 from tests.support.readings import gpu_reading
 from tests.support.scrapes import write_tree
-
-KERNEL_LINE = "4,1077,5123456,-;NVRM: Xid (PCI:0000:1a:00): {}, pid=1234, name=python, Ch 00000010\n"
 
 
 def problems(scrape, gpu=0):
@@ -34,7 +33,11 @@ def problems(scrape, gpu=0):
         ({"pcie_width": 8}, {"pcie_width_degraded": "watch"}, 1),
         ({"pcie_generation": 3}, {"pcie_generation_degraded": "watch"}, 1),
         ({"nvlink.7": 0}, {"nvlink_down": "watch"}, 1),
-        ({"fabric_status": 999}, {"fabric_failed": "watch"}, 1),
+        ({"fabric_status": 999}, {"fabric_failed": "repair"}, 0),
+        ({"fabric_state": 2}, {"fabric_not_joined": "watch"}, 1),
+        ({"fabric_health": 0x1A9}, {"fabric_degraded": "watch"}, 1),
+        ({"fabric_health": 0x19A}, {"fabric_failed": "repair"}, 0),
+        ({"fabric_health": 0x5AA}, {"fabric_failed": "repair"}, 0),
     ],
 )
 def test_a_fault_says_what_to_do_and_clears_with_its_cause(rig, driver, fault, expected, healthy):
@@ -56,7 +59,11 @@ def test_what_is_normal_is_no_problem(rig):
     gpus = rig(
         hopper(0, pcie_generation=1, utilization=0, reasons=1),
         hopper(1, reasons=4, **{"field.74": 10**13, "ecc.0.0": 12, "ecc.1.1": 3, "remapped.1": 2, "field.165.2": 2}),
-        hopper(2, **unbridged),
+        hopper(2, fabric_state=0, **unbridged),
+        hopper(3, fabric_state=0, **{f"nvlink.{link}": 0 for link in range(6)}),  # bridged
+        hopper(4, name="NVIDIA GB10", pcie_width=1, pcie_generation=1),
+        hopper(5, name="Another on-chip GPU", pcie_width=1, pcie_generation=1),
+        hopper(6, fabric_health=0x451AA),
     )
     for _ in range(4):
         assert "gpu_problem" not in gpus.settled().names
@@ -86,10 +93,10 @@ def test_a_card_without_events_claims_no_zero(rig):
 
 def test_xids_pass_with_time_unless_they_need_the_operator():
     health = Health()
-    for code in (13, 63, 119):
+    for code in (13, 999, 119):
         health.see_xid(code, now=0)
     reasons = [set(health.status(GpuReading(0), now).problems) for now in (299, 301, 3601, 10**8)]
-    assert reasons == [{"xid_13", "xid_63", "xid_119"}, {"xid_63", "xid_119"}, {"xid_119"}, {"xid_119"}]
+    assert reasons == [{"xid_13", "xid_999", "xid_119"}, {"xid_999", "xid_119"}, {"xid_119"}, {"xid_119"}]
 
 
 @pytest.mark.parametrize(
@@ -183,35 +190,39 @@ def test_a_first_reading_below_the_saved_one_clears_an_xid_only_if_the_next_agre
     assert [problems(gpus.settled()) for _ in range(6)][-1] == left
 
 
-def test_the_kernel_log_adds_what_the_stream_lacks_and_counts_nothing_twice(rig, driver, tmp_path):
-    log = write_tree(tmp_path, {"kmsg": KERNEL_LINE.format(48)}) / "kmsg"
-    gpus = rig(hopper(), kernel_log=log)
-    gpus.settled()
-    with log.open("a") as file:
-        file.write(KERNEL_LINE.format(31) + "6,1,2,-;eth0: link up\n" + KERNEL_LINE.format(119))
-    driver.xid(0, 31, 31, 13)
-    counts = gpus.until(lambda s: s.get("gpu_xid_errors_total", xid=13)).by("xid", "gpu_xid_errors_total")
-    assert {code: count for code, count in counts.items() if count} == {"13": 1, "31": 2, "119": 1}
-    log.unlink()
-    log.write_text(KERNEL_LINE.format(62))
-    gpus.until(lambda s: s.get("gpu_xid_errors_total", xid=62) == 1)
+def test_a_link_that_narrows_when_idle_is_judged_under_load_and_against_its_slot(rig, driver, tmp_path):
+    hardware = Hardware(tmp_path)
+    for address, slot_lanes in (("0000:1b:00.0", 8), ("0000:1c:00.0", 16)):
+        hardware.add_card(address, GPU, "nvidia", slot_lanes=slot_lanes)
+    gpus = rig(hopper(0), hopper(1, pcie_width=8), hopper(2, pcie_width=8), sys=hardware.sys)
+    for changes in ({}, {"utilization": 0, "pcie_width": 2}, {"utilization": 90, "pcie_width": 16}):
+        driver.set(changes, gpu=0)
+        scrapes = [gpus.settled() for _ in range(4)]
+        assert not [scrape for scrape in scrapes if problems(scrape, 0) or problems(scrape, 1)]
+    assert problems(scrapes[-1], 2) == {"pcie_width_degraded": "watch"}
 
 
-def test_events_far_apart_are_not_twins():
-    pairing, counted = Pairing(), []
-    for from_log, now in [(True, 0), (False, 60), (True, 61)]:
-        pairing.forget_before(now - 10)
-        counted.append(pairing.count_new("a", 79, 1, from_log, now))
-    assert counted == [1, 1, 0]
+def test_on_a_fabric_links_that_are_down_from_the_start_are_a_problem(rig):
+    assert problems(rig(hopper(**{f"nvlink.{n}": 0 for n in range(18)})).settled()) == {"nvlink_down": "watch"}
 
 
-@pytest.mark.parametrize("reads_a_round", [4096, 10], ids=["at once", "with the log behind"])
-def test_a_flood_from_both_the_driver_and_the_log_counts_once(rig, driver, tmp_path, monkeypatch, reads_a_round):
-    monkeypatch.setattr(kernel_log, "_MAX_READS_A_ROUND", reads_a_round)
-    log = write_tree(tmp_path, {"kmsg": ""}) / "kmsg"
-    gpus = rig(hopper(), kernel_log=log)
-    gpus.settled()
-    driver.xid(0, *[31] * 20_000, 13)
-    log.write_text(KERNEL_LINE.format(31) * 20_000 + KERNEL_LINE.format(43))
-    scrape = gpus.until(lambda s: s.get("gpu_xid_errors_total", xid=13) and s.get("gpu_xid_errors_total", xid=43))
-    assert scrape.get("gpu_xid_errors_total", xid=31) == 20_000
+@pytest.mark.parametrize("state", [1, 2])
+def test_a_gpu_that_has_not_joined_the_fabric_for_minutes_needs_the_operator(state):
+    health, joining = Health(), GpuReading(0, values={key(m.FABRIC_STATE): state})
+    actions = [health.status(joining, now).problems["fabric_not_joined"] for now in (0, 179, 180)]
+    assert actions == ["watch", "watch", "repair"]
+
+
+@pytest.mark.parametrize("identity", [{"name": "Orin (nvgpu)", "uuid": uuid(0)}, {}])
+def test_a_gpu_that_supports_no_reading_is_listed_and_healthy(rig, identity):
+    gpus = rig(identity)
+    for _ in range(3):
+        scrape = gpus.settled()
+        assert (scrape.get("gpu_up"), scrape.get("gpu_healthy"), problems(scrape)) == (1, 1, {})
+    assert "gpu_power_watts" not in scrape.names
+
+
+def test_ignore_silences_a_gpus_own_problem_too(rig):
+    cards = (hopper(n, **{"remapped.2": 1}) for n in range(2))
+    scrape = rig(*cards, policy=Policy(ignored=frozenset(["row_remap_pending@0000:1a:00.0"]))).settled()
+    assert (scrape.by("gpu", "gpu_healthy"), problems(scrape, 0)) == ({"0": 1, "1": 0}, {})

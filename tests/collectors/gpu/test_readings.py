@@ -221,3 +221,15 @@ def test_a_driver_with_no_gpu_says_so(rig):
 def test_a_gpu_hidden_by_a_device_cgroup_is_not_called_sick(rig):
     scrape = rig(hopper(0), hopper(1, fault=NO_PERMISSION)).until(lambda s: "no permission" in s.said)
     assert set(scrape.by("gpu", "gpu_up")) == {"0"}
+
+
+@pytest.mark.parametrize(
+    ("samples", "expected"),
+    [({7: 90}, {7: 0, 8: 0.45, 9: 0.45}), ({8: 60, 9: 30}, {7: 0, 8: 0.6, 9: 0.3})],
+    ids=["only the server's", "their own"],
+)
+def test_mps_clients_share_the_servers_use_unless_they_have_their_own(rig, samples, expected):
+    listed = {"compute.0": "7 1000", "mps.0": "8 1000", "mps.1": "9 1000"}
+    listed |= {f"busy.{n}": f"{pid} {percent}" for n, (pid, percent) in enumerate(samples.items())}
+    (status,) = rig(hopper(utilization=90, **listed)).settled().reading
+    assert {process.pid: process.utilization for process in status.reading.processes} == expected
