@@ -28,7 +28,7 @@ def _answer():
     stats = [
         stat(
             "Unhealthy GPUs",
-            "Lost, or in need of a reset, a reboot or a replacement.",
+            "Lost, or in need of a reset, a reboot, a repair or a replacement.",
             _sum("fleet:rigvitals_gpus_unhealthy:count"),
             "none",
             ANY_IS_BAD,

@@ -35,7 +35,7 @@ def _answer():
     return [
         stat(
             "Unhealthy GPUs",
-            "Lost, or in need of a reset, a reboot or a replacement.",
+            "Lost, or in need of a reset, a reboot, a repair or a replacement.",
             f"sum by (cluster) (node:rigvitals_gpus_unhealthy:count{{{N}}})",
             "none",
             ANY_IS_BAD,

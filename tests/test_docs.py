@@ -13,6 +13,7 @@ from rigvitals.cli import COMMANDS
 from rigvitals.gpu.xids import XID_ACTIONS
 from rigvitals.recording import rows
 from rigvitals.recording.summary import Summary
+from rigvitals.system.problems import REASONS
 from scripts.reference import DOCS, parser_of, rewritten
 from tests.support.driver import hopper
 
@@ -108,3 +109,18 @@ def test_the_table_of_xids_is_the_one_in_use():
         for first, last in re.findall(r"(\d+)(?: to (\d+))?", codes):
             documented |= dict.fromkeys(range(int(first), int(last or first) + 1), action)
     assert documented == XID_ACTIONS
+
+
+def test_each_reason_of_a_node_has_a_runbook_with_its_usual_action():
+    documented = dict(re.findall(r"^\| `(\w+)` \| (`.*?) \|", (DOCS / "node-health.md").read_text(), re.MULTILINE))
+    assert documented.keys() == REASONS.keys()
+    assert [reason for reason, action in REASONS.items() if f"`{action}`" not in documented[reason]] == []
+
+
+def test_the_faults_that_are_called_covered_have_tests_and_add_up():
+    page = (DOCS / "node-health.md").read_text()
+    tests = "".join(path.read_text() for path in (ROOT / "tests/collectors").rglob("test_*.py"))
+    table = [(int(count), re.findall(r"`(\w+)`", cell)) for count, cell in re.findall(r"\| (\d+) \| (.*) \|", page)]
+    covered = sum(count for count, reasons in table if reasons and all(reason in tests for reason in reasons))
+    assert sum(count for count, _ in table) == 298
+    assert f"{covered} of them ({covered / 298 * 100:.0f} %)" in page

@@ -500,6 +500,7 @@ groups:
   - expr: |-
       max by (cluster, node, gpu, uuid) (
         gpu:rigvitals_needs_reset:bool == 1 or gpu:rigvitals_needs_replacement:bool == 1 or gpu:rigvitals_lost:bool == 1
+        or gpu_reason:rigvitals_problem:info{action="repair"}
       )
     record: gpu:rigvitals_broken:bool
   - expr: |-
@@ -668,7 +669,7 @@ groups:
         $labels.cluster $labels.node $labels.gpu (or $labels.uuid ".*") | query }}{{
         range $i, $owner := sortByLabel "workload" . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind
         }} {{ $owner.Labels.workload }}{{ end }}{{ else }}no known owner{{ end }})
-        must be replaced{{ with printf "gpu_reason:rigvitals_problem:info{cluster=%q,node=%q,gpu=%q,uuid=~%q,action=~'reset|reboot|replace'}"
+        must be replaced{{ with printf "gpu_reason:rigvitals_problem:info{cluster=%q,node=%q,gpu=%q,uuid=~%q,action=~'reset|reboot|repair|replace'}"
         $labels.cluster $labels.node $labels.gpu (printf "%s|" $labels.uuid) | query
         }}:{{ range $i, $p := sortByLabel "reason" . }}{{ if $i }},{{ end }} {{ $p.Labels.reason
         }} ({{ $p.Labels.action }}){{ end }}{{ end }}
@@ -689,7 +690,7 @@ groups:
         $labels.cluster $labels.node $labels.gpu (or $labels.uuid ".*") | query }}{{
         range $i, $owner := sortByLabel "workload" . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind
         }} {{ $owner.Labels.workload }}{{ end }}{{ else }}no known owner{{ end }})
-        needs a reset or a reboot{{ with printf "gpu_reason:rigvitals_problem:info{cluster=%q,node=%q,gpu=%q,uuid=~%q,action=~'reset|reboot|replace'}"
+        needs a reset or a reboot{{ with printf "gpu_reason:rigvitals_problem:info{cluster=%q,node=%q,gpu=%q,uuid=~%q,action=~'reset|reboot|repair|replace'}"
         $labels.cluster $labels.node $labels.gpu (printf "%s|" $labels.uuid) | query
         }}:{{ range $i, $p := sortByLabel "reason" . }}{{ if $i }},{{ end }} {{ $p.Labels.reason
         }} ({{ $p.Labels.action }}){{ end }}{{ end }}
@@ -823,7 +824,7 @@ groups:
       summary: '{{ $labels.kind }} {{ $labels.workload }}{{ with $labels.container
         }} (container {{ . }}){{ end }} on {{ $labels.node }}{{ with $labels.cluster
         }} in cluster {{ . }}{{ end }} is on GPU {{ $labels.gpu }}, which is broken{{
-        with printf "gpu_reason:rigvitals_problem:info{cluster=%q,node=%q,gpu=%q,uuid=~%q,action=~''reset|reboot|replace''}"
+        with printf "gpu_reason:rigvitals_problem:info{cluster=%q,node=%q,gpu=%q,uuid=~%q,action=~''reset|reboot|repair|replace''}"
         $labels.cluster $labels.node $labels.gpu (printf "%s|" $labels.uuid) | query
         }}:{{ range $i, $p := sortByLabel "reason" . }}{{ if $i }},{{ end }} {{ $p.Labels.reason
         }} ({{ $p.Labels.action }}){{ end }}{{ end }}'

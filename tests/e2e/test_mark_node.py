@@ -23,6 +23,7 @@ from tests.support.scrapes import eventually, write_tree
 
 NODES = [f"n{number}" for number in range(8)]
 VALUES = "--set=markNodes.enabled=true,markNodes.taint=true,markNodes.maxTainted=2,dashboards.enabled=false"
+VALUES += ",monitor.enabled=false,rules.enabled=false"
 THEIRS = {"key": "theirs", "effect": "PreferNoSchedule"}
 WELL, UNKNOWN = health_view(NodeHealth()), health_view(NodeHealth(waiting_for=["GPUs"]))
 SICK, NO_DRIVER = (health_view(NodeHealth([problem("x", "y", r)])) for r in ("link_down", "driver_not_loaded"))

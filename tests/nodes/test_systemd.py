@@ -14,10 +14,20 @@ def node(request):
     return booted_node(request.config)
 
 
-def test_an_xid_in_the_kernel_log_counts(node):
-    node.run("echo 'NVRM: Xid (PCI:0000:1c:00): 13, pid=1, Graphics Exception' >/dev/kmsg")
-    scrape = node.until(lambda scrape: scrape.get("gpu_xid_errors_total", uuid=uuid(2), xid=13))
-    assert sum(sample.value for sample in scrape.select("gpu_xid_errors_total")) == 1
+def test_the_kernels_own_word_of_a_failed_filesystem_counts_and_a_programs_xid_does_not(node):
+    def problems(scrape):
+        return {(s.labels["device"], s.labels["reason"]) for s in scrape.select("rigvitals_node_problem")}
+
+    node.run("echo 'NVRM: Xid (PCI:0000:1c:00): 79, from a program' >/dev/kmsg")
+    node.run("mount -o errors=remount-ro /dev/vdc /mnt")
+    node.after_a_round()
+    scrape = node.after_a_round()
+    assert (scrape.get("gpu_xid_errors_total", uuid=uuid(2), xid=79), problems(scrape)) == (0, set())
+    node.run("echo test >/sys/fs/ext4/vdc/trigger_fs_error")
+    node.until(lambda scrape: problems(scrape) == {("vdc", "filesystem_stopped"), ("vdc", "filesystem_errors")})
+    assert '"vdc", "filesystem_stopped"' in node.run("cat /var/lib/rigvitals/node-health.json")  # from the log
+    node.run("rigvitals repaired vdc; umount /mnt")
+    node.until(lambda scrape: scrape.get("rigvitals_node_healthy") == 1)
 
 
 def test_the_sandbox_lets_the_kernel_log_be_read_and_no_more(node):
@@ -63,7 +73,7 @@ def test_the_hosts_tmp_is_reported_whether_it_is_mounted_before_the_start_or_aft
 
 def test_a_unit_with_a_private_tmp_and_no_capability_works_and_gives_no_figures_for_the_hosts(node, later_mounts):
     plain = ["BindReadOnlyPaths=", "CapabilityBoundingSet=", "AmbientCapabilities=", "ProtectKernelLogs=yes"]
-    with node.daemon_with(*plain, "UnsetEnvironment=RIGVITALS_KERNEL_LOG"):
+    with node.daemon_with(*plain):
         wanted = later_mounts()
         scrape = node.after_a_round()
     assert sizes(scrape) == {}

@@ -193,8 +193,10 @@ def _flaky_node(cluster):
 
 def scraped(cluster, now):
     driver = ("rigvitals_collector_up", {"collector": "gpu"}, 1)
+    fan = {"component": "fan", "device": "01", "reason": "fan_failed", "action": "repair"}
+    faults = [("rigvitals_node_problem", fan, 1), ("rigvitals_node_healthy", {}, 0)]
     nodes = {
-        "007": [*_host(cluster), driver, *_slurm_node(cluster, now)],
+        "007": [*_host(cluster), driver, *faults, *_slurm_node(cluster, now)],
         "kube": [*_host(cluster), driver, *_kubernetes_node(cluster)],
         "login": _host(cluster),
         "flaky": _flaky_node(cluster),

@@ -186,3 +186,15 @@ def test_a_link_leads_to_the_node_that_was_clicked(east):
     link = row(east.open("fleet").tables["GPU problems"], reason="lost")["gpu"].link
     assert "var-datasource=default&from=now-1h&to=now" in link
     assert [one["serial"].text for one in east.follow(link).tables["Cards"]] == ["0324021054322"]
+
+
+@pytest.mark.parametrize(("name", "chosen"), [("fleet", {}), ("node", {"node": "007"})])
+def test_a_nodes_problem_is_named_with_its_action(east, name, chosen):
+    found = row(east.open(name, **chosen).tables["Node problems"], component="fan")
+    assert [found[column].text for column in ("node", "device", "reason", "action")] == [
+        "007",
+        "01",
+        "fan_failed",
+        "repair",
+    ]
+    assert looks(east.open("fleet").stats["Unhealthy nodes"]) == ("1", "red")

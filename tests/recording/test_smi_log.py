@@ -79,6 +79,15 @@ def test_a_lost_gpu_is_not_taken_for_another(tmp_path):
         assert len(gpus(tmp_path, LOG + ROWS[-1].replace(" 1,", " [GPU is lost],"))) == 2
 
 
+@pytest.mark.parametrize(("working", "verdict"), [(8, "compute"), (2, "compute"), (0, "idle")])
+def test_a_log_of_several_gpus_has_the_verdict_of_those_that_worked(tmp_path, working, verdict):
+    row = "2026/04/25 16:06:{:02}.000, {}, NVIDIA A100, {} %, 1500 MiB, 100 W\n"
+    rows = (row.format(second, gpu, 98 * (gpu < working)) for second in range(31) for gpu in range(8))
+    (tmp_path / "log.csv").write_text(HEADER + "".join(rows))
+    summary = read_recording(tmp_path / "log.csv").summary()
+    assert (summary["bottleneck"], len(summary["gpus"])) == (verdict, 8)
+
+
 def test_a_pause_of_the_log_adds_no_energy(tmp_path):
     assert gpus(tmp_path, HEADER + ROWS[0].replace(" 16:", " 06:") + LOG) == [(2010, 1500), (4010, 1500)]
     assert gpus(tmp_path, LOG + LOG.replace(" 16:", " 19:")) == [(4020, 1500), (8020, 1500)]

@@ -70,7 +70,7 @@ class Links:
         if state and state < _JOINED:
             self._joining_since_s = now if self._joining_since_s is None else self._joining_since_s
             yield "fabric_not_joined", REPAIR if now - self._joining_since_s >= _JOINS_WITHIN_S else WATCH
-        elif state:
+        elif state == _JOINED:
             self._joining_since_s = None
             faults = {check for check in m.FABRIC_CHECKS if reading.get(m.FABRIC_FAULT, check)}
             if not reading.get(m.FABRIC_UP) or faults.intersection(_STOP_CUDA):

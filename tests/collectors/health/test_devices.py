@@ -35,7 +35,7 @@ FAULTS = [
     (f"{MD}/array_state", "broken", "storage md0 array_broken repair"),
     ("fs/ext4/md0/errors_count", 8, "storage md0 filesystem_errors repair"),
     ("../proc/1/mountinfo", ROOT_MOUNT.replace("rw,err", "ro,err"), "storage md0 filesystem_stopped repair"),
-    ("../proc/1/mountinfo", ROOT_MOUNT.replace("rw,err", "rw,emergency_ro,err"), "storage md0 filesystem_stopped repair"),
+    ("../proc/1/mountinfo", ROOT_MOUNT.replace(",err", ",emergency_ro,err"), "storage md0 filesystem_stopped repair"),
 ]
 LOOK_ALIKES = {
     "a deferred port": {f"{IB}/state": "5: ACTIVE_DEFER"},
@@ -247,4 +247,4 @@ def test_node_exporters_fixtures_have_only_the_faults_that_were_written_into_the
         archive.extractall(tmp_path, filter="tar")
     (root,) = {path.parent for path in tmp_path.glob("**/sys") if (path.parent / "proc").is_dir()}
     assert (root / "sys/devices/system/edac/mc/mc0/ue_count").read_text().strip() == "5"
-    assert problems_under(root) == {("mc0", "memory_uncorrected"), ("md5", "array_degraded")}
+    assert problems_under(root) == {("mc0", "memory_uncorrected"), ("md5", "array_degraded"), ("md6", "array_degraded")}

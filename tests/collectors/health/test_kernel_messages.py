@@ -11,7 +11,7 @@ MLX5, FIRMWARE = "mlx5_core 0000:40:00.0: ", "network 0000:40:00.0 firmware_faul
 STOPPED = "storage md0 filesystem_stopped repair"
 # fmt: off
 HELD = [  # with what cures it within the boot
-    (SXID.format("Fatal"), "nvswitch 0000:70:00.0 sxid_fatal reboot", "nvidia-nvswitch: Probing device 0000:70:00.0, V"),
+    (SXID.format("Fatal"), "nvswitch 0000:70:00.0 sxid_fatal reboot", "nvidia-nvswitch: Probing device 0000:70:00.0"),
     (MCE.format(" Exception", "be"), "cpu CPU 4 machine_check repair", None),
     ("mce: Uncorrected hardware memory error in user-access at 3710b3400", "memory  memory_uncorrected repair", None),
     ("{1}[Hardware Error]: event severity: fatal", "cpu  hardware_error repair", None),
@@ -23,16 +23,18 @@ HELD = [  # with what cures it within the boot
     ("XFS (md0): Filesystem has been shut down due to log error (0x2).", STOPPED, None),
     (MLX5 + "poll_health:835:(pid 0): Fatal error 1 detected", FIRMWARE,
      MLX5 + "mlx5_health_try_recover:343:(pid 9): health recovery succeeded"),
-    (MLX5 + "wait_func:1135:(pid 1): ACCESS_REG(0x805) timeout. Will cause a leak of a command resource", FIRMWARE, None),
-    ("NVRM: The NVIDIA GPU 0000:18:00.0\\x0aNVRM: (PCI ID: 10de:2330) installed in this system has\\x0aNVRM: fallen off "
-     "the bus and is not responding to commands.", "gpu 0000:18:00.0 missing reboot", None),
+    (MLX5 + "wait_func:1135:(pid 1): ACCESS_REG(0x805) timeout. Will cause a leak of a command resource", FIRMWARE,
+     None),
+    ("NVRM: The NVIDIA GPU 0000:18:00.0\\x0aNVRM: (PCI ID: 10de:2330) installed in this system has\\x0aNVRM: fallen "
+     "off the bus and is not responding to commands.", "gpu 0000:18:00.0 missing reboot", None),
 ]
 PASSING = [
     (SXID.format("Non-fatal"), "nvswitch 0000:70:00.0 sxid_nonfatal watch"),
     (MCE.format("", "9c"), "cpu CPU 4 machine_check_corrected watch"),
     ("mce: [Hardware Error]: Machine check events logged", "cpu  machine_check_corrected watch"),
     ("nvme nvme0: I/O 12 QID 3 timeout, reset controller", "storage nvme0 nvme_reset watch"),
-    (MLX5 + "Port module event[error]: module 0, Cable error, High Temperature", "network 0000:40:00.0 module_hot watch"),
+    (MLX5 + "Port module event[error]: module 0, Cable error, High Temperature",
+     "network 0000:40:00.0 module_hot watch"),
     (MLX5 + "mlx5_pcie_event:304:(pid 7): Detected insufficient power on the PCIe slot (27W).",
      "network 0000:40:00.0 slot_power_low watch"),
 ]

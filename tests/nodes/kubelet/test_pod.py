@@ -48,6 +48,8 @@ def test_by_default_it_becomes_ready_and_measures_the_node_not_its_own_pod(node)
     assert (sizes["/run"], sizes["/disk2"]) == (300 << 20, 64 << 20)
     assert not any(scrape.by("mountpoint", "node_filesystem_device_error").values())
     assert "GpuNeedsReset" not in node.notes
+    exporter.until(lambda scrape: scrape.get("rigvitals_node_healthy") == 1)
+    assert "not checked: PCIe" not in exporter.kubectl("exec", "--", "rigvitals", "health").stdout
     eventually(exporter.is_ready, PATIENCE_S, 1)
 
 

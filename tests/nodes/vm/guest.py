@@ -21,7 +21,7 @@ class Done(NamedTuple):
 
 class Guest:
     def __init__(self, image, folder, archive):
-        """`archive` becomes the guest's second disk."""
+        """`archive` becomes the guest's second disk. The third has an empty ext4."""
         self._image, self._folder, self._archive = image, folder, archive
         self._qemu = self._agent = None
 
@@ -40,6 +40,7 @@ class Guest:
     def _start(self):
         image, folder = self._image, self._folder
         (console := folder / "console").write_text("")
+        subprocess.run([program("mke2fs"), "-q", "-t", "ext4", folder / "scratch", "16M"], check=True)
         # fmt: off
         command = [
             program("setpriv"), "--pdeathsig=KILL", program("qemu-system-x86_64"),
@@ -49,6 +50,7 @@ class Guest:
             "-append", "root=/dev/vda rw console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off",
             "-drive", f"file={image}/disk,format=raw,if=virtio,snapshot=on",
             "-drive", f"file={self._archive},format=raw,if=virtio,readonly=on",
+            "-drive", f"file={folder}/scratch,format=raw,if=virtio",
             "-chardev", f"socket,id=agent,path={folder}/agent,server=on,wait=off", "-device", "virtio-serial",
             "-device", "virtserialport,chardev=agent,name=org.qemu.guest_agent.0", "-device", "virtio-rng",
         ]

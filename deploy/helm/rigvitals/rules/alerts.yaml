@@ -14,7 +14,7 @@ phrases:
     range $i, $owner := sortByLabel "workload" . }}{{ if $i }}, {{ end }}{{ $owner.Labels.kind }} {{ $owner.Labels.workload }}{{
     end }}{{ else }}no known owner{{ end }})
   <reasons>: >-
-    {{ with printf "gpu_reason:rigvitals_problem:info{cluster=%q,node=%q,gpu=%q,uuid=~%q,action=~'reset|reboot|replace'}"
+    {{ with printf "gpu_reason:rigvitals_problem:info{cluster=%q,node=%q,gpu=%q,uuid=~%q,action=~'reset|reboot|repair|replace'}"
     $labels.cluster $labels.node $labels.gpu (printf "%s|" $labels.uuid) | query }}:{{
     range $i, $p := sortByLabel "reason" . }}{{ if $i }},{{ end }} {{ $p.Labels.reason }} ({{ $p.Labels.action }}){{ end }}{{ end }}
   <faults>: >-

@@ -146,7 +146,9 @@ health:
     expr: gpu_reason:rigvitals_problem:info{reason=~"pcie_width_degraded|pcie_generation_degraded|nvlink_down|fabric_failed|fabric_degraded"}
   - record: gpu:rigvitals_broken:bool
     by: node, gpu, uuid
-    expr: gpu:rigvitals_needs_reset:bool == 1 or gpu:rigvitals_needs_replacement:bool == 1 or gpu:rigvitals_lost:bool == 1
+    expr: |-
+      gpu:rigvitals_needs_reset:bool == 1 or gpu:rigvitals_needs_replacement:bool == 1 or gpu:rigvitals_lost:bool == 1
+      or gpu_reason:rigvitals_problem:info{action="repair"}
 
   # The rest of the node
   - record: device_reason:rigvitals_problem:info

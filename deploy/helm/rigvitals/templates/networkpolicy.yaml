@@ -7,8 +7,12 @@ spec:
   podSelector:
     matchLabels:
       {{- include "rigvitals.selector" . | nindent 6 }}
-  # No egress rule: the daemon calls nobody.
+  # The daemon calls nobody, and the sidecar only the API server.
   policyTypes: [Ingress, Egress]
+  {{- if .Values.markNodes.enabled }}
+  egress:
+    - ports: [{port: 443, protocol: TCP}, {port: 6443, protocol: TCP}]
+  {{- end }}
   ingress:
     - from:
         {{- toYaml .Values.networkPolicy.from | nindent 8 }}

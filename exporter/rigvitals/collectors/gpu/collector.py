@@ -53,7 +53,7 @@ class GpuCollector:
         self._clock = clock
         self._applied: Settings | None = None
         self.is_starting = True
-        self._released = False
+        self._released = self._all_sleep = False
         self._histories: dict[str, GpuHistory] = defaultdict(GpuHistory)  # by UUID, or by index for the nameless
         self._xids = XidSources(self._histories.__getitem__)
         self._sleep: Sleep | None = None
@@ -106,7 +106,9 @@ class GpuCollector:
     def _read(self, patience_s: float) -> Round:
         asleep, all_are = self._sleep.review(self._last.gpus, self._clock()) if self._sleep else ((), False)
         self.client.options = self.settings.options._replace(asleep=asleep)
-        self.client.driver.release(self._released or all_are)
+        if all_are != self._all_sleep:
+            self._all_sleep = all_are
+            self.release(self._released)
         round = self.client.read(patience_s)
         if not (all_are and round.failed_by(Cause.RELEASED)) or self._released:
             return round
@@ -121,12 +123,12 @@ class GpuCollector:
 
     def release(self, released: bool) -> None:
         self._released = released
-        self.client.driver.release(released)
+        self.client.driver.release(released or self._all_sleep)
 
     def close(self) -> None:
         """Let go of the driver and the log. What is known of the GPUs stays, should this be enabled again."""
         driver, self.client.driver = self.client.driver, self._make_driver()
-        self.client.driver.release(self._released)
+        self.release(self._released)
         driver.close()
         with self._lock:
             last_xids = driver.poll(self.client.options, 0, None, {}).xids
