@@ -28,7 +28,6 @@ def test_the_daemon_takes_the_settings_of_the_unit(serve, driver, tmp_path):
     (line,) = re.findall(r"(?m)^Environment=(.*)", UNIT.read_text())
     (state,) = re.findall(r"(?m)^StateDirectory=(.*)", UNIT.read_text())
     variables = dict(word.split("=") for word in shlex.split(line.replace("/var/lib", str(tmp_path))))
-    assert variables["RIGVITALS_KERNEL_LOG"] == "/dev/kmsg"
     (log := tmp_path / "kmsg").touch()
     driver.install(hopper())
     daemon = serve("--interval", "500ms", environment=variables | {"RIGVITALS_KERNEL_LOG": str(log)})

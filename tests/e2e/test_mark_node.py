@@ -131,8 +131,9 @@ def test_nodes_that_race_never_pass_the_cap_and_a_slot_passes_on(fleet):
 
 
 def test_no_verdict_no_driver_and_a_dry_run_taint_nothing_and_no_verdict_cures_nothing(fleet):
+    before = fleet.conditions("n1")
     assert fleet.marker("n1", dry_run=True).update(SICK).endswith("; tainted")
-    assert (fleet.tainted(), fleet.conditions("n1")) == (set(), {"Ready": "True"})
+    assert (fleet.tainted(), fleet.conditions("n1")) == (set(), before)
     marker, seen = fleet.marker("n1"), []
     for health in (UNKNOWN, NO_DRIVER, SICK, UNKNOWN, WELL):
         marker.update(health)

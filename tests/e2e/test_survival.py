@@ -233,7 +233,8 @@ def test_the_worker_ends_with_the_daemon(serve, driver, ending, fault, orderly):
     daemon = serve("--interval", f"{INTERVAL_S}s")
     until_up(daemon, all_up(2))
     (worker,) = daemon.children()
-    driver.start_trace().set({"fault.nvmlDeviceGetPowerUsage": fault}, gpu=1)
+    driver.gpus[1]["fault.nvmlDeviceGetPowerUsage"] = fault  # in one write with the trace, so that a traced call has it
+    driver.start_trace()
     eventually(lambda: any(device == "1" for _, _, device, _ in driver.calls("nvmlDeviceGetPowerUsage")), every_s=0.01)
     daemon.process.send_signal(ending)
     status = daemon.process.wait(10)

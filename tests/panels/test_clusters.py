@@ -42,6 +42,7 @@ def test_the_fleet_adds_the_clusters_up_and_lists_their_nodes_apart(both):
     assert {title: looks(shown)[0] for title, shown in page.stats.items()} == {
         "Unhealthy GPUs": "2",
         "Missing GPUs": "0",
+        "Unhealthy nodes": "2",
         "Silent nodes": "1",
         "GPUs": "8",
         "Allocated": "75%",

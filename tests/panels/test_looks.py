@@ -111,6 +111,7 @@ def test_the_fleet(east):
     assert figures(page) == {
         "Unhealthy GPUs": ("1", "red"),
         "Missing GPUs": ("0", "green"),
+        "Unhealthy nodes": ("1", "red"),
         "Silent nodes": ("1", "red"),
         "GPUs": ("4", "text"),
         "Allocated": ("75%", "text"),
@@ -197,4 +198,3 @@ def test_a_nodes_problem_is_named_with_its_action(east, name, chosen):
         "fan_failed",
         "repair",
     ]
-    assert looks(east.open("fleet").stats["Unhealthy nodes"]) == ("1", "red")

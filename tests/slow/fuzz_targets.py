@@ -318,7 +318,7 @@ def saved_state(root):
         history, reading, file = GpuHistory(), gpu_reading(0, joules=5), HealthFile(root, None)
         file.load(lambda _: history.health)
         history.see_reading(reading)
-        assert file.save({"GPU-0": history.health}) is None
+        assert file.save({"GPU-0": history.health}, file.position) is None
         check_scrape(history.samples(history.health.status(reading, 0), 30))
 
     return run

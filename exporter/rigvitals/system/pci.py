@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,7 +83,7 @@ class Bus:
     def scan(self) -> bool:
         """Return whether anything has come or gone."""
         names, known = list_folder(self.folder), self.devices
-        self.is_visible = os.path.isdir(self.folder)
+        self.is_visible = bool(names) or os.path.isdir(self.folder)
         if names == list(known):
             return False
         found = (known.get(name) or Device.at(f"{self.folder}/{name}") for name in names)
@@ -90,11 +91,13 @@ class Bus:
         return self.devices != known
 
 
+@lru_cache(1024)
 def same_slot(address: str) -> str:
     """Return domain, bus and device alike from NVML's `00000000:3B:00.0` and the kernel's `0000:3b:00`."""
     return address.lower().partition(".")[0].lstrip("0")
 
 
+@lru_cache(1024)
 def kernel_address(address: str) -> str:
     """Return NVML's `00000000:3B:00.0` as `0000:3b:00.0`."""
     domain, _, rest = address.lower().partition(":")

@@ -21,6 +21,7 @@ _VERSION = 1
 _WORDS = ("name", "model", "component", "card")  # all other facts are numbers
 
 Facts = dict[str, Any]
+_Match = tuple[dict[str, Facts], dict[str, Facts]]
 
 
 def is_named(device: str, name: str) -> bool:
@@ -41,13 +42,16 @@ class Baseline:
         self.held: set[Problem] = set()  # until a cure, a mark or the next boot
         self._zeros: dict[str, dict[str, int]] = {}
         self._counts: dict[tuple[str, str], int] = {}  # the last reading of each counter
+        self._matches: dict[str, tuple[Mapping[str, str], _Match]] = {}  # the last of each kind
         self._rises: dict[tuple[str, str], deque[tuple[float, int]]] = {}
 
-    def match(self, kind: str, present: Mapping[str, str]) -> tuple[dict[str, Facts], dict[str, Facts]]:
+    def match(self, kind: str, present: Mapping[str, str]) -> _Match:
         """Take the model of each device that is there, by its key. Return their facts, and those of the absent.
 
         A new device takes the place of an absent one of its model, since addresses can shift between boots.
         """
+        if (last := self._matches.get(kind)) and last[0] == present:
+            return last[1]
         known = self._devices.setdefault(kind, {})
         absent = {key: facts for key, facts in known.items() if present.get(key) != facts.get("model")}
         new = [key for key in present if key not in known or key in absent]
@@ -58,7 +62,9 @@ class Baseline:
             if twin is not None and known.get(twin) is absent.pop(twin):
                 del known[twin]
             known[key], self.changed = {"model": present[key]}, True
-        return {key: known[key] for key in present}, {key: known[key] for key in known.keys() - present.keys()}
+        found = {key: known[key] for key in present}, {key: known[key] for key in known.keys() - present.keys()}
+        self._matches[kind] = present, found
+        return found
 
     def note(self, facts: Facts, **values: object) -> None:
         if not values.items() <= facts.items():
@@ -94,6 +100,7 @@ class Baseline:
 
     def forget(self, name: str) -> None:
         """Take the device as new."""
+        self._matches.clear()
         for known in self._devices.values():
             for key in [
                 key
@@ -151,7 +158,7 @@ class Baseline:
         rows = state["held"] if isinstance(state.get("held"), list) else []
         held = [r for r in rows if isinstance(r, list) and [*map(type, r)] == [str] * 3 and r[2] in REASONS]
         sequence = state["log_sequence"] if type(state.get("log_sequence")) is int else -1
-        self._devices, self.marks = devices, marks
+        self._devices, self.marks, self._matches = devices, marks, {}
         if state.get("boot_id") == self._boot_id:
             self._zeros, self.held, self.log_sequence = zeros, {problem(*row) for row in held}, sequence
         good = {"devices": devices, "marks": marks, "zeros": zeros, "held": held, "log_sequence": sequence}

@@ -1,7 +1,6 @@
 """The `health` collector: it runs the checks, and gives the verdict on the node."""
 
 import math
-import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -17,8 +16,9 @@ from rigvitals.collectors.health.memory import check_memory
 from rigvitals.collectors.health.network import NetworkCheck
 from rigvitals.collectors.health.pcie import PcieCheck
 from rigvitals.collectors.health.policy import Policy
+from rigvitals.collectors.health.port_reader import PortReader
 from rigvitals.collectors.health.storage import StorageCheck
-from rigvitals.failures import Cause, Failure, failure_of
+from rigvitals.failures import Cause, Failure
 from rigvitals.metrics.catalog import health as m
 from rigvitals.metrics.model import Sample
 from rigvitals.system.discovery import boot_time_s
@@ -28,7 +28,7 @@ from rigvitals.system.problems import NodeHealth, Problem, Unchecked
 
 _BOOTING_S = 180  # ports are still coming up, and drivers loading
 _LATE_AT_BOOT = {"link_down", "ports_missing", "roce_address_lost", "device_missing", "missing", "driver_not_loaded"}
-_PORTS_ANSWER_WITHIN_S = 1.0
+_PORTS_ARE_LATE = Unchecked("network ports", Failure(Cause.LEFT_OUT, "a card", "it does not answer"))
 
 _Found = Sequence[Problem | Unchecked]
 
@@ -66,8 +66,7 @@ class HealthCollector:
         self._messages = KernelMessages(settings.kernel_log, self._baseline)
         self._gpus = GpuCheck(settings.proc, self._bus, self._baseline)
         self._found: dict[str, _Found] = {}  # by check
-        self._port_reader: threading.Thread | None = None
-        self._port_failure: Failure | None = None
+        self._ports = PortReader()
         self._rounds = 0
 
     def __call__(self) -> Result:
@@ -77,58 +76,43 @@ class HealthCollector:
         if self._take_marks():
             waiting_for = self._run_checks(policy, now, everything=True)
         self._rounds += 1
-        found = [item for items in list(self._found.values()) for item in items]
+        found = [item for items in self._found.values() for item in items]
         problems = {p for p in found if isinstance(p, Problem) and not policy.ignores(p)}
         problems = {p for p in problems if p.reason != "missing" or same_slot(p.device) not in self._gpus.listed - {""}}
         if now - self._booted_s < _BOOTING_S and (late := {p for p in problems if p.reason in _LATE_AT_BOOT}):
             problems, waiting_for = problems - late, [*waiting_for, "the boot"]
         unchecked = [item for item in found if isinstance(item, Unchecked)]
         health = NodeHealth(sorted(problems, key=worst_first), unchecked, waiting_for)
-        failures += [self._port_failure, None if self._is_reading_ports() else self._baseline.save()]
+        failures += [self._ports.failure, None if self._ports.is_busy else self._baseline.save()]
         return Result(as_samples(health), list(filter(None, failures)), health)
 
     def close(self) -> None:
         self._messages.close()
+        self._ports.close()
 
     def _run_checks(self, policy: Policy, now: float, everything: bool) -> list[str]:
         """Return the checks that have no answer."""
         settings, found, is_odd = self._settings, self._found, self._rounds % 2
+        gpus = self._sources.gpus()
         if everything or is_odd:
             found["pcie"] = list(self._pcie(policy.expected, now))
             found["memory"] = list(check_memory(settings.sys, self._baseline, now))
             found["bus"] = [] if self._bus.is_visible else [Unchecked("PCIe", Failure(Cause.NO_PCI, self._bus.folder))]
         if everything or not is_odd:
             found["storage"] = list(self._storage())
-            self._check_ports(policy, now)
+            self._ports.run(lambda: self._network(policy.expected, now))
+            found["links"] = list(self._gpus.worse_than_before(gpus, policy))
+        found["ports"] = [*(self._ports.problems or ()), *[_PORTS_ARE_LATE] * self._ports.is_busy]
         found["log"] = list(self._messages(now, now - self._booted_s if self._booted_s > -math.inf else None))
-        found["gpus"] = list(self._gpus(self._sources.gpus(), policy, now))
+        found["gpus"] = list(self._gpus(gpus, policy, now))
         bmc = self._sources.bmc()
         why = bmc.failure if bmc else Failure(Cause.TURNED_OFF, "ipmi")
         found["ipmi"] = [Unchecked("fans and power supplies", why)] if why else []
         found["sensors"] = list(check_sensors(bmc.sensors, self._baseline)) if bmc and bmc.sensors else []
         waiting = {"GPUs": self._gpus.cannot_tell, "kernel log": self._messages.is_behind}
         waiting |= {"fans and power supplies": bmc == BmcReading(None, None)}
-        waiting |= {"network ports": "ports" not in found or self._port_failure is not None}
+        waiting |= {"network ports": self._ports.problems is None or self._ports.failure is not None}
         return [name for name, waits in waiting.items() if waits]
-
-    def _check_ports(self, policy: Policy, now: float) -> None:
-        """On a thread of its own: a card whose firmware has failed answers after a minute, while the log says why."""
-
-        def check() -> None:
-            try:
-                self._found["ports"], self._port_failure = self._network(policy.expected, now), None
-            except Exception as error:
-                self._port_failure = failure_of(error)
-
-        if not self._is_reading_ports():
-            self._port_reader = threading.Thread(target=check, name="rigvitals-ports", daemon=True)
-            self._port_reader.start()
-            self._port_reader.join(_PORTS_ANSWER_WITHIN_S)
-        late = Unchecked("network ports", Failure(Cause.LEFT_OUT, "a card", "it does not answer"))
-        self._found["late"] = [late] if self._is_reading_ports() else []
-
-    def _is_reading_ports(self) -> bool:
-        return bool(self._port_reader and self._port_reader.is_alive())
 
     def _take_marks(self) -> bool:
         """Come after the checks, so that the counts and the log up to now are what is forgiven."""

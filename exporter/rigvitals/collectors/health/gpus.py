@@ -47,7 +47,6 @@ class GpuCheck:
         self._stuck_since_s = (now if self._stuck_since_s is None else self._stuck_since_s) if cause in _STUCK else None
         self.cannot_tell = False
         yield from of_statuses(statuses)
-        yield from self._worse_than_before([status for status in statuses if status.reading.up], policy)
         if not gpus:
             yield from [Unchecked("GPUs", Failure(Cause.TURNED_OFF, "gpu"))] if cards else ()
         elif not gpus.down or cause is Cause.NO_GPUS:
@@ -56,8 +55,9 @@ class GpuCheck:
             has_gpus = self._has_had_gpus or policy.expected.gpus or any(not card.is_passed_on() for card in cards)
             yield from self._of_driver(gpus.down, bool(has_gpus), now)
 
-    def _worse_than_before(self, statuses: Sequence[GpuStatus], policy: Policy) -> Iterator[Problem]:
+    def worse_than_before(self, gpus: GpuRound | None, policy: Policy) -> Iterator[Problem]:
         """The GPU collector knows only what it has seen since it started."""
+        statuses = [status for status in gpus.statuses if status.reading.up] if gpus else []
         places = {kernel_address(s.reading.info.pci_bus_id): s for s in statuses if s.reading.info.pci_bus_id}
         known, _ = self._baseline.match("gpu", {at: status.reading.uuid for at, status in places.items()})
         for address, (gpu, _, lanes) in places.items():

@@ -3,6 +3,7 @@
 Version 1: {"version": 1, "marks": {DEVICE: TOKEN}}, where an empty name stands for the whole node.
 """
 
+import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,8 @@ _MAX_MARKS = 200
 
 
 def read_marks(folder: Path) -> dict[str, str]:
+    if not os.access(f"{folder}/{FILE_NAME}", os.R_OK):  # as in nearly every round
+        return {}
     with suppress(OSError):
         state = read_state(folder / FILE_NAME)
         if state.get("version") == 1 and isinstance(state.get("marks"), dict):

@@ -22,7 +22,7 @@ _PODS_VOLUME = re.compile(r"/kubelet/(pods|plugins)/")
 class StorageCheck:
     def __init__(self, proc: Path, sys: Path, root: Path, baseline: Baseline) -> None:
         self._proc = proc
-        self._sys = sys
+        self._sys = str(sys)
         # The chart cannot mount a folder that a node may lack, and a pod's own /sys has the same.
         self._ext4 = sys / "fs/ext4" if (sys / "fs/ext4").is_dir() or (sys / "kernel").is_dir() else "/sys/fs/ext4"
         self._root = str(root).rstrip("/")
