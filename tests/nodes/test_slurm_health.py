@@ -63,3 +63,14 @@ def test_nodes_that_are_checked_at_once_end_within_the_cap(node):
     for _ in range(2):
         check(node, "spare1", "spare2", "spare3", "spare4")
         assert list(reasons(node).values()) == [OURS] * 2
+    node.write(SETTINGS, "MAX_DRAINED=1\n")  # as if one had never learnt that it came too late
+    check(node, "spare1", "spare2", "spare3", "spare4")
+    assert len(reasons(node)) == 1
+
+
+def test_a_node_of_ours_that_has_also_gone_down_comes_back(node):
+    check(node, "gpu07")
+    node.run(f"scontrol update NodeName=gpu07 State=DOWN Reason='{OURS}'")
+    set_health(node, True)
+    check(node, "gpu07")
+    node.wait_for_slurm()

@@ -530,6 +530,8 @@ spec:
     - expr: |-
         max by (cluster, node, component, device, reason) (
           device_reason:rigvitals_problem:info{component!="gpu", action="watch"}
+          or device_reason:rigvitals_problem:info{component="gpu", reason=~"pcie_width_degraded|nvlink_down"}
+          unless on (cluster, node, reason) gpu_reason:rigvitals_link_degraded:bool
         )
       record: device_reason:rigvitals_degraded:bool
     - expr: |-

@@ -26,7 +26,8 @@ class NodeMarker:
         """Take the reply of `/api/v1/health`, and return the condition's message."""
         node, message = self._api.call("GET", self._path), health["summary"]
         try:
-            if self._slots and health["healthy"] is not None:  # no verdict is no cure
+            # No verdict is no cure, but even then a taint needs its slot.
+            if self._slots and (health["healthy"] is not None or TAINT in node["spec"].get("taints", ())):
                 message += self._update_taint(node, self._slots, health)
         finally:
             self._set_condition(node, *_STATES[health["healthy"]], message[:500])
@@ -35,11 +36,12 @@ class NodeMarker:
     def _update_taint(self, node: Json, slots: Slots, health: Json) -> str:
         # Whatever installs the driver may not tolerate our taint.
         faults = {p["reason"] for p in health["problems"] if p["action"] in NEEDS_OPERATOR} - {"driver_not_loaded"}
-        has_slot = bool(faults) and slots.claim()
+        is_unfit = bool(faults) or health["healthy"] is None
+        has_slot = is_unfit and slots.claim()
         self._set_taint(node, has_slot)
         if not has_slot:
             slots.release()
-        return "; tainted" if has_slot else "; not tainted, as maxTainted nodes are" if faults else ""
+        return "; tainted" if has_slot else "; not tainted, as maxTainted nodes are" if is_unfit else ""
 
     def _set_taint(self, node: Json, wanted: bool) -> None:
         """A patch replaces all taints, so it holds only for the version that was read."""

@@ -49,7 +49,10 @@ class KernelLog:
         self._descriptor, self._rest = None, b""
 
     def _was_rotated(self, descriptor: int) -> bool:
-        opened, named = os.fstat(descriptor), os.stat(self.path)
+        try:
+            opened, named = os.fstat(descriptor), os.stat(self.path)
+        except FileNotFoundError:  # the new file is still to come
+            return False
         return self.path.is_file() and (
             opened.st_ino != named.st_ino or named.st_size < os.lseek(descriptor, 0, os.SEEK_CUR)
         )

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from rigvitals.system.files import list_folder, read_int, read_line
+from rigvitals.system.files import is_whole, list_folder, read_int, read_line
 
 ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 NVIDIA = "0x10de"
@@ -15,6 +15,7 @@ _PASSED_ON = ("vfio", "pci-stub", "pciback", "uio_pci_generic", "igb_uio")  # to
 # What a cloud or a hypervisor plugs in and out while the machine runs: Amazon's but for EFA, Google's, Microsoft's,
 # virtio, QEMU's, VMware's and Xen's.
 _VIRTUAL = re.compile(r"0x(1d0f:(?!0xefa)|1ae0|1414|1af4|1b36|15ad|5853)")
+_SCANS_PER_REFRESH = 60
 _MAX_LANES = 32  # a device that has gone reads as all ones
 
 
@@ -67,7 +68,7 @@ class Device(NamedTuple):
     def errors(self, kind: str) -> int | None:
         """Return the `fatal` or `nonfatal` errors of this boot. The lines before the total need not add up to it."""
         name, _, total = (read_line(f"{self.folder}/aer_dev_{kind}") or "").rpartition("\n")[2].partition(" ")
-        return int(total) if name.startswith("TOTAL_") and total.isdecimal() else None
+        return int(total) if name.startswith("TOTAL_") and is_whole(total) else None
 
     def bridge(self) -> "Device | None":
         above = os.path.dirname(os.path.realpath(self.folder))
@@ -79,15 +80,17 @@ class Bus:
         self.folder = f"{sys}/bus/pci/devices"
         self.devices: dict[str, Device] = {}
         self.is_visible = False
+        self._scans = 0
 
     def scan(self) -> bool:
         """Return whether anything has come or gone."""
-        names, known = list_folder(self.folder), self.devices
+        names, known, self._scans = list_folder(self.folder), self.devices, self._scans + 1
+        known = known if self._scans % _SCANS_PER_REFRESH else {}  # power management can be turned on later
         self.is_visible = bool(names) or os.path.isdir(self.folder)
         if names == list(known):
             return False
         found = (known.get(name) or Device.at(f"{self.folder}/{name}") for name in names)
-        self.devices = {device.address: device for device in found if device.kind}
+        self.devices = {device.address: device for device in found if device.kind or device.width()}
         return self.devices != known
 
 

@@ -83,4 +83,6 @@ class NodeHealth(NamedTuple):
 
     @property
     def healthy(self) -> bool | None:
-        return None if self.waiting_for else not any(problem.needs_operator for problem in self.problems)
+        if any(problem.needs_operator for problem in self.problems):
+            return False
+        return None if self.waiting_for else True

@@ -67,7 +67,7 @@ _WORDS = {
                     "load the EDAC module for this CPU; a virtual machine has none"),
     Cause.NO_PCI: ("there is no {subject}", "mount the host's /sys, and name it with `sysfs`"),
     Cause.NO_KERNEL_LOG: ("{subject}: {detail}",
-                          "let the daemon read /dev/kmsg, with CAP_SYSLOG; in the chart, set access.kernelLog"),
+                          "let it read /dev/kmsg, with CAP_SYSLOG; on the chart's GPU nodes, set access.kernelLog"),
     Cause.TURNED_OFF: ("the {subject} collector is turned off", "add {subject} to `enable`, and not to `disable`"),
     Cause.GPU_ASLEEP: ("asleep, and left alone until it wakes", ""),
     Cause.NO_CGROUPS: ("no cgroups at {subject}, so only GPU processes show", ""),

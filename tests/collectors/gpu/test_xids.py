@@ -116,6 +116,13 @@ def test_with_no_state_a_cure_shows_in_the_log_or_in_the_energy_counter(start, h
     assert (counts(scrape), problems(scrape)) == ({48: 1}, {})
 
 
+@pytest.mark.parametrize(("asked", "expected"), [(0, set()), (None, {"xid_48"}), (1, {"xid_48", "recovery_action"})])
+def test_an_xid_of_last_week_is_over_only_if_the_driver_says_that_all_is_well(start, host, asked, expected):
+    host.boot("first", uptime_s=10**6)
+    host.say(XID.format("48, DBE"), ago_s=6 * 10**5)
+    assert problems(start(hopper(recovery_action=asked)).settled()).keys() == expected
+
+
 def test_what_a_daemon_without_the_log_has_seen_cured_is_not_revived(start, host):
     host.say(XID.format("48, DBE"), ago_s=600)
     write_tree(host.root, {"state/gpu-health.json": json.dumps({"version": 1, "boot_id": "first", "gpus": {}})})

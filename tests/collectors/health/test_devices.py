@@ -248,3 +248,69 @@ def test_node_exporters_fixtures_have_only_the_faults_that_were_written_into_the
     (root,) = {path.parent for path in tmp_path.glob("**/sys") if (path.parent / "proc").is_dir()}
     assert (root / "sys/devices/system/edac/mc/mc0/ue_count").read_text().strip() == "5"
     assert problems_under(root) == {("mc0", "memory_uncorrected"), ("md5", "array_degraded"), ("md6", "array_degraded")}
+
+
+def test_flapping_outlasts_a_restart(node):
+    node.write({f"{IB}/counters/link_downed": 3})
+    assert node.problems() == node.start() == {"infiniband mlx5_0/1 link_flapping repair"}
+
+
+@pytest.mark.parametrize("cause", ["pod", "switched off", "boot"])
+def test_a_link_that_goes_down_on_purpose_does_not_flap(node, cause):
+    if cause == "boot":
+        node.boot("second", uptime_s=20)
+        node.start()
+    for count in range(3, 11, 2):
+        if cause == "pod":
+            node.unlist("0000:50:00.0")
+        elif cause == "switched off":
+            node.write({f"{ETH}/operstate": "down", f"{ETH}/flags": "0x1002", f"{ETH}/carrier_down_count": count})
+        assert node.problems() == set()
+        node.add_interface("0000:50:00.0", "eth0", carrier_down_count=count)
+        assert node.problems() == set()
+
+
+def test_a_dead_card_that_is_still_listed_is_missing(node):
+    (node.sys / IB / "state").unlink()
+    (node.sys / HCA / "config").write_bytes(b"\xff" * 64)
+    assert node.problems() == {"infiniband mlx5_0/1 device_missing repair"}
+
+
+def test_a_port_whose_module_did_not_load_is_not_taken_to_be_in_a_pod(node):
+    node.unlist("0000:40:00.0")
+    (node.sys / HCA / "infiniband").rmdir()
+    assert node.problems() == set()
+    node.boot("second")
+    assert node.start() == {"infiniband mlx5_0/1 driver_not_loaded repair"}
+
+
+def test_a_virtual_interface_is_judged_if_it_is_expected(node):
+    node.policy = Policy(Expected(ports={"veth0": 0}))
+    assert node.problems() == set()
+    node.write({"class/net/veth0/operstate": "down"})
+    assert node.problems() == {"ethernet veth0 link_down repair"}
+    (node.sys / "class/net/veth0").unlink()
+    assert node.problems() == {"ethernet veth0 device_missing repair"}
+
+
+def test_an_old_mark_forgives_nothing_when_the_state_is_lost(node):
+    add_marks(node.root / "state", [""])
+    node.problems()
+    (node.root / "state/node-health.json").unlink()
+    node.write({f"{MC}/ue_count": 3})
+    assert node.start() == node.start() == {"memory mc1 memory_uncorrected repair"}
+
+
+def test_a_virtual_machine_that_was_resized_has_lost_nothing(node):
+    node.write({"class/dmi/id/product_name": "large"})
+    node.start()
+    node.remove("0000:60:00.0")
+    assert len(node.start()) == 1
+    node.write({"class/dmi/id/product_name": "small"})
+    assert node.start() == set()
+
+
+def test_the_old_errors_of_another_filesystem_of_the_same_name_are_no_news(node):
+    for mounts, count in (("", 0), (ROOT_MOUNT, 9)):
+        node.write({"../proc/1/mountinfo": mounts, "fs/ext4/md0/errors_count": count})
+        assert node.problems() == set()

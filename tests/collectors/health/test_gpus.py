@@ -90,3 +90,24 @@ def test_a_driver_that_is_not_loaded_is_no_problem_of_a_node_that_has_no_gpu(nod
     (node.root / "state/node-health.json").unlink()
     node.gpus = GpuRound(down=Failure(Cause.DRIVER_NOT_LOADED))
     assert (node.start(), node.healthy) == (set(), 1)
+
+
+@pytest.mark.parametrize("reason", ["fabric_not_joined", "failing"])
+def test_a_restart_does_not_pass_for_the_cure_of_what_needs_time_to_be_judged(node, reason):
+    node.gpus = listed(2, **{reason: "watch"})
+    assert (len(node.problems()), node.healthy) == (2, 1)
+    assert (len(node.start()), node.healthy) == (2, None)
+    node.gpus = listed(2)
+    assert (node.problems(), node.healthy) == (set(), 1)
+
+
+def test_a_fault_stands_while_another_check_has_no_answer(node):
+    node.gpus = GpuRound(down=Failure(Cause.RELEASED))
+    node.write({"block/md0/md/degraded": 1})
+    assert (len(node.problems()), node.healthy) == (1, 0)
+
+
+def test_under_cdi_the_variable_hides_nothing(node, monkeypatch):
+    monkeypatch.setenv("NVIDIA_VISIBLE_DEVICES", "void")
+    node.gpus = listed(1)
+    assert node.problems() == {f"gpu {SECOND} missing reboot"}

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from rigvitals.collectors.health.ipmi import BmcReading
+from rigvitals.failures import Cause, Failure
 from rigvitals.system.ipmi import parse_sensors
 from tests.support.hardware import Hardware
 from tests.support.needs import program, shared_data
@@ -75,3 +76,11 @@ def test_an_empty_bay_or_a_missing_spare_is_a_fault_only_if_it_was_there(node, b
 def test_there_is_no_verdict_before_the_bmc_has_answered_or_failed(node):
     node.bmc = BmcReading(None, None)
     assert (node.problems(1), node.healthy) == (set(), None)
+
+
+@pytest.mark.parametrize(("state", "healthy"), [("Presence detected", 1), ("Failure detected", None)])
+def test_a_bmc_that_is_silent_after_a_restart_has_cured_nothing(node, state, healthy):
+    node.bmc = BmcReading(parse_sensors(f"PSU1 | 41h | ok | 10.1 | {state}"), None)
+    node.problems(1)
+    node.bmc = BmcReading(None, Failure(Cause.IPMI))
+    assert (node.start(), node.healthy) == (set(), healthy)

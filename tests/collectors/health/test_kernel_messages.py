@@ -17,9 +17,9 @@ HELD = [  # with what cures it within the boot
     ("{1}[Hardware Error]: event severity: fatal", "cpu  hardware_error repair", None),
     ("nvme nvme0: Disabling device after reset failure: -19", "storage nvme0 nvme_dead repair",
      "nvme nvme0: 64/0/0 default/read/poll queues"),
-    ("EXT4-fs (md0): Remounting filesystem read-only", STOPPED, "EXT4-fs (md0): unmounting filesystem 1f-2e."),
+    ("EXT4-fs (md0): Remounting filesystem read-only", STOPPED, "EXT4-fs (md0): mounted filesystem 1f-2e r/w"),
     ("XFS (md0): Corruption of in-memory data (0x8) detected.  Shutting down filesystem.", STOPPED,
-     "XFS (md0): Unmounting Filesystem"),
+     "XFS (md0): Mounting V5 Filesystem"),
     ("XFS (md0): Filesystem has been shut down due to log error (0x2).", STOPPED, None),
     (MLX5 + "poll_health:835:(pid 0): Fatal error 1 detected", FIRMWARE,
      MLX5 + "mlx5_health_try_recover:343:(pid 9): health recovery succeeded"),
@@ -31,6 +31,7 @@ HELD = [  # with what cures it within the boot
 PASSING = [
     (SXID.format("Non-fatal"), "nvswitch 0000:70:00.0 sxid_nonfatal watch"),
     (MCE.format("", "9c"), "cpu CPU 4 machine_check_corrected watch"),
+    (MCE.format("", "ee"), "cpu CPU 4 machine_check_corrected watch"),
     ("mce: [Hardware Error]: Machine check events logged", "cpu  machine_check_corrected watch"),
     ("nvme nvme0: I/O 12 QID 3 timeout, reset controller", "storage nvme0 nvme_reset watch"),
     (MLX5 + "Port module event[error]: module 0, Cable error, High Temperature",
@@ -93,3 +94,14 @@ def test_what_only_looks_like_a_fault_is_none(node, line, priority):
 )
 def test_in_a_syslog_file_only_the_kernels_lines_count(head, is_the_kernels):
     assert (parse_record(f"{head}NVRM: Xid").text == "NVRM: Xid") == is_the_kernels
+
+
+def test_a_pods_volume_a_drive_of_the_network_and_what_is_unmounted_are_not_the_nodes(node):
+    mount = "30 1 8:16 / /var/lib/kubelet/plugins/csi/globalmount rw - xfs /dev/sdb rw"
+    node.write({"../proc/1/mountinfo": mount, "class/nvme/nvme7/transport": "tcp", "class/nvme/nvme7/state": "dead"})
+    node.problems()
+    node.say("XFS (sdc): Unmounting Filesystem")
+    for device in ("sdb", "sdc"):
+        node.say(f"XFS ({device}): Filesystem has been shut down due to log error (0x2).")
+    node.say("nvme nvme7: Removing after probe failure status: -19")
+    assert node.problems() == set()

@@ -163,7 +163,11 @@ health:
       or device_reason:rigvitals_problem:info{action="repair"} or device_reason:rigvitals_problem:info{reason="missing"}
   - record: device_reason:rigvitals_degraded:bool
     by: node, component, device, reason
-    expr: device_reason:rigvitals_problem:info{component!="gpu", action="watch"}
+    # A GPU's link that was better before the exporter started is no `gpu_problem`.
+    expr: |-
+      device_reason:rigvitals_problem:info{component!="gpu", action="watch"}
+      or device_reason:rigvitals_problem:info{component="gpu", reason=~"pcie_width_degraded|nvlink_down"}
+      unless on (node, reason) gpu_reason:rigvitals_link_degraded:bool
   - record: node:rigvitals_unhealthy:bool
     by: node
     scraped: true

@@ -19,14 +19,15 @@ class Sleep:
         ours = (card for card in self._bus.devices.values() if card.is_gpu and card.driver() in ("", "nvidia"))
         self._cards = dict(enumerate(sorted(ours, key=lambda card: card.address)))  # by index: NVML has that order
         self._told: dict[int, str] = {}
+        self._read_s = -math.inf  # power management can be turned on later
         self._let_go_s = math.inf  # when to try whether they fall asleep without us
 
     def review(self, gpus: Sequence[GpuReading], now: float) -> tuple[tuple[int, ...], bool]:
         """Take the last round's GPUs. Return the indices of those to leave alone, and whether that is all of them."""
         told = {gpu.index: gpu.info.pci_bus_id for gpu in gpus}
-        if told != self._told and told and all(told.values()):
+        if (told != self._told or now > self._read_s + 60) and told and all(told.values()):
             self._cards = {i: Device.at(f"{self._bus.folder}/{kernel_address(at)}") for i, at in told.items()}
-            self._told = told
+            self._told, self._read_s = told, now
         cards = self._cards
         asleep = tuple(index for index, card in cards.items() if card.is_asleep())
         all_may = bool(cards) and all(map(_has_slept_before, cards.values()))

@@ -16,6 +16,7 @@ from rigvitals.system.kernel_log import DEFAULT_PATH, KernelLog, Record
 from rigvitals.system.pci import same_slot
 
 _LEAST_IDLE_WATTS = 2
+_DAY_S = 86_400
 
 
 class XidSources:
@@ -72,9 +73,7 @@ class XidSources:
         if not concerned and not record.is_old:
             yield Failure(Cause.XID_OF_UNKNOWN_GPU, str(news.code))
         for gpu in concerned:
-            # Its energy counter began at its last reset, and is too small to have run since this was logged.
-            was_reset = 0 < (gpu.get(m.ENERGY) or 0) < _LEAST_IDLE_WATTS * age_s
-            self._count(gpu.identity, news, now - age_s, from_log=True, is_cured=was_reset)
+            self._count(gpu.identity, news, now - age_s, from_log=True, is_cured=_is_cured(gpu, age_s))
 
     def _count(self, name: str, xid: Xid, seen_s: float, from_log: bool, is_cured: bool = False) -> None:
         history = self._history_of(name)
@@ -83,6 +82,13 @@ class XidSources:
         history.count_xid(xid)
         if not is_cured:  # a twin that does not count may have the kernel's mark
             history.health.see_xid(xid.code, seen_s, xid.is_fatal)
+
+
+def _is_cured(gpu: GpuReading, age_s: float) -> bool:
+    """A reset leaves no line in the log, so a fault that we did not see needs other signs of one."""
+    counter_is_younger = 0 < (gpu.get(m.ENERGY) or 0) < _LEAST_IDLE_WATTS * age_s
+    is_well = gpu.get(m.RECOVERY_ACTION) == 0 and not gpu.get(m.ECC, "uncorrected")
+    return counter_is_younger or (age_s > _DAY_S and is_well)
 
 
 def _at_address(gpus: Sequence[GpuReading], address: str) -> Sequence[GpuReading]:

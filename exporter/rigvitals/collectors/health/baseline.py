@@ -1,7 +1,8 @@
 """The best that each device has shown, across boots, and the faults of this boot. It is `node-health.json`.
 
 Version 1: {"version": 1, "devices": {KIND: {KEY: {"name": "...", "model": "...", FACT: 1}}}, "marks": {DEVICE: "..."},
-"boot_id": "...", "log_sequence": 7, "held": [[COMPONENT, DEVICE, REASON]], "zeros": {DEVICE: {COUNTER: 1}}}
+"boot_id": "...", "log_sequence": 7, "held": [[COMPONENT, DEVICE, REASON]], "zeros": {DEVICE: {COUNTER: 1}},
+"flapping": {PORT: UPTIME}}
 """
 
 import shutil
@@ -18,7 +19,7 @@ from rigvitals.system.problems import REASONS, Problem, problem
 FILE_NAME = "node-health.json"
 RECENT_S = 3600
 _VERSION = 1
-_WORDS = ("name", "model", "component", "card")  # all other facts are numbers
+_WORDS = ("name", "model", "component", "card", "boot")  # all other facts are numbers
 
 Facts = dict[str, Any]
 _Match = tuple[dict[str, Facts], dict[str, Facts]]
@@ -32,7 +33,7 @@ def is_named(device: str, name: str) -> bool:
 class Baseline:
     def __init__(self, folder: Path | None, boot_id: str | None, read_only: bool = False) -> None:
         self._path = folder / FILE_NAME if folder else None
-        self._boot_id = boot_id
+        self.boot_id = boot_id
         self._read_only = read_only
         self._loaded = folder is None
         self.changed = False
@@ -40,6 +41,8 @@ class Baseline:
         self.marks: dict[str, str] = {}  # those that have been acted on
         self.log_sequence = -1  # of the last record of the kernel that told of a fault or a cure
         self.held: set[Problem] = set()  # until a cure, a mark or the next boot
+        self.flapping: dict[str, int] = {}  # by port, until when
+        self.knows_marks = False  # unless it does, those that are there at the start are of unknown age
         self._zeros: dict[str, dict[str, int]] = {}
         self._counts: dict[tuple[str, str], int] = {}  # the last reading of each counter
         self._matches: dict[str, tuple[Mapping[str, str], _Match]] = {}  # the last of each kind
@@ -98,6 +101,19 @@ class Baseline:
             rises.popleft()
         return sum(rise for _, rise in rises)
 
+    def forget_count(self, device: str) -> None:
+        """Its name may pass to another."""
+        self.changed |= self._zeros.pop(device, None) is not None
+
+    def any_has(self, kind: str, fact: str) -> bool:
+        return any(facts.get(fact) for facts in self._devices.get(kind, {}).values())
+
+    def see_machine(self, model: str | None) -> None:
+        """A virtual machine that was resized, or a disk that was copied, has other hardware and has lost none."""
+        if model and self._devices.get("machine") != (this := {"this": {"model": model}}):
+            self._devices = ({} if "machine" in self._devices else self._devices) | {"machine": this}
+            self._matches, self.changed = {}, True
+
     def forget(self, name: str) -> None:
         """Take the device as new."""
         self._matches.clear()
@@ -108,7 +124,8 @@ class Baseline:
                 if is_named(facts.get("name", key), name) or name in (key, facts.get("model"))
             ]:
                 del known[key]
-        self.held = {held for held in self.held if not is_named(held.device, name)}
+        self.held = {held for held in self.held if not is_named(held.device, name) and held.reason != name}
+        self.flapping = {port: until for port, until in self.flapping.items() if not is_named(port, name)}
         for (device, counter), count in list(self._counts.items()):
             if is_named(device, name):
                 self._zeros.setdefault(device, {})[counter] = count
@@ -136,10 +153,10 @@ class Baseline:
         """One that could not be loaded is never overwritten."""
         if not (self.changed and self._loaded and self._path) or self._read_only:
             return None
-        state = {"version": _VERSION, "devices": self._devices, "marks": self.marks, "boot_id": self._boot_id}
+        state = {"version": _VERSION, "devices": self._devices, "marks": self.marks, "boot_id": self.boot_id}
         state |= {"log_sequence": self.log_sequence, "held": sorted(held[:3] for held in self.held)}
         try:
-            write_state(self._path, state | {"zeros": self._zeros})
+            write_state(self._path, state | {"zeros": self._zeros, "flapping": self.flapping})
         except OSError as error:
             return Failure(Cause.STATE_UNWRITABLE, str(self._path), str(error.strerror))
         self.changed = False
@@ -159,8 +176,11 @@ class Baseline:
         held = [r for r in rows if isinstance(r, list) and [*map(type, r)] == [str] * 3 and r[2] in REASONS]
         sequence = state["log_sequence"] if type(state.get("log_sequence")) is int else -1
         self._devices, self.marks, self._matches = devices, marks, {}
-        if state.get("boot_id") == self._boot_id:
+        if state.get("boot_id") == self.boot_id:
             self._zeros, self.held, self.log_sequence = zeros, {problem(*row) for row in held}, sequence
+            flapping = _mappings(state).get("flapping", {})
+            self.flapping = {port: until for port, until in flapping.items() if type(until) is int}
+        self.knows_marks = isinstance(state.get("marks"), dict)
         good = {"devices": devices, "marks": marks, "zeros": zeros, "held": held, "log_sequence": sequence}
         return all(state.get(key) == value for key, value in good.items())
 

@@ -72,6 +72,8 @@ class HealthCollector:
     def __call__(self) -> Result:
         policy, now = self._sources.policy(), self._clock()
         failures = [self._baseline.load()]
+        if not self._rounds:
+            self._baseline.see_machine(read_line(self._settings.sys / "class/dmi/id/product_name"))
         waiting_for = self._run_checks(policy, now, everything=not self._rounds)
         if self._take_marks():
             waiting_for = self._run_checks(policy, now, everything=True)
@@ -100,17 +102,19 @@ class HealthCollector:
             found["bus"] = [] if self._bus.is_visible else [Unchecked("PCIe", Failure(Cause.NO_PCI, self._bus.folder))]
         if everything or not is_odd:
             found["storage"] = list(self._storage())
-            self._ports.run(lambda: self._network(policy.expected, now))
+            self._ports.run(lambda: self._network(policy.expected, now, now - self._booted_s < _BOOTING_S))
             found["links"] = list(self._gpus.worse_than_before(gpus, policy))
         found["ports"] = [*(self._ports.problems or ()), *[_PORTS_ARE_LATE] * self._ports.is_busy]
-        found["log"] = list(self._messages(now, now - self._booted_s if self._booted_s > -math.inf else None))
-        found["gpus"] = list(self._gpus(gpus, policy, now))
+        logged = self._messages(now, now - self._booted_s if self._booted_s > -math.inf else None)
+        found["log"] = [p for p in logged if not (isinstance(p, Problem) and self._storage.is_foreign(p.device))]
+        found["gpus"] = self._gpus(gpus, policy, now)
         bmc = self._sources.bmc()
         why = bmc.failure if bmc else Failure(Cause.TURNED_OFF, "ipmi")
         found["ipmi"] = [Unchecked("fans and power supplies", why)] if why else []
         found["sensors"] = list(check_sensors(bmc.sensors, self._baseline)) if bmc and bmc.sensors else []
         waiting = {"GPUs": self._gpus.cannot_tell, "kernel log": self._messages.is_behind}
-        waiting |= {"fans and power supplies": bmc == BmcReading(None, None)}
+        if bmc and bmc.sensors is None:  # its silence cures nothing that an earlier daemon saw
+            waiting["fans and power supplies"] = not bmc.failure or self._baseline.any_has("ipmi", "fault")
         waiting |= {"network ports": self._ports.problems is None or self._ports.failure is not None}
         return [name for name, waits in waiting.items() if waits]
 
@@ -119,6 +123,9 @@ class HealthCollector:
         if not self._settings.state_dir or self._messages.is_behind:
             return False
         marks = read_marks(self._settings.state_dir)
+        if not self._baseline.knows_marks:
+            self._baseline.marks, self._baseline.knows_marks = marks, True
+            self._baseline.changed |= bool(marks)
         names = [name for name, token in marks.items() if self._baseline.marks.get(name) != token]
         for name in names:
             self._baseline.forget(name)

@@ -17,6 +17,7 @@ from rigvitals.system.problems import Problem, Unchecked, problem
 
 _STUCK = (Cause.DRIVER_SILENT, Cause.NO_GPU_ANSWERS, Cause.DRIVER_ERROR, Cause.WORKERS_UNKILLABLE)
 _STUCK_AFTER_S = 60  # most stalls pass by themselves
+_ESCALATING = {"driver_stuck", "unresponsive", "failing", "fabric_not_joined"}  # from `watch`, if they last
 _MINOR = re.compile(r"Device Minor:\s*(\d+)")
 _CONTROL = "/dev/nvidiactl"
 
@@ -35,11 +36,19 @@ class GpuCheck:
         self._bus = bus
         self._baseline = baseline
         self._stuck_since_s: float | None = None
-        self._has_had_gpus = False
+        self._has_had_gpus = self._was_settled = False
         self.cannot_tell = False
         self.listed: set[str] = set()  # the slots of the GPUs that speak for themselves
 
-    def __call__(self, gpus: GpuRound | None, policy: Policy, now: float) -> Iterator[Problem | Unchecked]:
+    def __call__(self, gpus: GpuRound | None, policy: Policy, now: float) -> list[Problem | Unchecked]:
+        found = list(self._check(gpus, policy, now))
+        # What has lasted since we started may have lasted for days, so our restart must not pass for its cure.
+        is_unsettled = any(isinstance(p, Problem) and p.reason in _ESCALATING and not policy.ignores(p) for p in found)
+        self.cannot_tell |= is_unsettled and not self._was_settled
+        self._was_settled |= not self.cannot_tell
+        return found
+
+    def _check(self, gpus: GpuRound | None, policy: Policy, now: float) -> Iterator[Problem | Unchecked]:
         cards = [card for card in self._bus.devices.values() if card.is_gpu]
         statuses, cause = gpus.statuses if gpus else (), gpus and gpus.down and gpus.down.cause
         self.listed = {same_slot(status.reading.info.pci_bus_id) for status in statuses}
@@ -52,7 +61,7 @@ class GpuCheck:
         elif not gpus.down or cause is Cause.NO_GPUS:
             yield from self._missing(gpus, cards, policy.expected.gpus)
         else:
-            has_gpus = self._has_had_gpus or policy.expected.gpus or any(not card.is_passed_on() for card in cards)
+            has_gpus = any(not c.is_passed_on() for c in cards) if cards else self._has_had_gpus or policy.expected.gpus
             yield from self._of_driver(gpus.down, bool(has_gpus), now)
 
     def worse_than_before(self, gpus: GpuRound | None, policy: Policy) -> Iterator[Problem]:
@@ -113,7 +122,8 @@ class GpuCheck:
         is_withheld = (
             bool(minor) and os.path.exists(_CONTROL) and not os.access(f"/dev/nvidia{minor and minor[1]}", os.R_OK)
         )
-        return not (hides_some or is_withheld or os.environ.get("NVIDIA_VISIBLE_DEVICES", "all") != "all")
+        is_chosen = os.environ.get("NVIDIA_VISIBLE_DEVICES", "") not in ("", "all", "void")  # CDI always sets `void`
+        return not (hides_some or is_withheld or is_chosen)
 
 
 def of_statuses(statuses: Sequence[GpuStatus]) -> Iterator[Problem]:

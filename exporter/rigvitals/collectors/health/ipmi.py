@@ -77,7 +77,9 @@ def check_sensors(sensors: Sequence[Sensor], baseline: Baseline) -> Iterator[Pro
     turning = any(sensor.text.endswith("RPM") for sensor in sensors)  # a BMC that is starting reads none
     for sensor in sensors:
         reasons = {*_stated(sensor), *_changed(sensor, known[sensor.name], baseline, turning)}
-        yield from (problem(sensor.component, sensor.name, reason) for reason in reasons)
+        problems = [problem(sensor.component, sensor.name, reason) for reason in reasons]
+        baseline.note(known[sensor.name], fault=int(any(found.needs_operator for found in problems)))
+        yield from problems
 
 
 def _stated(sensor: Sensor) -> Iterator[str]:

@@ -21,7 +21,7 @@ _FAULTS = (
     (_SXID + "Fatal", "nvswitch", "sxid_fatal"),
     (_SXID + "Non-fatal", "nvswitch", "sxid_nonfatal"),
     (rf"NVRM: The NVIDIA GPU {_PCI}.*fallen off the bus", "gpu", "missing"),
-    (_MCE + "[2367abef][0-9a-f]{15}", "cpu", "machine_check"),  # bit 61 of the status: not corrected
+    (_MCE + "[bf][0-9a-f]{15}", "cpu", "machine_check"),  # valid, not corrected, and enabled: no leftover of the boot
     (_MCE, "cpu", "machine_check_corrected"),
     (r"mce: \[Hardware Error\]: Machine check events logged()", "cpu", "machine_check_corrected"),
     (r"mce: Uncorrected hardware memory error()", "memory", "memory_uncorrected"),
@@ -44,6 +44,9 @@ _CURES = (
     (_MLX5 + "(?:health recovery succeeded|firmware version:)", "firmware_fault"),
 )
 # fmt: on
+_MOUNTING = re.compile(
+    r"(?:EXT4-fs|XFS) \(([\w.-]+)\): (?:([Uu]nmounting) [Ff]ilesystem|mounted filesystem|Mounting V)"
+)
 _SOURCES = re.compile(r"nvidia-nvswitch|NVRM: The|mce: |\{\d+\}\[Hardware|nvme nvme|EXT4-fs \(|XFS \(|mlx5_core ")
 _MAX_PROBLEMS = 256
 
@@ -52,6 +55,7 @@ class KernelMessages:
     def __init__(self, path: Path | None, baseline: Baseline) -> None:
         self._log = KernelLog(path) if path else None
         self._baseline = baseline
+        self._unmounted: set[str] = set()  # a forced detach logs its errors after that
         self._passing: dict[Problem, float] = {}  # those to watch, until this time
 
     @property
@@ -77,9 +81,14 @@ class KernelMessages:
         if self._log:
             self._log.close()
 
+    def _concerns_the_node(self, device: str) -> bool:
+        return not (NOT_THE_NODES.match(device) or device in self._unmounted)
+
     def _take(self, record: Record, logged_s: float) -> None:
         if not _SOURCES.match(text := record.text):
             return
+        if mounting := _MOUNTING.match(text):
+            (self._unmounted.add if mounting[2] else self._unmounted.discard)(mounting[1])
         baseline = self._baseline
         is_new = not record.is_old or record.sequence is None or record.sequence > baseline.log_sequence
         faults = (
@@ -89,7 +98,11 @@ class KernelMessages:
         if not (fault := next(faults, None)):
             cures = {(found[1], reason) for pattern, reason in _CURES if (found := re.match(pattern, text))}
             held = {fault for fault in held if (fault.device, fault.reason) not in cures}
-        elif NOT_THE_NODES.match(fault.device) or len(held) + len(self._passing) >= _MAX_PROBLEMS:
+        elif (
+            NOT_THE_NODES.match(fault.device)
+            or fault.device in self._unmounted
+            or len(held) + len(self._passing) >= _MAX_PROBLEMS
+        ):
             return
         elif fault.needs_operator:
             held.add(fault)

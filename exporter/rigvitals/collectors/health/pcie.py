@@ -16,6 +16,8 @@ _BRIDGE_TURNS = 6
 def _component(device: Device) -> str | None:
     if device.is_virtual:
         return None
+    if not device.kind:
+        return "pcie"
     if device.is_gpu:
         return "gpu"
     if device.model.startswith(NVIDIA) and device.kind.startswith("0x0680"):

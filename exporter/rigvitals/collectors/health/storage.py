@@ -28,6 +28,8 @@ class StorageCheck:
         self._root = str(root).rstrip("/")
         self._baseline = baseline
         self._mountinfo = ""
+        self._drives_listed: list[str] = []
+        self._foreign: dict[str, bool] = {}  # by device, as it was last seen
         self._mounts: dict[str, tuple[str, str, bool]] = {}  # type, path and whether it has stopped, by device
 
     def __call__(self) -> Iterator[Problem]:
@@ -35,13 +37,20 @@ class StorageCheck:
         yield from self._arrays()
         yield from self._filesystems()
 
+    def is_foreign(self, device: str) -> bool:
+        """Whether it is a pod's volume, or a drive of the network or the cloud, whose faults are not this node's."""
+        return self._foreign.get(device, False)
+
     def _drives(self) -> Iterator[Problem]:
-        for name in list_folder(f"{self._sys}/class/nvme"):
+        names = list_folder(f"{self._sys}/class/nvme")
+        for name in names:
             folder = f"{self._sys}/class/nvme/{name}"
-            if (state := read_line(f"{folder}/state") or "") == "dead" or state.startswith("deleting"):
+            if name not in self._drives_listed:
                 is_local = read_line(f"{folder}/transport") in ("pcie", None)
-                if is_local and (state == "dead" or not Device.at(f"{folder}/device").is_virtual):
-                    yield problem("storage", name, "nvme_dead")
+                self._foreign[name] = not is_local or Device.at(f"{folder}/device").is_virtual
+            if not self._foreign[name] and (read_line(f"{folder}/state") or "").startswith(("dead", "deleting")):
+                yield problem("storage", name, "nvme_dead")
+        self._drives_listed = names
 
     def _arrays(self) -> Iterator[Problem]:
         for name in (name for name in list_folder(f"{self._sys}/block") if name.startswith("md")):
@@ -54,7 +63,9 @@ class StorageCheck:
 
     def _filesystems(self) -> Iterator[Problem]:
         if (text := read_line(f"{self._proc}/1/mountinfo") or "") != self._mountinfo:
-            self._mountinfo, self._mounts = text, self._parse(text)
+            before, self._mountinfo, self._mounts = self._mounts, text, self._parse(text)
+            for name in before.keys() - self._mounts.keys():
+                self._baseline.forget_count(name)
         for name, (fstype, path, has_stopped) in self._mounts.items():
             if has_stopped or (fstype == "xfs" and _is_shut_down(self._root + path)):
                 yield problem("storage", name, "filesystem_stopped")
@@ -70,6 +81,7 @@ class StorageCheck:
             number, path, mode, fstype, source, options = found.groups()
             link = f"{self._sys}/dev/block/{number}"  # which has dm-0 for /dev/mapper/root, as the kernel's log has
             name = os.path.basename(os.path.realpath(link) if os.path.islink(link) else source)
+            self._foreign[name] = name not in mounts and bool(_PODS_VOLUME.search(path))
             if not (NOT_THE_NODES.match(name) or _PODS_VOLUME.search(path)):
                 words = set(options.split(","))
                 has_stopped = bool(words & {"emergency_ro", "shutdown"}) or (mode == "rw" and "ro" in words)

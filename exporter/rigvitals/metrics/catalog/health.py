@@ -4,7 +4,7 @@ from rigvitals.metrics.model import Gauge
 
 HEALTHY = Gauge(
     "rigvitals_node_healthy",
-    "0 while any problem's action is more than `none` or `watch`; absent while a check that can run has no answer.",
+    "0 while any problem's action is more than `none` or `watch`; else absent while a check has no answer.",
 )
 PROBLEM = Gauge(
     "rigvitals_node_problem",
