@@ -98,11 +98,7 @@ class KernelMessages:
         if not (fault := next(faults, None)):
             cures = {(found[1], reason) for pattern, reason in _CURES if (found := re.match(pattern, text))}
             held = {fault for fault in held if (fault.device, fault.reason) not in cures}
-        elif (
-            NOT_THE_NODES.match(fault.device)
-            or fault.device in self._unmounted
-            or len(held) + len(self._passing) >= _MAX_PROBLEMS
-        ):
+        elif not self._concerns_the_node(fault.device) or len(held) + len(self._passing) >= _MAX_PROBLEMS:
             return
         elif fault.needs_operator:
             held.add(fault)
