@@ -50,7 +50,7 @@ def test_all_say_the_same_of_a_node_from_its_fault_to_its_repair(serve, driver, 
     assert [(c["check"], "ipmi" in c["fix"]) for c in view["unchecked"]] == [("fans and power supplies", True)]
     assert worst in rigvitals("top", "--once", f"127.0.0.1:{daemon.port}").stdout
     doctor = rigvitals("doctor", *flags)
-    assert (doctor.returncode, worst in doctor.stdout, "check of fans" in doctor.stdout) == (1, True, True)
+    assert (doctor.returncode, worst in doctor.stdout, "fans and power supplies: " in doctor.stdout) == (1, True, True)
 
     assert rigvitals("repaired", state).returncode == 0
     eventually(lambda: plugin(daemon.port) == (0, "healthy"))

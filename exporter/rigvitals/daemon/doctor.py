@@ -102,7 +102,7 @@ def _node(health: NodeHealth | None) -> Iterator[Check]:
         if not is_told and (words := describe_problems({problem.reason: problem.action})):
             yield Check("node", "broken" if problem.needs_operator else "limited", problem_in_words(problem), words[2])
     for check, why in health.unchecked if health else ():
-        yield Check(f"check of {check}", "absent", describe(why), fix_for(why) or "see docs/node-health.md")
+        yield Check("health check", "absent", f"{check}: {describe(why)}", fix_for(why) or "see docs/node-health.md")
 
 
 def _cgroups(config: Config) -> Check:

@@ -186,3 +186,18 @@ def test_the_values_of_node_exporters_chart_reach_the_daemon(node):
     script = 'cat /etc/site/kind /etc/site-secret/kind; echo " $GREETING $POD_NAMESPACE/$POD_NAME"'
     said = exporter.kubectl("exec", "--", "sh", "-c", script).stdout
     assert said == f"configmapsecret a: b rigvitals/{exporter.name}\n"
+
+
+def test_the_sidecar_starts_with_its_credentials_and_the_daemon_has_none(node):
+    """This node has no route to the API server's Service, so that is as far as it comes."""
+    authority = f"--from-file=ca.crt={node.cluster.folder}/apiserver.crt"
+    node.cluster.kubectl("create", "configmap", "kube-root-ca.crt", authority, "--namespace=rigvitals")
+    exporter = node.install(markNodes={"enabled": True})
+
+    def log():
+        return exporter.kubectl("logs", "--container=mark-node", check=False).stdout
+
+    assert eventually(log, PATIENCE_S, 1).startswith("no answer from the API server: <urlopen error")
+    for container, has_token in (("mark-node", True), ("rigvitals", False)):
+        command = "exec", f"--container={container}", "--", "test", "-r", "/run/api-access/token"
+        assert (exporter.kubectl(*command, check=False).returncode == 0) == has_token
