@@ -41,7 +41,7 @@ def state(node, id):
 
 
 def output(node, id):
-    return node.attempt(f"cat slurm-{id}.out", "ada").output
+    return node.attempt(f"cat slurm-{id}[.-]*", "ada").output
 
 
 def labels(scrape, id):
@@ -179,7 +179,7 @@ def test_run_around_srun_gives_the_command_that_does_measure_the_job(node):
 
 def test_a_job_that_is_cancelled_or_out_of_time_leaves_a_report_and_a_verdict_if_it_was_told(node):
     run = "rigvitals run --hz 2 --out '{job}.jsonl' --"
-    srun = "srun --output=slurm-%j.out --open-mode=append"
+    srun = "srun --output=slurm-%j-%t.out"
     deaf = "sh -c 'trap \"\" TERM; sleep 600'"
     scripts = {"step": f"{srun} {run} sleep 600", "deaf": f"exec {run} {deaf}", "deaf step": f"{srun} {run} {deaf}"}
     scripts |= {"unwarned": f"{run} sleep 600; true", "out of time": f"{srun} {run} sleep 600"}

@@ -25,8 +25,8 @@ def node(request):
     node.run("for n in gpu07 spare1 spare2 spare3 spare4; do scontrol update NodeName=$n State=UNDRAIN || true; done")
 
 
-def reasons(node):
-    return dict(line.split("|") for line in node.run("sinfo -h -N -t drain -o '%N|%E'").splitlines())
+def reasons(node, partitions="batch,spare"):
+    return dict(line.split("|") for line in node.run(f"sinfo -h -N -p {partitions} -t drain -o '%N|%E'").splitlines())
 
 
 def check(node, *names):
@@ -47,16 +47,16 @@ def test_slurmd_drains_the_node_with_a_reason_and_resumes_it_after_the_repair(no
 def test_it_leaves_alone_what_another_has_drained_and_does_nothing_with_no_verdict_or_in_a_dry_run(node):
     node.run("scontrol update NodeName=spare1 State=DRAIN Reason='new cables'")
     check(node, "spare1", "spare2")
-    assert reasons(node) == {"spare1": "new cables", "spare2": OURS}
+    assert reasons(node, "spare") == {"spare1": "new cables", "spare2": OURS}
     node.write(SETTINGS, "DRY_RUN=yes\n")
     assert "dry run: drained" in check(node, "spare3")
     node.write(SETTINGS, "URL=127.0.0.1:9\n")
     check(node, "spare2", "spare3")
-    assert reasons(node) == {"spare1": "new cables", "spare2": OURS}
+    assert reasons(node, "spare") == {"spare1": "new cables", "spare2": OURS}
     node.write(SETTINGS, "\n")
     set_health(node, True)
     check(node, "spare1", "spare2")
-    assert reasons(node) == {"spare1": "new cables"}
+    assert reasons(node, "spare") == {"spare1": "new cables"}
 
 
 def test_nodes_that_are_checked_at_once_end_within_the_cap(node):

@@ -34,6 +34,8 @@ class _Cgroup:
     events_watch: int | None = None
     kills: int = 0
     wakes: int = 0
+    is_read: bool = False  # since the last change that we were told of
+    left_behind: int | None = None  # the kills of its children that have gone, when last worked out
 
 
 def can_watch(tree: Tree) -> bool:
@@ -55,6 +57,7 @@ class KillWatcher:
         self._paths: dict[int, str] = {}  # by watch
         self._eventfds: dict[CgroupOwner, int] = {}
         self._polled: dict[str, float] = {}  # until when
+        self._removed: dict[str, list[_Cgroup]] = {}  # by parent, until its count has been looked at
         self._failures: dict[str | None, Failure] = {}  # by cgroup
         self._inotify = INotify()
         self._stop = os.eventfd(0)
@@ -80,7 +83,7 @@ class KillWatcher:
 
     def _run(self) -> None:
         every_ms = _V2_POLL_EVERY_MS if self._tree.v2 else _V1_POLL_EVERY_MS
-        while self._stop not in (ready := dict(self._poll.poll(every_ms if self._polled else None))):
+        while self._stop not in (ready := dict(self._poll.poll(every_ms if self._polled or self._removed else None))):
             try:
                 if self._failures.pop(None, None):
                     self._start_anew()
@@ -88,6 +91,7 @@ class KillWatcher:
                 for event in self._inotify.read(0):
                     self._take_event(event)
                 self._check_polled()
+                self._check_removed()
             except Exception as error:
                 self._failures[None] = failure_of(error)
                 time.sleep(1)
@@ -112,8 +116,15 @@ class KillWatcher:
                 cgroup.wakes, self._polled[path] = 0, time.monotonic() + _V2_POLL_FOR_S
                 with suppress(OSError):  # which wakes us when its last process ends
                     self._watch_file(path, "cgroup.events")
+        elif event.mask & flags.ISDIR and event.mask & flags.CREATE:
+            self._add(f"{path}/{event.name}")
         elif event.mask & flags.ISDIR:
-            (self._add if event.mask & flags.CREATE else self._remove)(f"{path}/{event.name}")
+            if len(self._cgroups) >= _MAX_CGROUPS or self._failures.get(path):  # we may not know all its children
+                self._cgroups[path].left_behind = None
+                self._removed.pop(path, None)
+            elif self._cgroups[path].left_behind is not None:
+                self._removed.setdefault(path, []).append(self._cgroups.get(f"{path}/{event.name}") or _Cgroup(None))
+            self._remove(f"{path}/{event.name}")
         elif event.name == _EVENTS_FILE:
             self._watch(path)
 
@@ -127,9 +138,34 @@ class KillWatcher:
 
     def _check(self, path: str) -> None:
         cgroup = self._cgroups[path]
-        if cgroup.workload and (kills := self._tree.oom_kills(path) or 0) > cgroup.kills:
+        kills = self._tree.oom_kills(path) if cgroup.workload else None
+        cgroup.is_read = kills is not None and path not in self._polled
+        if cgroup.workload and kills and kills > cgroup.kills:
             cgroup.kills = kills
             self._on_kill(cgroup.workload, kills)
+
+    def _check_removed(self) -> None:
+        """A parent's count keeps the kills of a child that went before we could read it, which names a lone suspect."""
+        for path, removed in list(self._removed.items()):
+            if (left_behind := self._left_behind(path)) is None or self._poll.poll(0):
+                continue
+            parent = self._cgroups[path]
+            unread = left_behind - (parent.left_behind or 0) - sum(cgroup.kills for cgroup in removed)
+            suspects = [cgroup for cgroup in removed if not cgroup.is_read] or removed
+            if unread > 0 and len(suspects) == 1 and (workload := suspects[0].workload):
+                self._on_kill(workload, suspects[0].kills + unread)
+            parent.left_behind = left_behind
+            del self._removed[path]
+
+    def _left_behind(self, path: str) -> int | None:
+        """Return None if it changes while we count."""
+        if not (total := self._tree.oom_kills(path)):
+            return 0
+        own = self._tree.pairs("memory", path, f"{_EVENTS_FILE}.local").get("oom_kill", 0)
+        children = [child for child in self._cgroups if child.rpartition("/")[0] == path]
+        living = sum(self._tree.oom_kills(child) or 0 for child in children)
+        is_steady = {f"{path}/{name}" for name in subfolders(self._top + path)} == set(children)
+        return total - own - living if is_steady and self._tree.oom_kills(path) == total else None
 
     def _start_anew(self) -> None:
         self._remove("")
@@ -144,6 +180,8 @@ class KillWatcher:
             self._watch(path)
             for name in subfolders(self._top + path):
                 self._add(f"{path}/{name}")
+            if self._tree.v2 and path and not owner:
+                self._cgroups[path].left_behind = self._left_behind(path)
 
     def _watch(self, path: str) -> None:
         cgroup, folder = self._cgroups[path], self._top + path
@@ -181,6 +219,7 @@ class KillWatcher:
             cgroup = self._cgroups.pop(path)
             self._failures.pop(path, None)
             self._polled.pop(path, None)
+            self._removed.pop(path, None)
             self._unwatch(cgroup.folder_watch)
             self._unwatch(cgroup.events_watch)
             if cgroup.workload and cgroup.workload.root == path and cgroup.workload in self._eventfds:

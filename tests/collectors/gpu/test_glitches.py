@@ -81,3 +81,13 @@ def test_a_power_that_the_card_cannot_draw_is_left_out_and_counted_in_the_peak_t
 def test_a_nan_from_gpm_is_an_absent_reading_and_no_error(rig):
     scrape = rig(hopper(**{"gpm.2": "nan"})).until(lambda s: s.get("gpu_tensor_active_ratio"))
     assert not scrape.names & {"gpu_sm_active_ratio", "gpu_read_errors_total"}
+
+
+@pytest.mark.parametrize("code", [2, 4])
+def test_a_call_that_has_worked_is_not_given_up_for_one_refusal(rig, driver, code):
+    gpus = rig(hopper())
+    gpus.settled()
+    driver.set({"fault.nvmlDeviceGetUtilizationRates": code}, gpu=0)
+    assert gpus.until(lambda s: s.select("gpu_read_errors_total")).get("gpu_utilization_ratio") is None
+    driver.set({"fault.nvmlDeviceGetUtilizationRates": None}, gpu=0)
+    gpus.until(lambda s: s.get("gpu_utilization_ratio") == 0.8, 20)

@@ -1,5 +1,7 @@
 """What is left of a workload or a container that has ended."""
 
+import threading
+
 import pytest
 
 from rigvitals.system.cgroup_paths import parse_cgroup_path
@@ -166,3 +168,21 @@ def test_a_count_that_was_read_stands_though_the_cgroup_goes_before_anything_els
     watched.collector._kills.look(parse_cgroup_path(JOB), 1)
     scrape = watched.read()
     assert (scrape.get("workload_oom_kills_total", workload=42), scrape.get("workload_memory_peak_bytes")) == (1, None)
+
+
+@pytest.mark.parametrize(("ended", "sibling_kills", "expected"), [(1, 0, {"420": 1}), (2, 0, {}), (1, 1, {})])
+def test_a_kill_that_only_the_parent_remembers_goes_to_a_lone_suspect(watched, ended, sibling_kills, expected):
+    parent, paths = JOB.rpartition("/")[0], [watched.cgroup(f"{JOB}{id}") for id in range(ended)]
+    watched.cgroup(f"{parent}/system")
+    watched.read()
+    watcher, stalled, goes_on = watched.collector._kills._watcher, threading.Event(), threading.Event()
+    watcher._take_signals = lambda _: stalled.set() or goes_on.wait(30)
+    watched.cgroup(f"{parent}/system", kills=sibling_kills)
+    watched.cgroup(parent, kills=1)
+    for path in paths:
+        watched.remove(path)
+    stalled.wait(30)
+    goes_on.set()
+    eventually(lambda: watcher._cgroups[parent].left_behind == 1 - sibling_kills and not watcher._removed)
+    eventually(lambda: paths[0] not in watcher._cgroups)
+    assert {id: n for id, n in watched.read().by("workload", "workload_oom_kills_total").items() if n} == expected

@@ -19,6 +19,7 @@ FieldId = tuple[int, int]  # id and scope
 # NVML's return codes, by number: old bindings lack some of the names.
 _UNSUPPORTED = {2, 3, 13, 25, 26}  # 2, a bad argument, is how old drivers refuse what is newer
 _EMPTY = {0, 6}
+_BAD_ARGUMENT = 2
 DRIVER_DOWN = {
     1: Failure(Cause.DRIVER_ERROR, detail="NVML_ERROR_UNINITIALIZED"),
     9: Failure(Cause.DRIVER_NOT_LOADED),
@@ -88,6 +89,7 @@ class Gate:
         self.slot = slot
         self.handle: Any = None
         self.unsupported: set[Hashable] = set()
+        self._has_worked: set[Hashable] = set()
         self.errors: list[Failure] = []
         self.needs_reset = False
         self.last_code = 0
@@ -105,6 +107,7 @@ class Gate:
         if code == TOO_SMALL and not bare:  # a list grew between the binding's two calls
             value, code = self.attempt(name, arguments, bare)
         if code is None:
+            self._has_worked.add(key)
             return True if value is None else value
         self.judge(code, name, key)
         return None
@@ -160,6 +163,7 @@ class Gate:
             array = (kind * room)()
             _, code = self.attempt(name, call(array, ctypes.byref(count)), bare=True)
             if code is None or code in _EMPTY:
+                self._has_worked.add(name)
                 return [] if code else list(array[: count.value])
             if code != TOO_SMALL or not room < count.value < _MAX_LISTED:
                 self.judge(code, name, name)
@@ -182,6 +186,9 @@ class Gate:
             raise DriverDown(DRIVER_DOWN[code])
         if code == _LOST:
             raise GpuLost
+        if key is not None and key in self._has_worked and code in (_BAD_ARGUMENT, NO_PERMISSION):  # it may again
+            self.errors.append(Failure(Cause.READ_FAILED, name, describe(code)))
+            return
         if key is not None and (code in _UNSUPPORTED or code == NO_PERMISSION):
             self.unsupported.add(key)
         if code == _NEEDS_RESET:
