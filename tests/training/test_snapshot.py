@@ -70,6 +70,16 @@ def test_children_count_and_their_time_stays_when_they_end(no_driver, monkeypatc
     assert after.rss_bytes < during.rss_bytes - 150e6
 
 
+def test_without_proc_cpu_time_does_not_fall_when_a_descendant_is_orphaned(no_driver, monkeypatch):
+    members = [(1000, 5.0, 1.0), (1000, 2.0, 0.5)]
+    monkeypatch.setattr(probe.host, "has_proc", lambda _: False)
+    monkeypatch.setattr(probe.portable, "process_tree", lambda _: members)
+    snapshot()
+    members.pop()
+    process = snapshot().process
+    assert (process.processes, process.user_seconds, process.system_seconds) == (1, 7.0, 1.5)
+
+
 def test_only_the_visible_or_chosen_gpus_are_read(driver, monkeypatch):
     driver.install(*map(hopper, range(3)))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,1")

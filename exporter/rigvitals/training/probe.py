@@ -40,6 +40,7 @@ class Probe:
         self._host = host.HostSampler()
         self._tree = ProcessTree(os.getpid(), counts_root=True) if host.has_proc(self._host.proc) else None
         self._flat: dict[int, tuple[float | None, int]] = {}  # each device's memory, and for how many readings
+        self._highest_cpu_s = [0.0, 0.0]  # user and system; psutil's sums fall when a descendant is orphaned
         self._older = self._newer = self._look([])
 
     def snapshot(self, devices: Sequence[int] | None) -> Snapshot:
@@ -77,7 +78,8 @@ class Probe:
                 tree = self._tree.read()
                 return _Moment(machine, tree.usage, [stat.resident_bytes for stat in tree.living])
             resident, user_s, system_s = zip(*portable.process_tree(WORKER_MARK), strict=True)
-            return _Moment(machine, Usage(time.monotonic(), sum(user_s), sum(system_s)), resident)
+            self._highest_cpu_s = list(map(max, self._highest_cpu_s, (sum(user_s), sum(system_s))))
+            return _Moment(machine, Usage(time.monotonic(), self._highest_cpu_s[0], self._highest_cpu_s[1]), resident)
         return _Moment(machine, Usage(time.monotonic()))
 
     def _gpu(self, device: int, answer: Answer, notes: list[str]) -> GpuReading | None:
