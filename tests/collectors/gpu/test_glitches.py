@@ -5,7 +5,7 @@ import time
 import pytest
 
 from rigvitals.failures import Cause
-from tests.support.driver import ALL_LINKS, hopper
+from tests.support.driver import ALL_LINKS, hopper, uuid
 
 
 @pytest.mark.parametrize("value", [-1, 0], ids=["1 mJ lower", "zero"])
@@ -91,3 +91,13 @@ def test_a_call_that_has_worked_is_not_given_up_for_one_refusal(rig, driver, cod
     assert gpus.until(lambda s: s.select("gpu_read_errors_total")).get("gpu_utilization_ratio") is None
     driver.set({"fault.nvmlDeviceGetUtilizationRates": None}, gpu=0)
     gpus.until(lambda s: s.get("gpu_utilization_ratio") == 0.8, 20)
+
+
+def test_a_card_that_withholds_its_uuid_for_a_while_is_not_taken_for_another(rig, driver):
+    gpus = rig(hopper(0), hopper(1))
+    gpus.settled()
+    driver.set({"uuid": None}, gpu=1)
+    scrapes = [gpus.settled() for _ in range(3)]
+    driver.set({"uuid": uuid(1)}, gpu=1)
+    scrapes.append(gpus.until(lambda s: s.get("gpu_up", gpu="1", uuid=uuid(1)) == 1))
+    assert {view.reading.uuid for scrape in scrapes for view in scrape.reading} == {uuid(0), uuid(1)}

@@ -23,7 +23,7 @@ class Slot:
         self._driver = driver
         self._events = events
         self._device: Device | None = None
-        self._watches_xids = False
+        self._watches_xids = self._had_uuid = False
         self._identity_checks = Cadence(0.25 if options.brief else 0)
 
     def serve(self, deliver: Callable[[GpuReading], None]) -> None:
@@ -100,7 +100,8 @@ class Slot:
 
     def _uuid(self, gate: Gate) -> str:
         uuid = as_text(gate.ask("GetUUID"))
-        return f"no-uuid-{self._index}" if gate.last_code == NOT_SUPPORTED else uuid
+        self._had_uuid |= bool(uuid)  # then a card with none is the same one failing, not a newcomer
+        return f"no-uuid-{self._index}" if gate.last_code == NOT_SUPPORTED and not self._had_uuid else uuid
 
     def _forget(self) -> None:
         device, self._device, self._watches_xids = self._device, None, False
