@@ -1,6 +1,7 @@
 """Containers of containerd and runc on cgroup v2, beside the shipped unit."""
 
 import hashlib
+from itertools import chain
 from uuid import UUID
 
 import pytest
@@ -50,16 +51,32 @@ def run_all(node, lanes, kind):
     return {name: count for name, count in counted.items() if count}
 
 
-def test_20_of_20_kills_of_containers_count_and_no_watch_is_left(node):
-    watches = node.watches()
-    ids = [[container_id(lane, n) for n in range(6)] for lane in range(4)]
+def four_lanes(name):
+    """Return the commands of 20 containers that are killed and 4 that end, and the kills that each should show."""
+    ids = [[container_id(name, lane, n) for n in range(6)] for lane in range(4)]
     endings = ["true", "exit 137", "sleep 6", "false"]
     lanes = [list(map(container, own, [*KILLED, ending])) for own, ending in zip(ids, endings, strict=True)]
-    counted = run_all(node, lanes, "container")
-    expected = {id[:12]: 1 for own in ids for id in own[:5]}
+    return lanes, {id[:12]: 1 for own in ids for id in own[:5]}
+
+
+def test_20_of_20_kills_of_containers_count_and_no_watch_is_left(node):
+    watches, (lanes, expected) = node.watches(), four_lanes("one by one")
+    counted = run_all(node, [list(chain(*lanes))], "container")
     assert node.kills(r"system.slice/cri-containerd-(\w{12})") == expected
     assert counted == expected
     assert node.watches() == watches > 0
+
+
+def test_of_containers_that_are_killed_at_once_none_gets_anothers_kill_and_the_node_counts_all(node):
+    """They starve the daemon of CPU, so several can be gone unread, and their parent cannot say whose kills it has."""
+    before, watches, (lanes, expected) = node.scrape(), node.watches(), four_lanes("at once")
+    counted = run_all(node, lanes, "container")
+    counted = {name: count for name, count in counted.items() if name not in before.by("workload", "workload_info")}
+    print(f"{len(counted)} of 20 kills have an owner")
+    assert counted.items() <= expected.items()
+    assert len(counted) > 10
+    assert node.scrape().get("node_vmstat_oom_kill") - before.get("node_vmstat_oom_kill") == 20
+    assert node.watches() == watches
 
 
 def test_20_of_20_kills_in_pods_count_and_no_watch_is_left(node):

@@ -9,6 +9,7 @@ import select
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,15 +45,17 @@ def can_watch(tree: Tree) -> bool:
 
 
 class KillWatcher:
-    """It calls `on_kill` from a thread of its own, with the count that it has read in one of the workload's cgroups.
+    """It calls `on_kill` with the count that it has read in one of the workload's cgroups.
 
+    The calls come from another thread than the one that watches, so that a slow one hides no other workload's kill.
     Raises OSError if the user has no inotify instance to spare.
     """
 
     def __init__(self, root: Path, on_kill: Callable[[CgroupOwner, int], None]) -> None:
         self._tree = Tree(root)  # only for what it does not remember
         self._top = self._tree.folder("memory", "")
-        self._on_kill: Callable[[CgroupOwner, int], None] = lambda *_: None  # what has been counted already is old
+        self._on_kill = on_kill
+        self._callers: ThreadPoolExecutor | None = None
         self._cgroups: dict[str, _Cgroup] = {}
         self._paths: dict[int, str] = {}  # by watch
         self._eventfds: dict[CgroupOwner, int] = {}
@@ -65,7 +68,8 @@ class KillWatcher:
         self._poll.register(self._inotify, select.POLLIN)
         self._poll.register(self._stop, select.POLLIN)
         self._add("")
-        self._on_kill = on_kill
+        self._callers = ThreadPoolExecutor(1, "rigvitals-killed")  # only now: what has been counted already is old
+        self._callers.submit(lambda: None)  # its thread starts now, and not amid the first kills
         self._thread = threading.Thread(target=self._run, name="rigvitals-kills", daemon=True)
         self._thread.start()
 
@@ -77,6 +81,8 @@ class KillWatcher:
     def close(self) -> None:
         os.eventfd_write(self._stop, 1)
         self._thread.join()
+        if self._callers:
+            self._callers.shutdown(cancel_futures=True)
         for descriptor in (self._stop, *self._eventfds.values()):
             os.close(descriptor)
         self._inotify.close()
@@ -142,7 +148,17 @@ class KillWatcher:
         cgroup.is_read = kills is not None and path not in self._polled
         if cgroup.workload and kills and kills > cgroup.kills:
             cgroup.kills = kills
-            self._on_kill(cgroup.workload, kills)
+            self._report(cgroup.workload, kills)
+
+    def _report(self, workload: CgroupOwner, kills: int) -> None:
+        def call() -> None:
+            try:
+                self._on_kill(workload, kills)
+            except Exception as error:
+                self._failures[None] = failure_of(error)
+
+        if self._callers:
+            self._callers.submit(call)
 
     def _check_removed(self) -> None:
         """A parent's count keeps the kills of a child that went before we could read it, which names a lone suspect."""
@@ -153,7 +169,7 @@ class KillWatcher:
             unread = left_behind - (parent.left_behind or 0) - sum(cgroup.kills for cgroup in removed)
             suspects = [cgroup for cgroup in removed if not cgroup.is_read] or removed
             if unread > 0 and len(suspects) == 1 and (workload := suspects[0].workload):
-                self._on_kill(workload, suspects[0].kills + unread)
+                self._report(workload, suspects[0].kills + unread)
             parent.left_behind = left_behind
             del self._removed[path]
 

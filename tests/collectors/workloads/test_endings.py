@@ -170,6 +170,23 @@ def test_a_count_that_was_read_stands_though_the_cgroup_goes_before_anything_els
     assert (scrape.get("workload_oom_kills_total", workload=42), scrape.get("workload_memory_peak_bytes")) == (1, None)
 
 
+def test_a_slow_look_at_one_victim_hides_no_other(watched):
+    paths = [watched.cgroup(f"{JOB}{id}") for id in range(4)]
+    watched.read()
+    kills, goes_on = watched.collector._kills, threading.Event()
+    read = kills._read
+    kills._read = lambda *arguments: goes_on.wait() and read(*arguments)
+    try:
+        for path in paths:
+            watched.cgroup(path, kills=1)
+            eventually(lambda path=path: kills._watcher._cgroups[path].kills)
+            watched.remove(path)
+    finally:
+        goes_on.set()
+    eventually(lambda: len(kills._looks) == 4)
+    assert watched.read().by("workload", "workload_oom_kills_total") == {f"42{id}": 1 for id in range(4)}
+
+
 @pytest.mark.parametrize(("ended", "sibling_kills", "expected"), [(1, 0, {"420": 1}), (2, 0, {}), (1, 1, {})])
 def test_a_kill_that_only_the_parent_remembers_goes_to_a_lone_suspect(watched, ended, sibling_kills, expected):
     parent, paths = JOB.rpartition("/")[0], [watched.cgroup(f"{JOB}{id}") for id in range(ended)]
@@ -185,4 +202,5 @@ def test_a_kill_that_only_the_parent_remembers_goes_to_a_lone_suspect(watched, e
     goes_on.set()
     eventually(lambda: watcher._cgroups[parent].left_behind == 1 - sibling_kills and not watcher._removed)
     eventually(lambda: paths[0] not in watcher._cgroups)
+    watcher._callers.submit(lambda: None).result()
     assert {id: n for id, n in watched.read().by("workload", "workload_oom_kills_total").items() if n} == expected
