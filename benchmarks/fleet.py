@@ -238,10 +238,9 @@ def fleet(folder: Path, shape: Shape) -> Iterator[ShippedPrometheus]:
     for n, each in enumerate(labels if shape.clusters else ()):
         each["cluster"] = f"c{n % shape.clusters}"
     job, started = dict.fromkeys(("scrape_interval", "scrape_timeout"), f"{SCRAPE_S}s"), time.time()
-    ready = (
+    ready = (  # every sum must exist before it is given a past, and a group stores its results one rule at a time
         f"count(node:rigvitals_gpus:count) == {shape.nodes}",
-        "count(namespace:rigvitals_gpus_wasted:sum)",
-        "count(fleet:rigvitals_gpu_power_watts:sum)",
+        *(f"count({name})" for name in re.findall(r"record: ((?:fleet|namespace):\S+)", rules)),
         "count(rigvitals:autoscale_desired_replicas)",
     )
     with (
