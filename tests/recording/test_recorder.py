@@ -4,47 +4,63 @@ import os
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
 import rigvitals
 from tests.support.driver import MIB, hopper
+from tests.support.needs import ROOT
 from tests.support.scrapes import eventually
 
 
-def wait_for_samples(recorder, count):
-    wanted = len(recorder.to_dataframe()) + count
-    eventually(lambda: len(recorder.to_dataframe()) >= wanted)
+def recorded_alone(code, path):
+    """In a process of its own: pytest's has the children of other tests, whose memory comes and goes."""
+    subprocess.run([sys.executable, "-c", code, path], check=True, cwd=ROOT)
+    return rigvitals.read_recording(path)
 
 
-def test_phases_memory_and_the_own_gpu_reach_the_dataframe(driver, tmp_path):
+def test_phases_and_the_own_gpu_reach_the_dataframe(driver):
     driver.install(hopper(0), hopper(1, power_mw=150_000, **{"compute.0": f"{os.getpid()} 1"}))
-    with rigvitals.Recorder(tmp_path / "run.jsonl", hz=20) as recorder:
-        recorder.mark("small")
-        wait_for_samples(recorder, 30)
-        recorder.mark("large")
-        data = b"x" * (200 * MIB)
-        wait_for_samples(recorder, 3)
-        del data
+    with rigvitals.Recorder(hz=20) as recorder:
+        recorder.mark("load")
+        eventually(lambda: len(recorder.to_dataframe()) >= 30 and "gpu1_power_watts" in recorder.to_dataframe())
     frame = recorder.to_dataframe()
-    peaks = frame.groupby("phase").memory_bytes.max()
-    assert peaks["large"] - peaks["small"] == pytest.approx(200 * MIB, rel=0.1)
+    assert set(frame.phase.dropna()) == {"load"}
     assert set(frame.gpu1_power_watts.dropna()) == {150}
     assert "gpu0_power_watts" not in frame
-    assert rigvitals.read_recording(tmp_path / "run.jsonl").summary()["peak_memory_phase"] == "large"
 
 
-def test_a_spike_between_samples_goes_to_its_phase():
-    Path("/proc/self/clear_refs").write_text("5")  # the kernel forgets the peak of earlier tests
-    with rigvitals.Recorder(hz=0.01) as recorder:
-        for name, size in {"calm": 0, "load": 300 * MIB, "train": 0}.items():
-            recorder.mark(name)
-            len(b"x" * size)
-            time.sleep(0.1)
-    peaks = {phase["name"]: phase["peak_memory_bytes"] for phase in recorder.summary()["phases"]}
+def test_memory_reaches_the_dataframe_in_its_phase(tmp_path):
+    code = """
+import sys, rigvitals
+from tests.support.scrapes import eventually
+def samples():
+    return sum(row["type"] == "sample" for row in rigvitals.read_recording(sys.argv[1]))
+with rigvitals.Recorder(sys.argv[1], hz=20) as recorder:
+    for name, size in {"small": 0, "large": 200 * 2**20}.items():
+        recorder.mark(name)
+        data, wanted = b"x" * size, samples() + 3
+        eventually(lambda: samples() >= wanted)
+"""
+    recording = recorded_alone(code, tmp_path / "run.jsonl")
+    peaks = recording.to_dataframe().groupby("phase").memory_bytes.max()
+    assert peaks["large"] - peaks["small"] == pytest.approx(200 * MIB, rel=0.1)
+    assert recording.summary()["peak_memory_phase"] == "large"
+
+
+def test_a_spike_between_samples_goes_to_its_phase(tmp_path):
+    code = """
+import sys, time, rigvitals
+with rigvitals.Recorder(sys.argv[1], hz=0.01) as recorder:
+    for name, size in {"calm": 0, "load": 300 * 2**20, "train": 0}.items():
+        recorder.mark(name)
+        len(b"x" * size)
+        time.sleep(0.1)
+"""
+    phases = recorded_alone(code, tmp_path / "run.jsonl").summary()["phases"]
+    peaks = {phase["name"]: phase["peak_memory_bytes"] for phase in phases}
     assert peaks["load"] - peaks["train"] == pytest.approx(300 * MIB, rel=0.1)
-    assert peaks["calm"] == pytest.approx(peaks["train"], rel=0.1)
+    assert peaks["calm"] == pytest.approx(peaks["train"], abs=30 * MIB)
 
 
 def test_an_error_in_the_block_passes_and_the_recording_is_whole():

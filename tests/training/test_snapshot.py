@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -49,11 +48,8 @@ def test_the_hosts_percentages_come_from_proc(no_driver, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("has_proc", [True, False])
-def test_children_count_and_their_time_stays_when_they_end(no_driver, monkeypatch, tmp_path, has_proc):
-    if not has_proc:
-        monkeypatch.setattr(probe.host, "has_proc", lambda _: False)
-    before = snapshot().process
-    code = """
+def test_children_count_and_their_time_stays_when_they_end(no_driver, has_proc):
+    child = """
         import os
         held = b"x" * 200_000_000
         while os.times().user < 0.3:
@@ -61,13 +57,23 @@ def test_children_count_and_their_time_stays_when_they_end(no_driver, monkeypatc
         print(flush=True)
         input()
     """
-    with subprocess.Popen(python(code), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
-        child.stdout.readline()
-        during = eventually(lambda: (now := snapshot().process).rss_bytes > before.rss_bytes + 190e6 and now)
-        child.communicate(b"\n")
-    after = snapshot().process
-    assert before.user_seconds + 0.28 <= during.user_seconds <= after.user_seconds
-    assert after.rss_bytes < during.rss_bytes - 150e6
+    parent = f"""
+        import json, subprocess, sys
+        from rigvitals import snapshot
+        from rigvitals.training import probe
+        probe.host.has_proc = lambda _: {has_proc}
+        before = snapshot().process
+        with subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+            child.stdout.readline()
+            while (during := snapshot().process).rss_bytes < before.rss_bytes + 190e6:
+                pass
+            child.stdin.write(b"go")
+        after = snapshot().process
+        print(json.dumps([[each.user_seconds for each in (before, during, after)], during.rss_bytes - after.rss_bytes]))
+    """
+    (before_s, during_s, after_s), freed_bytes = json.loads(run(python(parent, *python(child))).stdout)
+    assert before_s + 0.28 <= during_s <= after_s
+    assert freed_bytes > 150e6
 
 
 def test_without_proc_cpu_time_does_not_fall_when_a_descendant_is_orphaned(no_driver, monkeypatch):
@@ -173,13 +179,18 @@ def test_importing_starts_nothing_and_loads_no_framework():
 
 
 def test_a_process_that_sleeps_uses_less_cpu_than_one_that_works(no_driver):
-    snapshot()
-    began = time.process_time()
-    while time.process_time() < began + 0.3:
-        pass
-    working = snapshot().process.cpu_percent
-    time.sleep(0.5)
-    assert snapshot().process.cpu_percent < working / 2
+    code = """
+        import time
+        from rigvitals import snapshot
+        snapshot()
+        began = time.process_time()
+        while time.process_time() < began + 0.3:
+            pass
+        working = snapshot().process.cpu_percent
+        time.sleep(0.5)
+        print(snapshot().process.cpu_percent / working)
+    """
+    assert float(run(python(code)).stdout) < 0.5
 
 
 LOADER = """
