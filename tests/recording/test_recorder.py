@@ -11,11 +11,12 @@ import rigvitals
 from tests.support.driver import MIB, hopper
 from tests.support.needs import ROOT
 from tests.support.scrapes import eventually
+from tests.training.support import python, run
 
 
 def recorded_alone(code, path):
     """In a process of its own: pytest's has the children of other tests, whose memory comes and goes."""
-    subprocess.run([sys.executable, "-c", code, path], check=True, cwd=ROOT)
+    run(python(code, path), cwd=ROOT)
     return rigvitals.read_recording(path)
 
 
@@ -23,7 +24,7 @@ def test_phases_and_the_own_gpu_reach_the_dataframe(driver):
     driver.install(hopper(0), hopper(1, power_mw=150_000, **{"compute.0": f"{os.getpid()} 1"}))
     with rigvitals.Recorder(hz=20) as recorder:
         recorder.mark("load")
-        eventually(lambda: len(recorder.to_dataframe()) >= 30 and "gpu1_power_watts" in recorder.to_dataframe())
+        eventually(lambda: len(so_far := recorder.to_dataframe()) >= 30 and "gpu1_power_watts" in so_far)
     frame = recorder.to_dataframe()
     assert set(frame.phase.dropna()) == {"load"}
     assert set(frame.gpu1_power_watts.dropna()) == {150}
@@ -60,7 +61,7 @@ with rigvitals.Recorder(sys.argv[1], hz=0.01) as recorder:
     phases = recorded_alone(code, tmp_path / "run.jsonl").summary()["phases"]
     peaks = {phase["name"]: phase["peak_memory_bytes"] for phase in phases}
     assert peaks["load"] - peaks["train"] == pytest.approx(300 * MIB, rel=0.1)
-    assert peaks["calm"] == pytest.approx(peaks["train"], abs=30 * MIB)
+    assert peaks["calm"] == pytest.approx(peaks["train"], rel=0.1)
 
 
 def test_an_error_in_the_block_passes_and_the_recording_is_whole():

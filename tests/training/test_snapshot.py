@@ -10,6 +10,7 @@ import pytest
 from rigvitals import snapshot
 from rigvitals.training import feed, probe
 from tests.support.driver import MIB, hopper, uuid
+from tests.support.needs import ROOT
 from tests.support.scrapes import eventually, write_tree
 from tests.training.support import need, python, run
 
@@ -61,17 +62,18 @@ def test_children_count_and_their_time_stays_when_they_end(no_driver, has_proc):
         import json, subprocess, sys
         from rigvitals import snapshot
         from rigvitals.training import probe
-        probe.host.has_proc = lambda _: {has_proc}
+        from tests.support.scrapes import eventually
+        if not {has_proc}:
+            probe.host.has_proc = lambda _: False
         before = snapshot().process
         with subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
             child.stdout.readline()
-            while (during := snapshot().process).rss_bytes < before.rss_bytes + 190e6:
-                pass
+            during = eventually(lambda: (now := snapshot().process).rss_bytes > before.rss_bytes + 190e6 and now)
             child.stdin.write(b"go")
         after = snapshot().process
         print(json.dumps([[each.user_seconds for each in (before, during, after)], during.rss_bytes - after.rss_bytes]))
     """
-    (before_s, during_s, after_s), freed_bytes = json.loads(run(python(parent, *python(child))).stdout)
+    (before_s, during_s, after_s), freed_bytes = json.loads(run(python(parent, *python(child)), cwd=ROOT).stdout)
     assert before_s + 0.28 <= during_s <= after_s
     assert freed_bytes > 150e6
 
