@@ -1,6 +1,5 @@
 """The settings. Each field is a YAML key, a `RIGVITALS_*` variable and a flag, in rising precedence."""
 
-import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
@@ -9,13 +8,15 @@ from typing import Any, NamedTuple
 
 from rigvitals.collectors.gpu.dcgm import Counters, parse_counters
 from rigvitals.collectors.health.policy import Expected, read_expected, read_ignored
+from rigvitals.collectors.host.patterns import DEFAULTS, Pattern
 from rigvitals.errors import InputError, suggest
 from rigvitals.inputs import documents, values
 from rigvitals.inputs.documents import read_mapping, read_value
-from rigvitals.metrics.catalog.index import BY_COLLECTOR
+from rigvitals.metrics.catalog.index import BY_COLLECTOR, UNHURRIED
 from rigvitals.system.host import DISK_EXCLUDE, NETWORK_EXCLUDE
 from rigvitals.system.kernel_log import DEFAULT_PATH
 
+_UNHURRIED_S = 15
 _MOUNTS = (
     r"^/(dev|proc|sys|run/(credentials|containerd|k3s|docker|netns|user|nvidia/driver)/.+"
     r"|var/lib/(docker|containerd|containers/storage)/.+)($|/)|/kubelet/(pods|plugins)/"
@@ -43,6 +44,12 @@ def _timings(value: object) -> dict[str, Timing]:
     return timings
 
 
+def _patterns(value: object) -> dict[str, Pattern]:
+    if not isinstance(value, documents.Mapping):
+        raise ValueError("expected names such as hwmon.chip-exclude, each with a regular expression")
+    return read_mapping(value, dict.fromkeys(DEFAULTS, values.pattern))
+
+
 def _counters(value: object) -> Counters:
     return parse_counters(documents.read_document(values.path(value)), str(value))
 
@@ -62,7 +69,6 @@ def _setting(read: Callable[[object], Any], default: str | None, metavar: str, h
 
 
 _names = values.some_of(*BY_COLLECTOR)
-Pattern = re.Pattern[str] | None
 
 
 # fmt: off
@@ -81,6 +87,7 @@ class Config:
     procfs: Path = _setting(_path, "/proc", "DIR", "where the host's /proc is")
     sysfs: Path = _setting(_path, "/sys", "DIR", "where the host's /sys is")
     rootfs: Path = _setting(_path, "/", "DIR", "where the host's root is")
+    udev_data: Path | None = _setting(_path, None, "DIR", "where udev's database is, if not under `rootfs`")
     cgroupfs: Path | None = _setting(_path, None, "DIR", "where the host's cgroups are, if not under `sysfs`")
     pod_logs: Path = _setting(_path, "/var/log/pods", "DIR",
         "the kubelet's log folder; `containers` beside it is read too")
@@ -119,12 +126,16 @@ class Config:
         "dcgm-exporter's counters CSV; implies `compat: dcgm`")
     expect: Expected = field(default=Expected(), metadata={"read": read_expected})
     collectors: Mapping[str, Timing] = field(default_factory=dict, metadata={"read": _timings})
+    patterns: Mapping[str, Pattern] = field(default_factory=dict, metadata={"read": _patterns})
 # fmt: on
+
+    def pattern(self, name: str) -> Pattern:
+        return self.patterns.get(name, values.pattern(DEFAULTS[name]))
 
     def timing(self, collector: str) -> tuple[float, float]:
         """The collector's interval and deadline, in seconds."""
         own = self.collectors.get(collector, Timing())
-        interval = own.interval or self.interval
+        interval = own.interval or (max(self.interval, _UNHURRIED_S) if collector in UNHURRIED else self.interval)
         return interval, own.timeout or min(max(interval, 3), 10)
 
 

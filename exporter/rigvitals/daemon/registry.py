@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from rigvitals import __version__
 from rigvitals.analysis.analyzer import Readings
@@ -19,12 +19,14 @@ from rigvitals.collectors.health.demo import collect_simulated_health
 from rigvitals.collectors.health.gpus import GpuRound
 from rigvitals.collectors.health.ipmi import BmcReading, IpmiCollector
 from rigvitals.collectors.health.policy import Policy
-from rigvitals.collectors.host import filesystems, hwmon, infiniband, network, readings, system
+from rigvitals.collectors.host import system
 from rigvitals.collectors.workloads import collector as workloads
 from rigvitals.collectors.workloads import kubelet, slurm
 from rigvitals.collectors.workloads.demo import SimulatedPods
 from rigvitals.daemon.analysis import AnalysisCollector
 from rigvitals.daemon.config import Config, Timing
+from rigvitals.daemon.entries import Entry
+from rigvitals.daemon.host_collectors import HOST_COLLECTORS
 from rigvitals.daemon.scheduler import Plan, Scheduler
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.demo import SimulatedRig
@@ -35,7 +37,7 @@ from rigvitals.metrics.catalog.daemon import Status
 from rigvitals.metrics.catalog.index import BY_COLLECTOR
 from rigvitals.metrics.model import declared_in
 from rigvitals.system.cgroup_paths import SLURM
-from rigvitals.system.host import HostReading, HostSampler
+from rigvitals.system.host import HostReading
 from rigvitals.system.podresources import Allocation
 from rigvitals.system.problems import NodeHealth
 from rigvitals.system.slurm import SlurmJob
@@ -47,15 +49,6 @@ _HOST_PARTS = ("cpu", "meminfo", "diskstats", "netdev")  # in the order of a Hos
 _LIBRARY_LOADS_WITHIN_S = 10
 _IPMI_EVERY_ROUNDS, _IPMI_TIMEOUT_S = 12, 60
 _ANALYSED = (*_HOST_PARTS, "gpu", "workloads", "perf")
-
-
-class Entry(NamedTuple):
-    """`target` is a collector's class, or a function that collects. Either takes `arguments(config, registry)`."""
-
-    target: Callable[..., Any]
-    arguments: Callable[[Config, Registry], tuple[object, ...]]
-    default: bool = True
-    after: tuple[str, ...] = ()  # the collectors that it builds on
 
 
 def cgroup_root(config: Config) -> Path:
@@ -108,14 +101,6 @@ def _gpu_settings(config: Config) -> Settings:
     )
 
 
-def _host(c: Config, _: Registry) -> tuple[object, ...]:
-    return (HostSampler(c.procfs, c.disk_exclude, c.network_exclude),)
-
-
-def _filesystem_arguments(c: Config, _: Registry) -> tuple[object, ...]:
-    return c.procfs, c.rootfs, c.mount_exclude, c.fstype_exclude, min(1, min(c.timing("filesystem")) / 2)
-
-
 def _own_names(config: Config) -> str:
     """A pattern for the metrics that the enabled collectors may give, which a text file must leave alone."""
     rows = [row for name in enabled(config) for row in declared_in(BY_COLLECTOR[name])] + declared_in(Status)
@@ -126,22 +111,7 @@ def _own_names(config: Config) -> str:
 
 # fmt: off
 COLLECTORS = {
-    "cpu": Entry(readings.collect_cpu, lambda c, _: (HostSampler(c.procfs),)),
-    "stat": Entry(system.collect_stat, lambda c, _: (c.procfs,)),
-    "loadavg": Entry(system.collect_load, lambda c, _: (c.procfs,)),
-    "meminfo": Entry(readings.collect_meminfo, _host),
-    "vmstat": Entry(system.collect_vmstat, lambda c, _: (c.procfs,)),
-    "pressure": Entry(system.collect_pressure, lambda c, _: (c.procfs,)),
-    "diskstats": Entry(readings.collect_disks, _host),
-    "filesystem": Entry(filesystems.FilesystemCollector, _filesystem_arguments),
-    "netdev": Entry(readings.collect_traffic, _host),
-    "netclass": Entry(network.collect_links, lambda c, _: (c.sysfs, c.network_exclude)),
-    "infiniband": Entry(infiniband.InfinibandCollector, lambda c, _: (c.sysfs,)),
-    "hwmon": Entry(hwmon.collect_hwmon, lambda c, _: (c.sysfs,)),
-    "rapl": Entry(system.collect_rapl, lambda c, _: (c.sysfs,)),
-    "filefd": Entry(system.collect_filefd, lambda c, _: (c.procfs,)),
-    "uname": Entry(system.collect_uname, lambda c, _: (c.procfs, c.rootfs)),
-    "time": Entry(system.collect_time, lambda c, _: ()),
+    **HOST_COLLECTORS,
     "textfile": Entry(textfile.TextfileCollector, lambda c, _: (c.textfile_dir, _own_names(c))),
     "gpu": Entry(GpuCollector, lambda c, _: (SimulatedRig if c.demo else Supervisor,)),
     "kubelet": Entry(kubelet.KubeletCollector, lambda c, _: (c.pod_resources_socket, 0.8 * c.timing("kubelet")[1])),

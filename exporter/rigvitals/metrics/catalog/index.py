@@ -31,3 +31,6 @@ BY_COLLECTOR: dict[str, object] = {
     "analysis": analysis,
     "process": daemon.Process,
 }
+
+# The collectors that feed no verdict, and so need run no more often than a usual scrape.
+UNHURRIED: frozenset[str] = frozenset()
