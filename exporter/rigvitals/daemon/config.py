@@ -124,6 +124,8 @@ class Config:
     compat: str = _setting(values.one_of("none", "dcgm"), "none", "NAME", "`dcgm` adds dcgm-exporter's series")
     dcgm_counters: Counters | None = _setting(_counters, None, "FILE",
         "dcgm-exporter's counters CSV; implies `compat: dcgm`")
+    dcgm_pod_labels: bool = _setting(values.boolean, "true", "",
+        "give `DCGM_FI_*` series the `pod`, `namespace` and `container` that hold the GPU")
     expect: Expected = field(default=Expected(), metadata={"read": read_expected})
     collectors: Mapping[str, Timing] = field(default_factory=dict, metadata={"read": _timings})
     patterns: Mapping[str, Pattern] = field(default_factory=dict, metadata={"read": _patterns})
