@@ -20,6 +20,7 @@ from tests.support.needs import program
 from tests.support.programs import RIGVITALS, Server, free_port
 
 GPUS = 8
+SCENARIOS = {"quiet": "a quiet node", "busy": "a busy node", "slow": "a busy node on a slow driver"}
 OURS, NVITOP, NODE = "rigvitals", "nvitop-exporter", "node_exporter"
 # nvitop-exporter would otherwise look for the machine's outside address.
 NVITOP_ON_LOOPBACK = "import nvitop_exporter.cli as c; c.get_ip_address = lambda: '127.0.0.1'; c.main()"
@@ -31,17 +32,19 @@ REQUEST = (
 
 
 @contextmanager
-def rig():
-    """Eight H100s with sample buffers, each with a real process."""
+def rig(scenario="busy"):
+    """Eight H100s with sample buffers. Unless the node is quiet, each has a real process."""
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
-        jobs = [stack.enter_context(subprocess.Popen(["sleep", "infinity"])) for _ in range(GPUS)]
-        for job in jobs:
+        own = [{} for _ in range(GPUS)]
+        for card in own if scenario != "quiet" else ():
+            job = stack.enter_context(subprocess.Popen(["sleep", "infinity"]))
             stack.callback(job.kill)
+            card |= {"compute.0": f"{job.pid} {2**34}", "busy.0": f"{job.pid} 80"}
         links = {f"field.{field}.{link}": 1000 for field in (138, 139) for link in range(18)}  # as nvitop asks
-        own = [{"compute.0": f"{job.pid} {2**34}", "busy.0": f"{job.pid} 80"} for job in jobs]
         driver = stand_in.Driver(stand_in.build(folder), folder)
-        yield driver.install(*(stand_in.hopper(index, **links, **own[index]) for index in range(GPUS)))
+        driver.install(*(stand_in.hopper(index, **links, **own[index]) for index in range(GPUS)))
+        yield driver.make_awkward() if scenario == "slow" else driver
 
 
 def launch(name, driver, interval_s):
@@ -180,20 +183,22 @@ def main():
     parser.add_argument("--minutes", type=float, default=3)
     parser.add_argument("--scrapes", type=int, default=200)
     parser.add_argument("--only", choices=["cost", "latency", "start", "calls"])
+    parser.add_argument("--scenario", choices=SCENARIOS, action="append")
     options = parser.parse_args()
-    print(f"| measure | {OURS} | {NVITOP} | {NODE} | ratio |\n|---|---|---|---|---|", flush=True)
-    with rig() as driver:
-        parts = {
-            "cost": lambda: steady_cost(driver, options.minutes),
-            "latency": lambda: latency(driver, options.scrapes),
-            "start": lambda: start_time(driver),
-            "calls": lambda: driver_calls(driver),
-        }
-        for name, measure in parts.items():
-            if options.only in (None, name):
-                with redirect_stdout(None):  # a Server prints its log as it ends
-                    rows = measure()
-                show(rows)
+    parts = {
+        "cost": lambda driver: steady_cost(driver, options.minutes),
+        "latency": lambda driver: latency(driver, options.scrapes),
+        "start": start_time,
+        "calls": driver_calls,
+    }
+    for scenario in options.scenario or SCENARIOS:
+        print(f"\n| {SCENARIOS[scenario]} | {OURS} | {NVITOP} | {NODE} | ratio |\n|---|---|---|---|---|", flush=True)
+        with rig(scenario) as driver:
+            for name, measure in parts.items():
+                if name == options.only or (not options.only and (scenario == "busy" or name in ("cost", "latency"))):
+                    with redirect_stdout(None):  # a Server prints its log as it ends
+                        rows = measure(driver)
+                    show(rows)
 
 
 if __name__ == "__main__":
