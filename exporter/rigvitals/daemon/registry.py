@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rigvitals import __version__
 from rigvitals.analysis.analyzer import Readings
@@ -45,6 +45,9 @@ from rigvitals.system.workloads import WorkloadReading
 from rigvitals.ui.health import health_view
 from rigvitals.ui.overview import Json, overview, status
 
+if TYPE_CHECKING:
+    from rigvitals.collectors.gpu.dcgm_pods import GpuPods
+
 _HOST_PARTS = ("cpu", "meminfo", "diskstats", "netdev")  # in the order of a HostReading
 _LIBRARY_LOADS_WITHIN_S = 10
 _IPMI_EVERY_ROUNDS, _IPMI_TIMEOUT_S = 12, 60
@@ -55,10 +58,13 @@ def cgroup_root(config: Config) -> Path:
     return config.cgroupfs or config.sysfs / "fs/cgroup"
 
 
+def _own_pod() -> str:
+    return "/".join(os.environ.get(name, "") for name in ("POD_NAMESPACE", "POD_NAME"))
+
+
 def _workload_arguments(c: Config, r: Registry) -> tuple[object, ...]:
     settings = workloads.Settings(c.procfs, c.sysfs, cgroup_root(c), c.pod_logs, c.workloads == "gpu", c.max_workloads)
-    own_pod = "/".join(os.environ.get(name, "") for name in ("POD_NAMESPACE", "POD_NAME"))
-    settings = settings._replace(rootfs=c.rootfs, own_pod=own_pod, monitoring_pods=c.monitoring_pods)
+    settings = settings._replace(rootfs=c.rootfs, own_pod=_own_pod(), monitoring_pods=c.monitoring_pods)
     return settings._replace(watches_kills=True), r.gpus, r.allocations, r.jobs
 
 
@@ -106,7 +112,9 @@ def _own_names(config: Config) -> str:
     rows = [row for name in enabled(config) for row in declared_in(BY_COLLECTOR[name])] + declared_in(Status)
     names = [row.name.replace("<field>", ".+") for row in rows]
     names += [name.removesuffix("_total") for name in names if name.endswith("_total")]
-    return "|".join(names + ([f"{PREFIX}.*"] if _gpu_settings(config).dcgm else []))
+    if dcgm := _gpu_settings(config).dcgm:
+        names += [f"{PREFIX}.*", *(series.name for series in dcgm.series)]
+    return "|".join(names)
 
 
 # fmt: off
@@ -146,6 +154,7 @@ class Registry:
         self._gpu_collectors: dict[bool, GpuCollector] = {}  # simulated or not; each outlasts being disabled
         self._scheduler: Scheduler | None = None
         self._about: Json = {}
+        self._gpu_pods: GpuPods | None = None
 
     def apply(self, config: Config) -> Scheduler:
         """Start the collectors, or bring them in line with new settings. This needs a running event loop."""
@@ -172,7 +181,9 @@ class Registry:
                 )
         self._built = built
         if self.gpu:
-            self.gpu.settings = _gpu_settings(config)._replace(reads_state_only=self.reads_state_only)
+            settings = _gpu_settings(config)
+            pods = self._dcgm_pods(config) if settings.dcgm and config.dcgm_pod_labels else None
+            self.gpu.settings = settings._replace(reads_state_only=self.reads_state_only, dcgm_pods=pods)
         self._requires_gpu, self._policy = config.gpu_required, Policy(config.expect, config.ignore)
         plans = {n: Plan(n, collector, *config.timing(n), entries[n].after) for n, (_, collector) in built.items()}
         if "analysis" in plans and "analysis" not in config.collectors:  # it keeps up with its quickest source
@@ -181,6 +192,13 @@ class Registry:
         if "ipmi" in plans:  # its own interval is the BMC's; an answer is taken up in the next round
             plans["ipmi"] = plans["ipmi"]._replace(interval_s=min(config.interval, plans["ipmi"].interval_s))
         return list(plans.values())
+
+    def _dcgm_pods(self, config: Config) -> GpuPods:
+        from rigvitals.collectors.gpu.dcgm_pods import GpuPods
+
+        self._gpu_pods = self._gpu_pods or GpuPods(partial(self.reading, "kubelet"), partial(self.reading, "workloads"))
+        self._gpu_pods.own_pod, self._gpu_pods.monitoring_pods = _own_pod(), config.monitoring_pods
+        return self._gpu_pods
 
     @property
     def gpu(self) -> GpuCollector | None:

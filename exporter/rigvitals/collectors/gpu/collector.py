@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rigvitals.collectors import Result
-from rigvitals.collectors.gpu.dcgm import Compat, Counters
+from rigvitals.collectors.gpu.dcgm import Compat, Counters, Pods
 from rigvitals.collectors.gpu.history import GpuHistory
 from rigvitals.collectors.gpu.sleep import Sleep
 from rigvitals.collectors.gpu.xid_sources import XidSources
@@ -41,6 +41,7 @@ class Settings(NamedTuple):
     policy: Policy = Policy()
     dcgm: Counters | None = None
     host_name: str = ""
+    dcgm_pods: Pods | None = None
 
 
 class GpuCollector:
@@ -156,7 +157,7 @@ class GpuCollector:
             folder, read_only = settings.state_dir, settings.reads_state_only
             self._file = HealthFile(folder, boot_id, read_only) if folder else None
             self._uuids = UuidFile(folder, boot_id, read_only) if folder else None
-        self._compat = Compat(settings.dcgm, settings.host_name) if settings.dcgm else None
+        self._compat = Compat(settings.dcgm, settings.host_name, settings.dcgm_pods) if settings.dcgm else None
         self._applied = settings
 
     def _history(self, gpu: GpuReading) -> GpuHistory:

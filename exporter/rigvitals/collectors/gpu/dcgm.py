@@ -1,7 +1,7 @@
 """dcgm-exporter's series, with its names, units and labels, from the readings that we already have."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from rigvitals.collectors.gpu.dcgm_fields import DEFAULT_FIELDS, FIELDS, LABEL_FIELDS, LAST_XID, NVLINK_RATE
@@ -10,35 +10,33 @@ from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.reading import GpuReading, Values, key
 from rigvitals.metrics.catalog import gpu as m
 from rigvitals.metrics.model import Gauge, Metric, Sample, Untyped
+from rigvitals.system.name_sources import ContainerName
 
 PREFIX = "DCGM_FI_"
-_DEFAULTS = tuple((name, field.help) for name, field in DEFAULT_FIELDS.items())
-_XID_WORDS = {
-    13: "graphics engine exception",
-    31: "GPU memory page fault",
-    43: "GPU stopped processing",
-    48: "double-bit ECC error",
-    63: "row remapping recorded",
-    64: "row remapping failed",
-    74: "NVLink error",
-    79: "GPU has fallen off the bus",
-    94: "contained memory error",
-    95: "uncontained memory error",
-    119: "firmware timeout",
-    120: "firmware error",
-}
+_OLD_PREFIX = "dcgm_"  # of release 1.x
+
+# Gives the container that holds each MIG instance, by its id, or the whole GPU, under None.
+Pods = Callable[[GpuReading], Mapping[int | None, ContainerName]]
+
+
+class Series(NamedTuple):
+    name: str  # as the counters file spells it
+    field: str
+    help: str
 
 
 class Counters(NamedTuple):
     """What a counters file asks for."""
 
-    fields: tuple[tuple[str, str], ...] = _DEFAULTS
+    series: tuple[Series, ...] = tuple(
+        Series(PREFIX + name, name, field.help) for name, field in DEFAULT_FIELDS.items()
+    )
     labels: tuple[str, ...] = ("DRIVER_VERSION",)
     left_out: tuple[Failure, ...] = ()
 
 
 def parse_counters(text: str, place: str) -> Counters:
-    fields: dict[str, str] = {}
+    series: dict[str, Series] = {}
     labels: dict[str, None] = {}
     left_out = []
     for number, line in enumerate(text.splitlines(), 1):
@@ -48,21 +46,36 @@ def parse_counters(text: str, place: str) -> Counters:
         start = line[:4096].replace("\0", " ")  # before Python 3.11, csv raises on a NUL
         cells = [cell.strip() for cell in next(csv.reader([start], delimiter=delimiter, skipinitialspace=True))]
         kind = cells[1].lower() if len(cells) > 1 else ""
-        if not cells[0].startswith("DCGM_") or kind not in ("gauge", "counter", "label"):
+        if not cells[0].startswith(("DCGM_", _OLD_PREFIX)) or kind not in ("gauge", "counter", "label"):
             raise InputError(f"{place}:{number}: expected 'DCGM_FI_..., gauge or counter or label, help text'")
-        name = cells[0].removeprefix(PREFIX)
-        if kind == "label" and name in LABEL_FIELDS:
+        name = _field_of(cells[0])
+        if kind == "label" and name in LABEL_FIELDS and cells[0].startswith(PREFIX):
             labels[name] = None
         elif kind != "label" and name in FIELDS:
-            fields[name] = ", ".join(filter(None, cells[2:])) or FIELDS[name].help
+            series[cells[0]] = Series(cells[0], name, ", ".join(filter(None, cells[2:])) or FIELDS[name].help)
         else:
             why = f"{cells[0]} is not offered as a {kind}, and is left out"
             left_out.append(Failure(Cause.LEFT_OUT, f"{place}:{number}", why))
-    return Counters(tuple(fields.items()), tuple(labels), tuple(left_out))
+    return Counters(tuple(series.values()), tuple(labels), tuple(left_out))
+
+
+def _field_of(name: str) -> str:
+    if not (name.startswith(_OLD_PREFIX) and name.isascii()):  # `upper` turns some other letters into ASCII
+        return name.removeprefix(PREFIX)
+    from rigvitals.collectors.gpu.dcgm_old_names import field_of
+
+    return field_of(name)
+
+
+def _xid_labels(code: int) -> dict[str, str]:
+    from rigvitals.gpu.xid_texts import xid_text
+
+    return {"err_code": str(code), "err_msg": xid_text(code)}
 
 
 class Compat:
-    def __init__(self, counters: Counters, host_name: str) -> None:
+    def __init__(self, counters: Counters, host_name: str, pods: Pods | None = None) -> None:
+        self._pods = pods
         self._counters = counters
         self._host_name = host_name
         self._metrics: dict[tuple[str, tuple[str, ...]], Metric] = {}
@@ -70,18 +83,21 @@ class Compat:
 
     def samples(self, gpu: GpuReading, last_xid: int | None) -> Iterator[Sample]:
         labels, values = self._labels(gpu), {**gpu.values, **self._nvlink_rate(gpu)}
+        pods = self._pods(gpu) if self._pods else {}
         # As there, a split GPU has only its instances' series, and each repeats the whole GPU's values.
         for instance in gpu.instances or [None]:
             own = labels | ({"GPU_I_ID": str(instance.id), "GPU_I_PROFILE": instance.profile} if instance else {})
-            for name, help in self._counters.fields:
-                field = FIELDS[name]
+            own |= holder._asdict() if (holder := pods.get(instance.id if instance else None)) else {}
+            names, texts = tuple(own), tuple(own.values())
+            for series in self._counters.series:
+                field = FIELDS[series.field]
                 in_instance = instance and field.in_instance and (instance.values, key(field.in_instance))
                 source, wanted = in_instance or (values, field.source)
                 if wanted == LAST_XID and last_xid is not None:
-                    words = {"err_code": str(last_xid), "err_msg": _XID_WORDS.get(last_xid, f"XID {last_xid}")}
-                    yield self._sample(name, help, own | words, last_xid)
-                elif wanted in source:
-                    yield self._sample(name, help, own, field.convert(source[wanted]))
+                    xid = _xid_labels(last_xid)
+                    yield self._metric(series, (*names, *xid)), (*texts, *xid.values()), last_xid
+                elif (value := source.get(wanted, source.get(field.otherwise))) is not None:
+                    yield self._metric(series, names), texts, field.convert(value)
 
     def _labels(self, gpu: GpuReading) -> dict[str, str]:
         return {
@@ -94,13 +110,12 @@ class Compat:
             "hostname": self._host_name,  # its spelling from release 4.8.3 on
         } | {PREFIX + name: getattr(gpu.info, LABEL_FIELDS[name]) for name in self._counters.labels}
 
-    def _sample(self, name: str, help: str, labels: dict[str, str], value: float) -> Sample:
-        names = tuple(labels)
-        if (name, names) not in self._metrics:
+    def _metric(self, series: Series, labels: tuple[str, ...]) -> Metric:
+        if not (metric := self._metrics.get((series.name, labels))):
             # OpenMetrics would put `_total` after a counter's name. Untyped keeps it, and `rate()` works alike.
-            kind = Untyped if FIELDS[name].counter else Gauge
-            self._metrics[name, names] = kind(PREFIX + name, help, names)
-        return self._metrics[name, names], tuple(labels.values()), value
+            kind = Untyped if FIELDS[series.field].counter else Gauge
+            metric = self._metrics[series.name, labels] = kind(series.name, series.help, labels)
+        return metric
 
     def _nvlink_rate(self, gpu: GpuReading) -> Values:
         sent, received = (gpu.get(m.NVLINK_BYTES, way) for way in ("tx", "rx"))

@@ -14,6 +14,7 @@ class Field(NamedTuple):
     help: str
     counter: bool = False
     in_instance: Metric | None = None  # what a MIG instance has in place of its parent's value
+    otherwise: Key = ()  # the source on drivers that lack the first
 
 
 def _mega(value: float) -> float:
@@ -26,6 +27,10 @@ def _percent(value: float) -> float:
 
 def _mebibytes(value: float) -> float:
     return value // 2**20
+
+
+def _kibibytes(value: float) -> float:
+    return value // 2**10
 
 
 def _milli(value: float) -> float:
@@ -90,6 +95,10 @@ FIELDS = DEFAULT_FIELDS | {
     "DEV_SHUTDOWN_TEMP": Field(key(m.THRESHOLD, "shutdown"), _same, "Shutdown temperature."),
     "DEV_POWER_VIOLATION":
         Field(key(m.THROTTLED_TIME, "sw_power_cap"), _nano, "Nanoseconds at the power cap.", True),
+    "DEV_THERMAL_VIOLATION": Field(key(m.THROTTLED_TIME, "sw_thermal"), _nano, "Nanoseconds slowed by heat.", True,
+                                   otherwise=key(m.THROTTLED_TIME, "thermal")),
+    "DEV_SYNC_BOOST_VIOLATION":
+        Field(key(m.THROTTLED_TIME, "sync_boost"), _nano, "Nanoseconds held back for other GPUs.", True),
     "DEV_ECC_SBE_VOL_TOTAL": Field(key(m.ECC, "corrected"), _same, "Corrected errors since the reset.", True),
     "DEV_ECC_DBE_VOL_TOTAL": Field(key(m.ECC, "uncorrected"), _same, "Uncorrected errors since then.", True),
     "DEV_ECC_SBE_AGG_TOTAL": Field(key(m.ECC_LIFETIME, "corrected"), _same, "Corrected errors ever.", True),
@@ -98,6 +107,8 @@ FIELDS = DEFAULT_FIELDS | {
     "DEV_RETIRED_DBE": Field(key(m.RETIRED_PAGES, "uncorrected"), _same, "Pages retired, uncorrected.", True),
     "DEV_RETIRED_PENDING": Field(key(m.RETIREMENT_PENDING), _same, "1 if a page awaits retirement."),
     "DEV_ROW_REMAP_PENDING": Field(key(m.REMAP_PENDING), _same, "1 if a row awaits replacement."),
+    "DEV_PCIE_TX_THROUGHPUT": Field(key(m.PCIE_RATE, "tx"), _kibibytes, "PCIe KiB a second, out of the GPU."),
+    "DEV_PCIE_RX_THROUGHPUT": Field(key(m.PCIE_RATE, "rx"), _kibibytes, "PCIe KiB a second, into the GPU."),
     "DEV_PCIE_LINK_GEN": Field(key(m.PCIE_GENERATION), _same, "PCIe generation."),
     "DEV_PCIE_LINK_WIDTH": Field(key(m.PCIE_WIDTH), _same, "PCIe lanes."),
     "DEV_PCIE_MAX_LINK_GEN": Field(key(m.PCIE_GENERATION_MAX), _same, "Highest PCIe generation."),

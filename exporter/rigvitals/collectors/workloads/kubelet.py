@@ -1,6 +1,5 @@
 """Which GPUs the kubelet has given to whom. A collector of its own, so that a hung kubelet delays no other."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,11 +8,9 @@ from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.reading import GpuReading
 from rigvitals.metrics.catalog.daemon import Kubelet
 from rigvitals.metrics.catalog.gpu import GpuId
+from rigvitals.system.device_ids import parse_device_id
 from rigvitals.system.name_sources import ContainerName
 from rigvitals.system.podresources import Allocation, call_list, parse_allocations
-
-_BY_MINOR = re.compile(r"nvidia(\d+)(?:/.*)?|dra/gpu-(\d+)(?:-.*)?")  # GKE's ids, and DRA's
-_BY_UUID = re.compile(r"(?:MIG-(?=GPU-))?((?:GPU|MIG)-[^/:]+).*")  # `::3` marks a time-sliced replica
 
 
 class KubeletCollector:
@@ -42,7 +39,6 @@ def holders(allocations: Sequence[Allocation], gpus: Sequence[GpuReading]) -> di
     known |= {uuid: gpu.id for gpu in gpus for instance in gpu.instances for uuid in instance.devices}
     found: dict[GpuId, dict[ContainerName, None]] = {}
     for allocation in allocations:
-        match = _BY_UUID.fullmatch(allocation.device_id) or _BY_MINOR.fullmatch(allocation.device_id)
-        if match and (id := known.get(match[match.lastindex or 1])):
+        if (device := parse_device_id(allocation.device_id)) and (id := known.get(device.name)):
             found.setdefault(id, {})[ContainerName(allocation.namespace, allocation.pod, allocation.container)] = None
     return {id: list(names) for id, names in found.items()}
