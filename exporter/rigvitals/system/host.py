@@ -48,7 +48,12 @@ class MemoryReading(NamedTuple):
 
     @property
     def total_bytes(self) -> int | None:
-        return self.fields.get("MemTotal_bytes") or None
+        """MemTotal without the pool of huge pages, which ordinary work cannot have even when it is free."""
+        get = self.fields.get
+        pool = get("Hugetlb_bytes", get("HugePages_Total", 0) * get("Hugepagesize_bytes", 0))  # from Linux 4.16
+        rest = get("MemTotal_bytes", 0) - pool
+        # Under lxcfs the pool is the host's and the total is not.
+        return rest if rest >= (self.available_bytes or 1) else get("MemTotal_bytes") or None
 
     @property
     def available_bytes(self) -> int | None:
