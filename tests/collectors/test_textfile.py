@@ -15,7 +15,7 @@ HISTOGRAM = '# TYPE wait histogram\nwait_bucket{le="1"} 2\nwait_bucket{le="+Inf"
 
 def read(folder, **files):
     write_tree(folder, {f"{name}.prom": content for name, content in files.items()})
-    return collected(TextfileCollector(folder, "gpu_up|node_memory_.+"))
+    return collected(TextfileCollector([folder], "gpu_up|node_memory_.+"))
 
 
 def test_types_and_names_are_kept(tmp_path):
@@ -73,13 +73,34 @@ def test_a_pipe_or_a_broken_link_does_not_hang_it(tmp_path):
 
 
 def test_changes_and_removals_are_followed(tmp_path):
-    collector = TextfileCollector(tmp_path / "folder", "gpu_up")
+    collector = TextfileCollector([tmp_path / "folder"], "gpu_up")
     assert Effect.DOWN in collected(collector).effects
     for value in (1, 22):
         write_tree(tmp_path, {"folder/a.prom": f"x {value}\n", "folder/a.prom.tmp": "junk"})
         assert collected(collector).get("x") == value
     (tmp_path / "folder/a.prom").unlink()
     assert collected(collector).names == {"node_textfile_scrape_error"}
+
+
+def test_with_no_folder_there_is_no_error():
+    scrape = collected(TextfileCollector(None, "gpu_up"))
+    assert (scrape.get("node_textfile_scrape_error"), scrape.causes) == (0, [])
+
+
+def test_folders_and_globs_are_merged_and_a_folder_that_is_named_twice_counts_once(tmp_path):
+    write_tree(tmp_path, {"a/x.prom": "a 1\n", "jobs/1/x.prom": "b 1\n", "jobs/file": "", "[c]/x.prom": "c 1\n"})
+    collector = TextfileCollector([tmp_path / name for name in ("a", "jobs/*", "jobs/1", "[c]")], "gpu_up")
+    scrape = collected(collector)
+    assert [scrape.get(name) for name in ("a", "b", "c", "node_textfile_scrape_error")] == [1, 1, 1, 0]
+    write_tree(tmp_path, {"jobs/2/x.prom": "d 1\n"})
+    assert collected(collector).get("d") == 1
+
+
+@pytest.mark.parametrize("missing", ["none", "none*"])
+def test_a_missing_folder_is_an_error_that_costs_no_other(tmp_path, missing):
+    scrape = collected(TextfileCollector([write_tree(tmp_path, {"a.prom": GOOD}), tmp_path / missing], "gpu_up"))
+    assert (scrape.get("jobs_total"), scrape.get("node_textfile_scrape_error")) == (3, 1)
+    assert (scrape.effects, scrape.said) == ({Effect.PARTIAL}, f"{tmp_path / missing}: No such file or directory")
 
 
 NAMES = st.sampled_from(["a", "a_total", "a_bucket", "a_count", "a_sum", "a_created", "b"])
@@ -120,7 +141,7 @@ def test_past_the_total_the_largest_files_are_named_and_never_parsed(tmp_path, m
     parsed, parse = [], textformat.parse_text
     monkeypatch.setattr(textformat, "parse_text", lambda data: parsed.append(data) or parse(data))
     flood = {f"big{n:02}.prom": "".join(f'm{n:02}{{i="{i}"}} 1\n' for i in range(55_000)) for n in range(30)}
-    collector = TextfileCollector(write_tree(tmp_path, flood | {"small.prom": GOOD}), "gpu_up")
+    collector = TextfileCollector([write_tree(tmp_path, flood | {"small.prom": GOOD})], "gpu_up")
     samples, failures, *_ = [collector() for _ in range(2)][-1]
     assert len(parsed) == 2
     assert [failure.subject for failure in failures] == [str(tmp_path / name) for name in list(flood)[1:]]

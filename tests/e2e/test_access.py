@@ -28,7 +28,7 @@ from tests.support.scrapes import eventually, write_tree
 SERVERS, CLIENTS, STRANGERS = trustme.CA(), trustme.CA(), trustme.CA()
 TLS = {"cert_file": "tls.crt", "key_file": "tls.key"}
 MUTUAL = TLS | {"client_auth_type": "RequireAndVerifyClientCert", "client_ca_file": "clients.crt"}
-PROBES = ("/healthz", "/readyz")
+PROBES = ("/healthz", "/readyz", "/health")
 CLOSED = ("/metrics", "/metrics?collect[]=cpu", "/", "/api/v1/now", "/api/v1/history", "/static/live.js", "/none")
 CLOSED += ("/healthz/", "/healthz/../metrics", "/metrics?/healthz", "//healthz")
 
@@ -367,7 +367,9 @@ WRONG = [
     ("tls_server_confg:\n  cert_file: a\n", "1: unknown key 'tls_server_confg'; did you mean 'tls_server_config'"),
     ("tls_server_config: true\n", "1: tls_server_config: expected lines"),
     ("tls_server_config:\n\tcert_file: a\n", "2: not valid YAML.*spaces, not tabs"),
-    ("rate_limit: {burst: 20}\n", "1: rate_limit: not supported; remove it"),
+    ("rate_limit: {bursts: 20}\n", "1: unknown key 'bursts'; did you mean 'burst'"),
+    ("rate_limit: {interval: 1s}\n", "1: rate_limit: with no burst it would refuse every request"),
+    ("rate_limit:\n  interval: 10\n", "2: interval: '10' is not a duration"),
     ("basic_auth_users: [alice]\n", "1: basic_auth_users: expected lines of the form 'name: bcrypt hash'"),
     ("basic_auth_users:\n  alice: hunter2\n", "2: not a bcrypt hash.*htpasswd"),
     ("basic_auth_users:\n  alice:hunter2\n", "1: basic_auth_users: expected lines of the form"),
@@ -375,7 +377,7 @@ WRONG = [
     (web_config(users={"a": USERS["prometheus"].replace("$04$", "$31$")}), "2: not a bcrypt hash of cost 4 to 16"),
     (web_config(users={"a:hunter2": USERS["prometheus"]}), "2: a name cannot hold a colon"),
     (web_config({"cert_file": "tls.crt"}), "1: tls_server_config: has no key_file"),
-    (web_config({"key": "hunter2"}), "2: key: not supported; put it in a file"),
+    (web_config({"key": "hunter2", "cert_file": "tls.crt"}), "2: key: the text is not a private key"),
     (web_config(TLS | {"key_file": "none"}), "3: key_file: cannot read .*/none; check the path"),
     (web_config(TLS | {"key_file": "."}), "3: key_file: cannot read"),
     (web_config(TLS | {"key_file": "x" * 300}), "3: key_file: cannot read"),
@@ -389,10 +391,12 @@ WRONG = [
     (web_config(TLS | {"client_ca_file": "clients.crt"}), "4: client_ca_file: .*add client_auth_type: RequireAnd"),
     (web_config(TLS | {"client_allowed_sans": ["a"]}), "4: client_allowed_sans: .*add client_auth_type"),
     (web_config(TLS | {"client_auth_type": "VerifyClientCertIfGiven"}), "4: client_auth_type: .*add client_ca_file"),
-    (web_config(MUTUAL | {"client_auth_type": "RequireAnyClientCert"}), "4: client_auth_type: .*unchecked; use"),
-    (web_config(TLS | {"min_version": "TLS10"}), "4: min_version: 'TLS10' is not offered; use TLS12 or TLS13"),
+    (web_config(TLS | {"client_auth_type": "RequireAnyClientCert"}), "4: client_auth_type: .*add client_ca_file"),
+    (web_config(MUTUAL | {"client_auth_type": "RequestClientCert", "client_allowed_sans": "a"}), "6: client_allowed"),
+    (web_config(TLS | {"min_version": "SSL3"}), "4: min_version: 'SSL3' is not offered; use TLS12 or TLS13"),
+    (web_config(TLS | {"max_version": "TLS11"}), "4: max_version: nothing before TLS12 is offered"),
     (web_config(TLS | {"min_version": "TLS13", "max_version": "TLS12"}), "4: min_version: is above max_version"),
-    (web_config(TLS | {"cipher_suites": ["A"]}), "4: cipher_suites: not supported; remove it"),
+    (web_config(TLS | {"cipher_suites": ["TLS_RSA_WITH_RC4_128_SHA"]}), "4: cipher_suites: unknown name"),
     (web_config(http_server_config={"headers": {"X-Frame-Options": "a\nb"}}), "3: X-Frame-Options: .*one line"),
 ]
 # fmt: on

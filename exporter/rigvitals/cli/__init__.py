@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -24,6 +25,7 @@ COMMANDS = {
     "anomalies": "find the anomalies in a timestamp,value file",
     "autoscale": "write scaling rules from a policy, or try a policy on past load",
 }
+_NODE_EXPORTER_WORD = re.compile(r"--(no-)?(web|path|collector|log|runtime)\.|@")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,12 +33,37 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}; see '{self.prog} --help'")
 
 
+def _stands_in_for_node_exporter(words: list[str], program: str) -> bool:
+    """Tell a command line that was written for node_exporter, which has no subcommand and may have no flag."""
+    if words and (words[0] in COMMANDS or words[0] == "--version"):
+        return False
+    if re.search("node[-_]exporter", os.path.basename(program)):
+        return True
+    if not words:  # a shell under a unit inherits the variable, but its commands have other pids
+        return os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid())
+    return words[0].startswith(("-", "@")) and any(map(_NODE_EXPORTER_WORD.match, words))
+
+
+def _parse(parser: argparse.ArgumentParser, words: list[str], stands_in: bool) -> argparse.Namespace:
+    if not (stands_in or (words[:1] in (["serve"], ["doctor"]) and any(map(_NODE_EXPORTER_WORD.match, words)))):
+        return parser.parse_args(words)
+    from rigvitals.daemon.node_flags import read_flags
+
+    node_flags, others = read_flags(words, stands_in)
+    arguments = parser.parse_args(others)
+    arguments.node_flags = node_flags
+    return arguments
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by the caller; `print` would send errors to stdout
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     words = list(sys.argv[1:] if argv is None else argv)
+    if stands_in := _stands_in_for_node_exporter(words, sys.argv[0] if argv is None else ""):
+        words.insert(0, "serve")
     parser = _Parser(prog="rigvitals", description="Host and NVIDIA GPU vital signs.", allow_abbrev=False)
+    parser.epilog = "With node_exporter's flags and no command, it serves in node_exporter's place, on :9100."
     parser.add_argument("--version", action="version", version=f"rigvitals {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
@@ -46,7 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     try:
-        arguments = parser.parse_args(words)
+        arguments = _parse(parser, words, stands_in)
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except InputError as error:

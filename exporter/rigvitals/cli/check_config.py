@@ -16,9 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     config = load_config(arguments.file, {}, {})
-    if config.web_config_file:
-        load_access(config.web_config_file)
-    for failure in config.dcgm_counters.left_out if config.dcgm_counters else ():
-        print(f"warning: {printable(describe(failure))}", file=sys.stderr)
+    warnings = load_access(config.web_config_file).warnings if config.web_config_file else ()
+    for warning in (*warnings, *map(describe, config.dcgm_counters.left_out if config.dcgm_counters else ())):
+        print(f"warning: {printable(warning)}", file=sys.stderr)
     print(f"{printable(str(arguments.file))}: OK")
     return 0

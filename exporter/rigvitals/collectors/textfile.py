@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,22 +32,36 @@ class _File(NamedTuple):
     series: int = 0
 
 
+def _expand(folder: Path) -> list[Path]:
+    """Return the folders that match, as Go reads a glob. With none, return the name itself, which will be an error."""
+    if not any(sign in str(folder) for sign in "*?[") or os.path.isdir(folder):
+        return [folder]
+    pattern = re.sub(r"\*+", "*", str(folder.relative_to(folder.anchor))).replace("[^", "[!")
+    return sorted(filter(os.path.isdir, Path(folder.anchor).glob(pattern))) or [folder]
+
+
 class TextfileCollector:
-    def __init__(self, folder: Path | None, reserved: str) -> None:
-        """`reserved` is a pattern for the names of the daemon's own metrics."""
-        self._folder = folder
+    def __init__(self, folders: Sequence[Path] | None, reserved: str) -> None:
+        """A folder may be a glob. `reserved` is a pattern for the names of the daemon's own metrics."""
+        self._folders = folders or ()
         self._reserved = reserved
         self._files: dict[str, _File] = {}
         self._merged = Result([(m.ERROR, (), 0)])
 
     def __call__(self) -> Result:
-        if self._folder is None:
-            return Result(failures=[Failure(Cause.ABSENT, "textfile_dir is set")])
-        try:
-            paths = sorted(f"{self._folder}/{name}" for name in os.listdir(self._folder) if name.endswith(".prom"))
-        except OSError as error:
-            return Result([(m.ERROR, (), 1)], [failure_of(error)])
+        folders = dict.fromkeys(folder for given in self._folders for folder in _expand(given))
+        paths: list[str] = []
+        errors = {}
+        for folder in folders:
+            try:
+                paths += (f"{folder}/{name}" for name in os.listdir(folder) if name.endswith(".prom"))
+            except OSError as error:
+                errors[str(folder)] = error
+        if errors and len(errors) == len(folders):
+            return Result([(m.ERROR, (), 1)], [failure_of(error) for error in errors.values()])
+        paths.sort()
         files = self._load_all([path for path in paths[:MAX_FILES] if not is_abandoned(path)])
+        files |= {folder: _File((0, 0, 0), str(error.strerror)) for folder, error in errors.items()}
         for path in paths[MAX_FILES : MAX_FILES + 1]:
             files[path] = _File((0, 0, 0), f"left out with all that sort after it, past {MAX_FILES:,} files")
         if files != self._files:

@@ -1,21 +1,28 @@
 """TLS, client certificates and passwords, from a web-config file in the Prometheus exporters' format."""
 
 import ipaddress
-import os
 import re
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from rigvitals.daemon.scheduler import log
+from rigvitals.daemon.tls import CURVES, INLINE, SUITES, Fault, make_context
 from rigvitals.errors import InputError
 from rigvitals.inputs import documents, values
 
-_VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}
+_VERSIONS = {
+    "TLS10": ssl.TLSVersion.TLSv1,
+    "TLS11": ssl.TLSVersion.TLSv1_1,
+    "TLS12": ssl.TLSVersion.TLSv1_2,
+    "TLS13": ssl.TLSVersion.TLSv1_3,
+}
 _NONE, _IF_GIVEN, _REQUIRED = "NoClientCert", "VerifyClientCertIfGiven", "RequireAndVerifyClientCert"
-_UNVERIFIED = ("RequestClientCert", "RequireAnyClientCert", "RequireClientCert")
+_REQUESTED, _ANY = "RequestClientCert", ("RequireAnyClientCert", "RequireClientCert")
+_GO_UNITS_S = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_GO_DURATION = r"([0-9]{0,19}\.?[0-9]{1,19})(ns|us|µs|ms|s|m|h)"
 _BCRYPT = re.compile(r"\$2[aby]\$(0[4-9]|1[0-6])\$[./A-Za-z0-9]{53}")
 _HEADERS = (
     "Strict-Transport-Security",
@@ -24,14 +31,6 @@ _HEADERS = (
     "X-XSS-Protection",
     "Content-Security-Policy",
 )
-_NOT_ITS_KEY = "is not the key of cert_file; give the pair that was issued together"
-_KEY_FAULTS = {  # by OpenSSL's reason
-    "KEY_VALUES_MISMATCH": _NOT_ITS_KEY,
-    "NO_CERTIFICATE_ASSIGNED": _NOT_ITS_KEY,  # a key of another algorithm
-    "EE_KEY_TOO_SMALL": "is too short; use RSA of 2048 bits or more, or an elliptic curve",
-    "CA_KEY_TOO_SMALL": "has a certificate whose issuer's key is too short; have another one issued",
-    "CA_MD_TOO_WEAK": "has a certificate with a weak signature; have one issued with SHA-256",
-}
 _PROTECTIONS = {
     "tls": "TLS",
     "users": "passwords",
@@ -40,7 +39,10 @@ _PROTECTIONS = {
 }
 _CHECK_EVERY_S = 1
 
-_Fault = Callable[[str, str], InputError]  # from a key, and what is wrong with it
+
+class RateLimit(NamedTuple):
+    interval_s: float  # in which one more request is allowed
+    burst: int
 
 
 class Access(NamedTuple):
@@ -49,7 +51,9 @@ class Access(NamedTuple):
     allowed_names: frozenset[str] = frozenset()  # of client certificates; empty allows all
     users: tuple[tuple[str, str], ...] = ()  # with their bcrypt hashes
     headers: tuple[tuple[bytes, bytes], ...] = ()
+    rate_limit: RateLimit | None = None
     files: tuple[Path, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def _section(**readers: Callable[[object], Any]) -> Callable[[object], dict[str, Any]]:
@@ -92,104 +96,110 @@ def _header(value: object) -> bytes:
     return values.text(value).encode()
 
 
-def _not_offered(fix: str) -> Callable[[object], None]:
-    def refuse(_: object) -> None:
-        raise ValueError(f"not supported; {fix}")
-
-    return refuse
-
-
 def _client_auth(value: object) -> str:
-    if values.text(value) in _UNVERIFIED:
-        raise ValueError(f"{value} would take any certificate unchecked; use {_REQUIRED} with a client_ca_file")
-    return values.one_of(_NONE, _IF_GIVEN, _REQUIRED)(value or _NONE)
+    return values.one_of(_NONE, _IF_GIVEN, _REQUIRED, _REQUESTED, *_ANY)(value or _NONE)
 
 
 def _version(value: object) -> ssl.TLSVersion:
     if values.text(value) not in _VERSIONS:
-        raise ValueError(f"{values.shown(value)} is not offered; use {' or '.join(_VERSIONS)}")
+        raise ValueError(f"{values.shown(value)} is not offered; use TLS12 or TLS13")
     return _VERSIONS[values.text(value)]
+
+
+def _go_duration(value: object) -> float:
+    if (words := values.text(value).strip()) != "0" and (not words or re.sub(_GO_DURATION, "", words)):
+        raise ValueError(f"{values.shown(words)} is not a duration; write a number and a unit, as in 100ms or 1s")
+    return sum(float(number) * _GO_UNITS_S[unit] for number, unit in re.findall(_GO_DURATION, words))
 
 
 _READERS = {
     "tls_server_config": _section(
-        **dict.fromkeys(("cert_file", "key_file", "client_ca_file"), values.path),
+        **dict.fromkeys((*INLINE, *INLINE.values()), values.text),
         **dict.fromkeys(("min_version", "max_version"), _version),
-        **dict.fromkeys(("cert", "key", "client_ca"), _not_offered("put it in a file and use the key ending in _file")),
-        **dict.fromkeys(("cipher_suites", "curve_preferences"), _not_offered("remove it, or set min_version: TLS13")),
+        cipher_suites=values.list_of(values.one_of(*SUITES)),
+        curve_preferences=values.list_of(values.one_of(*CURVES)),
         client_auth_type=_client_auth,
         client_allowed_sans=_names,
         prefer_server_cipher_suites=values.boolean,
     ),
     "http_server_config": _section(http2=values.boolean, headers=_section(**dict.fromkeys(_HEADERS, _header))),
     "basic_auth_users": _users,
-    "rate_limit": _not_offered("remove it: a scrape is served from a cache, and connections have bounds of their own"),
+    "rate_limit": _section(interval=_go_duration, burst=values.count),
 }
 
 
 def load_access(path: Path) -> Access:
     document = documents.read_yaml(path)
     content = documents.read_mapping(document, _READERS)
-    headers = content.get("http_server_config", {}).get("headers", {})
-    access = Access(
-        users=content.get("basic_auth_users", ()),
-        headers=tuple((name.lower().encode(), value) for name, value in headers.items()),
-        files=(path,),
-    )
-    if not (tls := content.get("tls_server_config")):
-        return access
-    places = document.places | cast(documents.Mapping, document["tls_server_config"]).places
+    places = dict(document.places)
+    for section in content.keys() - {"basic_auth_users"}:
+        places |= cast(documents.Mapping, document[section]).places
 
     def fault(key: str, words: str) -> InputError:
         return InputError(f"{places[key]}: {key}: {words}")
 
+    headers = content.get("http_server_config", {}).get("headers", {})
+    access = Access(
+        users=content.get("basic_auth_users", ()),
+        headers=tuple((name.lower().encode(), value) for name, value in headers.items()),
+        rate_limit=_rate_limit(content.get("rate_limit", {}), fault),
+        files=(path,),
+        warnings=tuple(str(fault(key, words)) for key, words in _departures(content)),
+    )
+    if not content.get("tls_server_config"):
+        return access
+    tls = {key: value for key, value in content["tls_server_config"].items() if value != ""}  # as templates leave them
     _check_together(tls, fault)
-    files = {key: path.parent / value for key, value in tls.items() if isinstance(value, Path)}
+    if tls.get("client_auth_type") == _REQUESTED:
+        tls = {key: value for key, value in tls.items() if not key.startswith("client_")}
+    files = {key: path.parent / tls[key] for key in INLINE if key in tls}
     return access._replace(
-        tls=_context(files, tls, fault),
-        needs_certificate=tls.get("client_auth_type") == _REQUIRED,
+        tls=make_context(files, tls, fault),
+        needs_certificate=tls.get("client_auth_type") in (_REQUIRED, *_ANY),
         allowed_names=tls.get("client_allowed_sans", frozenset()),
         files=(path, *files.values()),
     )
 
 
-def _check_together(tls: dict[str, Any], fault: _Fault) -> None:
+def _rate_limit(section: dict[str, Any], fault: Fault) -> RateLimit | None:
+    if not section.get("interval"):
+        return None
+    if not section.get("burst"):
+        raise fault("rate_limit", "with no burst it would refuse every request; add one such as burst: 20")
+    return RateLimit(section["interval"], section["burst"])
+
+
+def _departures(content: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield each key that we keep more strictly than it asks, or that has no effect, with what happens instead."""
+    tls, limit = content.get("tls_server_config", {}), content.get("rate_limit", {})
+    if content.get("http_server_config", {}).get("http2"):
+        yield "http2", "has no effect; clients fall back on HTTP/1.1"
+    if limit.get("burst") and "interval" not in limit:
+        yield "burst", "has no effect without an interval"
+    if tls.get("min_version", ssl.TLSVersion.TLSv1_2) < ssl.TLSVersion.TLSv1_2:
+        yield "min_version", "nothing before TLS12 is offered"
+    if len(curves := tls.get("curve_preferences", ())) > 1:
+        yield "curve_preferences", f"only the first, {curves[0]}, is offered"
+    if tls.get("client_auth_type") == _REQUESTED:
+        yield "client_auth_type", f"{_REQUESTED} lets every client in, and has no effect; use {_REQUIRED}"
+    if tls.get("client_auth_type") in _ANY:
+        yield "client_auth_type", f"is kept as {_REQUIRED}: a certificate of another issuer is refused"
+
+
+def _check_together(tls: dict[str, Any], fault: Fault) -> None:
     for key in ("cert_file", "key_file"):
-        if key not in tls:
+        if key not in tls and INLINE[key] not in tls:
             raise fault("tls_server_config", f"has no {key}; give both cert_file and key_file")
-    verifies = tls.get("client_auth_type", _NONE) != _NONE
-    if verifies and "client_ca_file" not in tls:
+    mode = tls.get("client_auth_type", _NONE)
+    if mode not in (_NONE, _REQUESTED) and "client_ca_file" not in tls and "client_ca" not in tls:
         raise fault("client_auth_type", "nothing says whom to trust; add client_ca_file")
-    for key in ("client_ca_file", "client_allowed_sans"):
-        if tls.get(key) and not verifies:
+    for key in ("client_ca_file", "client_ca", "client_allowed_sans"):
+        if tls.get(key) and (mode == _NONE or (mode, key) == (_REQUESTED, "client_allowed_sans")):
             raise fault(key, f"no client is asked for a certificate; add client_auth_type: {_REQUIRED}")
-    if tls.get("min_version", ssl.TLSVersion.TLSv1_2) > tls.get("max_version", ssl.TLSVersion.TLSv1_3):
+    if (newest := tls.get("max_version", ssl.TLSVersion.TLSv1_3)) < ssl.TLSVersion.TLSv1_2:
+        raise fault("max_version", "nothing before TLS12 is offered; use TLS12 or TLS13")
+    if tls.get("min_version", ssl.TLSVersion.TLSv1_2) > newest:
         raise fault("min_version", "is above max_version; swap them")
-
-
-def _context(files: dict[str, Path], tls: dict[str, Any], fault: _Fault) -> ssl.SSLContext:
-    for key, file in files.items():
-        if not (os.path.isfile(file) and os.access(file, os.R_OK)):  # Path.is_file raises in a closed folder
-            raise fault(key, f"cannot read {file}; check the path and its permissions")
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.minimum_version = tls.get("min_version", ssl.TLSVersion.TLSv1_2)
-    context.maximum_version = tls.get("max_version", ssl.TLSVersion.TLSv1_3)
-    # OpenSSL does not say which file of a pair is wrong, so the server's certificate is first tried by itself.
-    for key, store in {"cert_file": ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), "client_ca_file": context}.items():
-        try:
-            if key in files:
-                store.load_verify_locations(files[key])
-        except OSError:
-            raise fault(key, f"{files[key]} holds no whole certificate; give one in PEM format") from None
-    try:
-        context.load_cert_chain(files["cert_file"], files["key_file"], password="")  # never ask the terminal
-    except OSError as error:
-        words = _KEY_FAULTS.get(getattr(error, "reason", ""), "is not a private key; give one as PEM, unencrypted")
-        raise fault("key_file", f"{files['key_file']} {words}") from None
-    if "client_ca_file" in files:
-        # The guard demands the certificate, not the handshake: the kubelet's probes have none.
-        context.verify_mode = ssl.CERT_OPTIONAL
-    return context
 
 
 class AccessFile:
@@ -200,6 +210,8 @@ class AccessFile:
         self._access = load_access(path) if path else Access()
         self._versions, self._checked = _versions(self._access), time.monotonic()
         self._complaint = ""
+        for warning in self._access.warnings:
+            log.warning("%s", warning)
 
     @property
     def current(self) -> Access:
@@ -222,6 +234,8 @@ class AccessFile:
                 log.error("keeping the old web configuration: %s", error)
             self._complaint = str(error)
         else:
+            for warning in sorted(set(access.warnings) - set(self._access.warnings)):
+                log.warning("%s", warning)
             self._access, self._complaint = access, ""
             log.info("web configuration reloaded")
 

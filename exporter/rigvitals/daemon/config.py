@@ -16,6 +16,7 @@ from rigvitals.metrics.catalog.index import BY_COLLECTOR, UNHURRIED
 from rigvitals.system.host import DISK_EXCLUDE, NETWORK_EXCLUDE
 from rigvitals.system.kernel_log import DEFAULT_PATH
 
+PROBE_PATHS = ("/healthz", "/readyz", "/health")  # the last is dcgm-exporter's
 _UNHURRIED_S = 15
 _MOUNTS = (
     r"^/(dev|proc|sys|run/(credentials|containerd|k3s|docker|netns|user|nvidia/driver)/.+"
@@ -58,6 +59,12 @@ def _path(value: object) -> Path:
     return values.path(value).absolute()
 
 
+def _metrics_path(value: object) -> str:
+    if value in PROBE_PATHS:
+        raise ValueError(f"{value} is a probe, which asks for no password; choose another path")
+    return values.url_path(value)
+
+
 def _words(value: object) -> tuple[str, ...]:
     return tuple(shlex.split(values.text(value)))
 
@@ -76,12 +83,17 @@ _names = values.some_of(*BY_COLLECTOR)
 class Config:
     listen: values.Address = _setting(values.address, "127.0.0.1:9484", "HOST:PORT",
         "where to serve; `:9484` is every address")
+    also_listen: tuple[values.Address, ...] | None = _setting(values.list_of(values.address), None, "HOST:PORT",
+        "another address to serve on; in the file, a list")
+    systemd_socket: bool = _setting(values.boolean, "false", "",
+        "serve on the sockets of a systemd socket unit, and on no other address")
+    metrics_path: str = _setting(_metrics_path, "/metrics", "PATH", "where the metrics are served")
     web_config_file: Path | None = _setting(_path, None, "FILE", "TLS and passwords, as for Prometheus' exporters")
     interval: float = _setting(values.duration, "5s", "DURATION", "time between rounds")
     demo: bool = _setting(values.boolean, "false", "", "serve simulated GPUs instead of real ones")
     enable: frozenset[str] = _setting(_names, "", "NAMES", "collectors to add to the default ones")
     disable: frozenset[str] = _setting(_names, "", "NAMES", "collectors to leave out")
-    log_format: str = _setting(values.one_of("text", "json"), "text", "FORMAT", "`text` or `json`")
+    log_format: str = _setting(values.one_of("text", "json", "logfmt"), "text", "FORMAT", "`text`, `json` or `logfmt`")
     log_level: str = _setting(values.one_of("debug", "info", "warning", "error"), "info", "LEVEL",
         "`debug`, `info`, `warning` or `error`")
     procfs: Path = _setting(_path, "/proc", "DIR", "where the host's /proc is")
@@ -100,7 +112,8 @@ class Config:
     workloads: str = _setting(values.one_of("all", "gpu"), "all", "WHICH", "`all`, or only those with a `gpu`")
     max_workloads: int = _setting(values.count, "500", "N", "the most workloads to export; GPU users come first")
     top_processes: int = _setting(values.count, "15", "N", "names shown by CPU, and as many by memory")
-    textfile_dir: Path | None = _setting(_path, None, "DIR", "a folder of `*.prom` files to serve too")
+    textfile_dir: tuple[Path, ...] | None = _setting(values.list_of(_path), None, "DIR",
+        "a folder of `*.prom` files to serve too, or a glob of folders; in the file, also a list")
     state_dir: Path | None = _setting(_path, None, "DIR",
         "a writable folder in which problems, and the best that the hardware has shown, outlast a restart")
     disk_exclude: Pattern = _setting(values.pattern, DISK_EXCLUDE, "REGEX", "block devices to leave out")
@@ -149,15 +162,31 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def load_config(path: Path | None, environment: Mapping[str, str], flags: Mapping[str, object]) -> Config:
-    """Other `RIGVITALS_*` variables are ignored: Kubernetes sets some for a Service of that name."""
+def load_config(
+    path: Path | None,
+    environment: Mapping[str, str],
+    flags: Mapping[str, object],
+    defaults: Mapping[str, object] | None = None,
+    warn: Callable[[str], None] = lambda _: None,
+) -> Config:
+    """`defaults` are values, not text, in place of the usual ones.
+
+    Other `RIGVITALS_*` variables are ignored: Kubernetes sets some for a Service of that name.
+    """
     layers = [read_mapping(documents.read_yaml(path), _READERS) if path else {}]
     variables = {name: f"RIGVITALS_{name.upper()}" for name in FLAGS}
     layers.append({n: read_value(v, _READERS[n], environment[v]) for n, v in variables.items() if environment.get(v)})
     if unknown := flags.keys() - FLAGS.keys():
         raise InputError(f"unknown setting {min(unknown)!r}; {suggest(min(unknown), FLAGS)}")
     layers.append({name: read_value(flag(name), _READERS[name], value) for name, value in flags.items()})
-    settings: dict[str, Any] = {"enable": frozenset(), "disable": frozenset()}
+    if any(name.startswith("DCGM_") for name in environment):
+        from rigvitals.daemon.dcgm_variables import read_variables
+
+        above = layers[1] | layers[2]
+        above |= {"dcgm_counters": None} if above.get("compat") == "none" else {}  # which would imply `dcgm`
+        unset = {name: read for name, read in _READERS.items() if name not in above}
+        layers[1] = read_variables(environment, unset, warn) | layers[1]
+    settings: dict[str, Any] = {"enable": frozenset(), "disable": frozenset(), **(defaults or {})}
     for layer, source in zip(layers, (path, "the environment", "the flags"), strict=True):
         enable, disable = layer.get("enable", frozenset()), layer.get("disable", frozenset())
         if both := enable & disable:

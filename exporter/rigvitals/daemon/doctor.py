@@ -18,6 +18,7 @@ from rigvitals.errors import InputError
 from rigvitals.failures import Cause, Effect, Failure
 from rigvitals.gpu.driver import Options
 from rigvitals.gpu.health import GpuStatus
+from rigvitals.inputs.values import Address
 from rigvitals.system.cgroups import Tree
 from rigvitals.system.discovery import has_foreign_pids
 from rigvitals.system.kill_watcher import can_watch
@@ -55,7 +56,7 @@ def check_up(config: Config) -> list[Check]:
         _pid_namespace(config),
         _of("kubelet socket", results.get("kubelet"), "it answers", _KUBELET_FIX),
         _of("perf counters", results.get("perf"), "they count; use --enable perf"),
-        _port(config),
+        *(_port(address) for address in (config.listen, *(config.also_listen or ())) if not config.systemd_socket),
         *_node(results["health"].reading if "health" in results else None),
     ]
     others = [_of(name, result) for name, result in results.items() if name not in _OWN_CHECKS]
@@ -127,15 +128,15 @@ def _pid_namespace(config: Config) -> Check:
     return Check("PID namespace", "works", "the host's")
 
 
-def _port(config: Config) -> Check:
+def _port(address: Address) -> Check:
     try:
-        open_socket(config.listen).close()
+        open_socket(address).close()
     except InputError as error:
-        if _is_our_daemon(config.listen.port):
-            return Check("port", "works", f"rigvitals is serving on {config.listen}")
+        if _is_our_daemon(address.port):
+            return Check("port", "works", f"rigvitals is serving on {address}")
         finding, _, fix = str(error).rpartition("; ")
         return Check("port", "broken", finding, f"unless rigvitals is what runs there, {fix}")
-    return Check("port", "works", f"{config.listen} is free")
+    return Check("port", "works", f"{address} is free")
 
 
 def _is_our_daemon(port: int) -> bool:

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rigvitals.daemon.access import Access, canonical
+from rigvitals.daemon.access import Access, RateLimit, canonical
+from rigvitals.daemon.config import PROBE_PATHS
 
-_OPEN_PATHS = ("/healthz", "/readyz")
 _MAX_FROM_AN_ADDRESS = 8
 _MAX_ADDRESSES = 64
 _MAX_REMEMBERED = 256
@@ -24,6 +24,7 @@ class Guard:
         self._app = app
         self._access = access
         self._passwords = _Passwords()
+        self._bucket = TokenBucket()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         access = self._access()
@@ -33,13 +34,15 @@ class Guard:
                 message["headers"] = list((dict(message["headers"]) | dict(access.headers)).items())
             await send(message)
 
-        refusal = None if scope["path"] in _OPEN_PATHS else await self._refusal(scope, access)
+        refusal = None if scope["path"] in PROBE_PATHS else await self._refusal(scope, access)
         await (refusal or self._app)(scope, receive, send_with_headers if access.headers else send)
 
     async def _refusal(self, scope: Scope, access: Access) -> Response | None:
         if lack := _connection_lacks(scope, access):
             # It may date from before the configuration, or the client's certificate, changed. Only a new one can pass.
             return PlainTextResponse(f"{lack}\n", 403, {"Connection": "close"})
+        if access.rate_limit and not self._bucket.take(access.rate_limit, time.monotonic()):
+            return PlainTextResponse("past the rate_limit of the web configuration\n", 429, {"Retry-After": "1"})
         if not access.users:
             return None
         header, (address, _) = dict(scope["headers"]).get(b"authorization", b""), scope["client"] or ("", 0)
@@ -62,6 +65,20 @@ def _connection_lacks(scope: Scope, access: Access) -> str | None:
     if access.allowed_names and access.allowed_names.isdisjoint(names):
         return "this client certificate is not allowed"
     return None
+
+
+class TokenBucket:
+    """One for all clients. It starts full, and again when the limit changes."""
+
+    def __init__(self) -> None:
+        self._limit: RateLimit | None = None
+        self._tokens = self._counted_s = 0.0
+
+    def take(self, limit: RateLimit, now_s: float) -> bool:
+        tokens = self._tokens + (now_s - self._counted_s) / limit.interval_s if limit == self._limit else limit.burst
+        tokens = min(tokens, limit.burst)
+        self._limit, self._counted_s, self._tokens = limit, now_s, tokens - (tokens >= 1)
+        return tokens >= 1
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Log lines on standard error, as text or JSON: one line a record, whatever names it holds."""
+"""Log lines on standard error, as text, JSON or logfmt: one line a record, whatever names it holds."""
 
 import json
 import logging
@@ -14,9 +14,9 @@ _PATIENCE_S = 0.2
 
 
 class _Formatter(logging.Formatter):
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, style: str) -> None:
         super().__init__()
-        self._as_json = as_json
+        self._style_name = style
 
     def format(self, record: logging.LogRecord) -> str:
         stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created)) + f".{int(record.msecs):03}Z"
@@ -24,9 +24,13 @@ class _Formatter(logging.Formatter):
         if len(message) > MAX_MESSAGE_CHARACTERS:
             message = f"{message[: MAX_MESSAGE_CHARACTERS - 3]}..."
         collector = getattr(record, "collector", None)
-        if self._as_json:
+        if self._style_name == "json":
             line = {"time": stamp, "level": record.levelname.lower(), "message": message}
             return json.dumps(line | ({"collector": collector} if collector else {}))
+        if self._style_name == "logfmt":
+            level = record.levelname.removesuffix("ING")  # as Go spells it
+            source = f" collector={collector}" if collector else ""
+            return f"time={stamp} level={level} msg={json.dumps(message)}{source}"
         return f"{stamp} {record.levelname:<7} {printable(f'{collector}: {message}' if collector else message)}"
 
 
@@ -59,7 +63,7 @@ class _Handler(logging.Handler):
 
 def configure_logs(format: str, level: str) -> None:
     handler = next((h for h in logging.root.handlers if isinstance(h, _Handler)), _Handler())  # keeps its count
-    handler.setFormatter(_Formatter(as_json=format == "json"))
+    handler.setFormatter(_Formatter(format))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("rigvitals").setLevel(level.upper())
     # uvicorn warns of every malformed request, which would let any client fill the log.

@@ -15,7 +15,8 @@ from rigvitals.daemon.api import live_routes
 from rigvitals.daemon.negotiation import choose_format, wants_gzip
 from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.scheduler import Scheduler
-from rigvitals.errors import InputError, suggest
+from rigvitals.daemon.selection import select
+from rigvitals.errors import InputError
 from rigvitals.failures import Cause
 from rigvitals.ui.failures import describe, fix_for
 
@@ -64,7 +65,7 @@ class Turns:
             asyncio.get_running_loop().call_later(time.thread_time() - began_s, self._turn.release)
 
 
-def make_app(scheduler: Scheduler, registry: Registry) -> Starlette:
+def make_app(scheduler: Scheduler, registry: Registry, metrics_path: str = "/metrics") -> Starlette:
     turns = Turns()
 
     async def metrics(request: Request) -> Response:
@@ -90,10 +91,10 @@ def make_app(scheduler: Scheduler, registry: Registry) -> Starlette:
             return _probe(False, describe(failure) + fix)
         return _probe(scheduler.ready.is_set(), "the first round is not over")
 
-    routes: dict[str, Endpoint] = {"/metrics": metrics, "/healthz": healthz, "/readyz": readyz}
+    routes: dict[str, Endpoint] = {"/healthz": healthz, "/health": healthz, "/readyz": readyz}
     for route in live_routes(registry):
         routes[route.path] = partial(turns.take, route.endpoint) if route.path.startswith("/api/") else route.endpoint
-    return Starlette(routes=[Route(path, endpoint) for path, endpoint in routes.items()])
+    return Starlette(routes=[Route(path, endpoint) for path, endpoint in ((metrics_path, metrics), *routes.items())])
 
 
 def _probe(good: bool, otherwise: str) -> Response:
@@ -104,7 +105,4 @@ def _selection(request: Request, scheduler: Scheduler) -> frozenset[str] | None:
     if not request.scope["query_string"]:
         return None
     wanted, unwanted = (request.query_params.getlist(name) for name in ("collect[]", "exclude[]"))
-    for name in wanted + unwanted:
-        if name not in scheduler.names:
-            raise InputError(f"no enabled collector is named {name[:60]!r}; {suggest(name, scheduler.names)}")
-    return frozenset(wanted or scheduler.names) - frozenset(unwanted) if wanted or unwanted else None
+    return select(wanted, unwanted, scheduler.names)

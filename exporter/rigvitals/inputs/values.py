@@ -3,12 +3,15 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from rigvitals.errors import suggest
 
+_Item = TypeVar("_Item")
+
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(ms|s|m|h|d)")
+_GO_ONLY = r"\[:\^?[a-z]+:\]|\\[zQ]|\\x\{"
 _TRUTHS = {
     "true": True,
     "yes": True,
@@ -76,6 +79,18 @@ def address(value: object) -> Address:
     return Address(match[1] or match[2], int(match[3]))
 
 
+def go_address(value: object) -> str:
+    """Respell an address of a Go program, for which 0.0.0.0 and :: each mean every address of both families."""
+    host, port = address(text(value).replace("[]", "", 1))
+    return str(Address("" if host in ("0.0.0.0", "::") else host, port))
+
+
+def url_path(value: object) -> str:
+    if not re.fullmatch(r"/[A-Za-z0-9_./~-]*", text(value)):
+        raise ValueError(f"{shown(value)} is not the path of a URL; write one such as /metrics")
+    return text(value)
+
+
 def path(value: object) -> Path:
     if not text(value):
         raise ValueError("the path is empty")
@@ -83,11 +98,27 @@ def path(value: object) -> Path:
 
 
 def pattern(value: object) -> re.Pattern[str] | None:
-    """An empty pattern excludes nothing."""
+    """An empty pattern excludes nothing. One with a spelling that only Go has, such as [[:digit:]], is read as Go's."""
+    return go_pattern(value) if re.search(_GO_ONLY, text(value)) else _compiled(value, text(value))
+
+
+def go_pattern(value: object) -> re.Pattern[str] | None:
+    from rigvitals.inputs.go_regexp import from_go
+
+    return _compiled(value, from_go(text(value)), re.ASCII)
+
+
+def _compiled(value: object, spelled: str, flags: int = 0) -> re.Pattern[str] | None:
     try:
-        return re.compile(text(value)) if value != "" else None
+        return re.compile(spelled, flags) if value != "" else None
     except (re.error, RecursionError, OverflowError) as error:
-        raise ValueError(f"{shown(value)} is not a regular expression: {error}") from None
+        why = error if spelled == value else getattr(error, "msg", error)  # a position in what they did not write
+        raise ValueError(f"{shown(value)} is not a regular expression: {why}") from None
+
+
+def list_of(read: Callable[[object], _Item]) -> Callable[[object], tuple[_Item, ...]]:
+    """From a YAML list, or from a single value."""
+    return lambda value: tuple(map(read, value if isinstance(value, list) else [value]))
 
 
 def one_of(*choices: str) -> Callable[[object], str]:

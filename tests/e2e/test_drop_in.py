@@ -1,0 +1,69 @@
+"""One command line, given to the real node_exporter and to us."""
+
+import json
+import re
+
+import pytest
+
+from rigvitals.inputs.values import go_pattern
+from tests.support.programs import RIGVITALS, Server, free_port, node_exporter
+from tests.support.scrapes import write_tree
+
+NAMES = ["sda", "sda1", "SDA1", "sda12", "sd]", "d]", "a.b", "axb", "a{,2}", "aa", "é", "é1", "x-y", "x&y", "Ab", "aB"]
+PATTERNS = [
+    r"^sda[[:digit:]]+$",
+    r"^[[:upper:][:digit:]]+\z",
+    r"[[:^alnum:]]",
+    r"^[^[:punct:][:digit:]]+$",
+    r"\Qa.b\E|\Q{,",
+    r"^a{,2}$",
+    r"^\w+$",
+    r"\x{e9}\d",
+    r"^a(?i)b|^sda1$",
+    r"^((?i)a)b",
+    r"(?i)^sda(?-i:\d)$",
+    r"(?U)^(?P<n>a+)$",
+    r"[]&&[]",
+]
+
+
+def ours(log_path, *arguments):
+    port = free_port()
+    return Server([*RIGVITALS, f"--web.listen-address=127.0.0.1:{port}", *arguments], log_path, port)
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_pattern_finds_the_names_that_go_finds(tmp_path, pattern):
+    write_tree(tmp_path, {"diskstats": "".join(f"8 {n} {name}{' 1' * 11}\n" for n, name in enumerate(NAMES))})
+    words = ["--collector.disable-defaults", "--collector.diskstats", f"--collector.diskstats.device-exclude={pattern}"]
+    with node_exporter(tmp_path / "log", f"--path.procfs={tmp_path}", *words) as real:
+        found = set(NAMES) - real.wait_for("/").scrape().by("device", "node_disk_io_now").keys()
+    assert 0 < len(found) < len(NAMES)
+    assert set(filter(go_pattern(pattern).search, NAMES)) == found
+
+
+def test_the_same_command_line_gives_the_same_series(tmp_path):
+    files = {"loadavg": "1 2 3 1/1 1\n", "vmstat": "nr_zone 1\nnr_2 2\npgfault 3\n"}
+    write_tree(tmp_path, files | {"text/a/x.prom": "one 1\n", "text/.b/x.prom": "two 2\n"})
+    words = ["--collector.disable-defaults", "--collector.loadavg", "--collector.vmstat", "--collector.textfile"]
+    words += ["--path.procfs", tmp_path, "--collector.vmstat.fields=_[[:alpha:]]", "--web.disable-exporter-metrics"]
+    words += [f"--collector.textfile.directory={tmp_path}/text/*"]
+    with node_exporter(tmp_path / "real", *words) as real, ours(tmp_path / "ours", *words) as daemon:
+        scrapes = real.wait_for("/").scrape(), daemon.wait_for("/readyz").wait_for("/").scrape()
+    own = re.compile("rigvitals_|promhttp_|node_exporter_|node_scrape_collector_dur|node_textfile_mtime")
+    theirs, mine = ({key: value for key, value in s.series.items() if not own.match(key[0])} for s in scrapes)
+    assert {"one", "two", "node_vmstat_nr_zone", "node_load5"} < scrapes[0].names
+    assert mine == theirs
+
+
+@pytest.mark.parametrize("format", ["json", "logfmt"])
+def test_a_lacking_flag_is_one_warning_in_the_logs_format_and_the_daemon_serves(tmp_path, format):
+    words = ["--collector.wifi", "--no-collector.gpu", f"--log.format={format}", "--log.level=warn"]
+    with ours(tmp_path / "log", *words) as daemon:
+        scrape = daemon.wait_for("/readyz").scrape("?collect[]=wifi&collect[]=textfile")
+    assert (scrape.get("node_textfile_scrape_error"), scrape.get("node_load1")) == (0, None)
+    (line,) = (line for line in daemon.log.splitlines() if "--collector.wifi" in line)
+    assert (
+        json.loads(line)["level"] == "warning" if format == "json" else re.match(r'time=\S+ level=WARN msg=".*"$', line)
+    )
+    assert "listening" not in daemon.log
