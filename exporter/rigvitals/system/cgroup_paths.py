@@ -10,7 +10,10 @@ POD, CONTAINER, SLURM, PROCESS = "pod", "container", "slurm", "process"
 _UID = r"[0-9a-f]{8}[-_][0-9a-f]{4}[-_][0-9a-f]{4}[-_][0-9a-f]{4}[-_][0-9a-f]{12}|[0-9a-f]{32}"
 _POD = re.compile(rf"[/-]pod({_UID})(?:\.slice)?(?=$|[/:])")
 _IN_POD = re.compile(r"(?:/(?:cri-containerd-|crio-|docker-)?|:[\w-]+:)([0-9a-f]{64})(?:\.scope)?(?=$|/)")
-_CONTAINER = re.compile(r"/(?:cri-containerd-|crio-|docker-|libpod-|nerdctl-)?([0-9a-f]{64})(?:\.scope)?(?=$|/)")
+# Podman names it `libpod-payload-` under a systemd service. runc takes systemd's `slice:runtime:id` for a folder's name
+# where its own driver is cgroupfs.
+_RUNTIMES = "cri-containerd|crio|docker|libpod|libpod-payload|nerdctl"
+_CONTAINER = re.compile(rf"(?:/(?:(?:{_RUNTIMES})-)?|:(?:{_RUNTIMES}):)([0-9a-f]{{64}})(?:\.scope)?(?=$|/)")
 _JOB = re.compile(
     r"/(?:slurm(?:_[^/]+)?/uid_\d+|(?:[^/]+_)?slurmstepd\.scope)/(?:job_(\d+)|(s[0-9A-HJKMNP-TV-Z]{13}))(?=$|/)"
 )
