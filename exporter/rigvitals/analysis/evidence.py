@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from rigvitals.system.host import CpuReading, IoReading
 from rigvitals.system.workloads import Usage
 
-# Their traffic is also on a real device.
-_STACKED = re.compile(r"dm-|md\d|lo$|docker|br-|cni|flannel|bond|virbr|tun|vxlan|cilium|kube|ifb")
+# Their traffic is also on a real disk. Of the network, only the uplinks come here.
+_STACKED = re.compile(r"dm-|md\d")
 
 
 def rate(before: float | None, now: float | None, elapsed_s: float) -> float | None:

@@ -41,6 +41,7 @@ from rigvitals.system.host import HostReading
 from rigvitals.system.podresources import Allocation
 from rigvitals.system.problems import NodeHealth
 from rigvitals.system.slurm import SlurmJob
+from rigvitals.system.uplinks import Uplinks
 from rigvitals.system.workloads import WorkloadReading
 from rigvitals.ui.health import health_view
 from rigvitals.ui.overview import Json, overview, status
@@ -155,6 +156,7 @@ class Registry:
         self._scheduler: Scheduler | None = None
         self._about: Json = {}
         self._gpu_pods: GpuPods | None = None
+        self._uplinks = Uplinks(Config.sysfs)
 
     def apply(self, config: Config) -> Scheduler:
         """Start the collectors, or bring them in line with new settings. This needs a running event loop."""
@@ -179,7 +181,7 @@ class Registry:
                     arguments,
                     target(*arguments) if isinstance(target, type) else partial(target, *arguments),
                 )
-        self._built = built
+        self._built, self._uplinks.sys = built, config.sysfs
         if self.gpu:
             settings = _gpu_settings(config)
             pods = self._dcgm_pods(config) if settings.dcgm and config.dcgm_pod_labels else None
@@ -261,6 +263,7 @@ class Registry:
 
     def readings(self) -> Readings:
         host = HostReading(*map(self.reading, _HOST_PARTS))
+        host = host._replace(network=self._uplinks.only(host.network))
         return Readings(host, self.reading("gpu") or (), self.workloads(), self.reading("perf"))
 
     def gpus(self) -> Sequence[GpuReading]:
