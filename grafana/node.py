@@ -133,7 +133,7 @@ def _cpu_and_memory():
             ).interval("1m"),  # each point reads four series for each of hundreds of CPUs
             graph(
                 "Memory",
-                "The share that is not available to new work. Lines: HostMemoryHigh.",
+                "The share that is not available to new work, huge pages apart. Lines: HostMemoryHigh.",
                 {"{{node}}": f"node:rigvitals_memory_used:ratio{{{N}}}"},
                 "percentunit",
                 of_alert("HostMemoryHigh"),

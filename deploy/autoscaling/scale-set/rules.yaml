@@ -6,13 +6,22 @@ groups:
   rules:
   - record: rigvitals:autoscale_replica_load_ratio
     expr: |-
-      max by (cluster, instance) (1 - node_memory_MemAvailable_bytes{job="workers"} / node_memory_MemTotal_bytes{job="workers"})
+      max by (cluster, instance) (1 - node_memory_MemAvailable_bytes{job="workers"} / (
+      node_memory_MemTotal_bytes{job="workers"} - (node_memory_Hugetlb_bytes{job="workers"}
+      or node_memory_HugePages_Total{job="workers"} * node_memory_Hugepagesize_bytes{job="workers"})
+      >= node_memory_MemAvailable_bytes{job="workers"}
+      or node_memory_MemTotal_bytes{job="workers"}))
       and on (cluster, instance) rigvitals_memory_baseline_bytes{job="workers"}
     labels:
       policy: workers
       signal: memory
   - record: rigvitals:autoscale_baseline_ratio
-    expr: avg(rigvitals_memory_baseline_bytes{job="workers"} / node_memory_MemTotal_bytes{job="workers"})
+    expr: |-
+      avg(rigvitals_memory_baseline_bytes{job="workers"} / (
+      node_memory_MemTotal_bytes{job="workers"} - (node_memory_Hugetlb_bytes{job="workers"}
+      or node_memory_HugePages_Total{job="workers"} * node_memory_Hugepagesize_bytes{job="workers"})
+      >= node_memory_MemAvailable_bytes{job="workers"}
+      or node_memory_MemTotal_bytes{job="workers"}))
     labels:
       policy: workers
       signal: memory

@@ -857,7 +857,13 @@ spec:
     - expr: |-
         max by (cluster, node) (
           label_replace(label_join(
-            1 - node_memory_MemAvailable_bytes{job="rigvitals"} / node_memory_MemTotal_bytes{job="rigvitals"}
+            1 - node_memory_MemAvailable_bytes{job="rigvitals"} / (
+              node_memory_MemTotal_bytes{job="rigvitals"} - (
+                node_memory_Hugetlb_bytes{job="rigvitals"}
+                or node_memory_HugePages_Total{job="rigvitals"} * node_memory_Hugepagesize_bytes{job="rigvitals"}
+              ) >= node_memory_MemAvailable_bytes{job="rigvitals"}
+              or node_memory_MemTotal_bytes{job="rigvitals"}
+            )
           , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")
         )
       record: node:rigvitals_memory_used:ratio
@@ -865,7 +871,13 @@ spec:
         min by (cluster, node) (
           label_replace(label_join(
             rigvitals_memory_exhaustion_seconds
-            unless on (cluster, node, instance) node_memory_MemAvailable_bytes{job="rigvitals"} > 0.4 * node_memory_MemTotal_bytes{job="rigvitals"}
+            unless on (cluster, node, instance) node_memory_MemAvailable_bytes{job="rigvitals"} > 0.4 * (
+              node_memory_MemTotal_bytes{job="rigvitals"} - (
+                node_memory_Hugetlb_bytes{job="rigvitals"}
+                or node_memory_HugePages_Total{job="rigvitals"} * node_memory_Hugepagesize_bytes{job="rigvitals"}
+              ) >= node_memory_MemAvailable_bytes{job="rigvitals"}
+              or node_memory_MemTotal_bytes{job="rigvitals"}
+            )
           , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")
         )
       record: node:rigvitals_memory_exhaustion_seconds:min

@@ -10,7 +10,8 @@ from rigvitals.metrics.catalog.analysis import BASELINE
 from rigvitals.metrics.catalog.node import Cpu, Meminfo
 from rigvitals.metrics.model import Metric
 
-_TOTAL, _AVAILABLE = Meminfo.FIELD["MemTotal_bytes"], Meminfo.FIELD["MemAvailable_bytes"]
+_AVAILABLE = Meminfo.FIELD["MemAvailable_bytes"]
+_SIZES = ("MemTotal_bytes", "Hugetlb_bytes", "HugePages_Total", "Hugepagesize_bytes", "MemAvailable_bytes")
 
 
 def load(policy: Policy, signal: str) -> str:
@@ -26,15 +27,21 @@ def load(policy: Policy, signal: str) -> str:
 def baseline(policy: Policy, signal: str) -> str:
     if (given := policy.baselines[signal]) is not None:
         return f"vector({given})"
-    used, total = (selector(metric.name, policy.in_cluster + policy.nodes) for metric in (BASELINE, _TOTAL))
-    return f"avg({used} / {total})"
+    nodes = policy.in_cluster + policy.nodes
+    return f"avg({selector(BASELINE.name, nodes)} / {_ordinary_memory(nodes)})"
+
+
+def _ordinary_memory(nodes: tuple[Matcher, ...]) -> str:
+    """Return the memory outside the pool of huge pages, as `MemoryReading.total_bytes` has it."""
+    total, pool, pages, size, available = (selector(Meminfo.FIELD[name].name, nodes) for name in _SIZES)
+    return f"(\n{total} - ({pool}\nor {pages} * {size})\n>= {available}\nor {total})"
 
 
 def _of_nodes(nodes: tuple[Matcher, ...]) -> dict[str, str]:
     def of(metric: Metric) -> str:
         return selector(metric.name, nodes)
 
-    available, total = of(_AVAILABLE), of(_TOTAL)
+    available, total = of(_AVAILABLE), _ordinary_memory(nodes)
     idle = selector(Cpu.SECONDS.name, [*nodes, Matcher("mode", "idle|iowait", is_regex=True)])
     whole = f"\nunless on (cluster, instance) {of(gpu.UP)} == 0"
     return {

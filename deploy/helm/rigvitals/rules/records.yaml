@@ -368,7 +368,16 @@ hosts:
   - record: node:rigvitals_memory_used:ratio
     by: node
     scraped: true
-    expr: 1 - node_memory_MemAvailable_bytes{<hostJob>} / node_memory_MemTotal_bytes{<hostJob>}
+    # Of the memory outside the pool of huge pages, which is never available, even when it is free. Linux before 4.16 has
+    # no Hugetlb. Under lxcfs the pool is the host's and the total is not, so one that does not fit is ignored.
+    expr: |-
+      1 - node_memory_MemAvailable_bytes{<hostJob>} / (
+        node_memory_MemTotal_bytes{<hostJob>} - (
+          node_memory_Hugetlb_bytes{<hostJob>}
+          or node_memory_HugePages_Total{<hostJob>} * node_memory_Hugepagesize_bytes{<hostJob>}
+        ) >= node_memory_MemAvailable_bytes{<hostJob>}
+        or node_memory_MemTotal_bytes{<hostJob>}
+      )
   - record: node:rigvitals_memory_exhaustion_seconds:min
     by: node
     take: min
@@ -376,7 +385,13 @@ hosts:
     # This one pages. A host that is still 40 % free is loading a data set, more likely than running out.
     expr: |-
       rigvitals_memory_exhaustion_seconds
-      unless on (node, instance) node_memory_MemAvailable_bytes{<hostJob>} > 0.4 * node_memory_MemTotal_bytes{<hostJob>}
+      unless on (node, instance) node_memory_MemAvailable_bytes{<hostJob>} > 0.4 * (
+        node_memory_MemTotal_bytes{<hostJob>} - (
+          node_memory_Hugetlb_bytes{<hostJob>}
+          or node_memory_HugePages_Total{<hostJob>} * node_memory_Hugepagesize_bytes{<hostJob>}
+        ) >= node_memory_MemAvailable_bytes{<hostJob>}
+        or node_memory_MemTotal_bytes{<hostJob>}
+      )
   - record: node:rigvitals_oom_kills:increase_10m
     by: node
     scraped: true
