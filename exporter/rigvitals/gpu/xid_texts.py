@@ -1,4 +1,4 @@
-"""What each XID means, in a few words. The codes are those of NVIDIA's catalogue, and of its editions for older GPUs."""
+"""What each XID means, in a few words. The codes are those of NVIDIA's catalogue, old editions included."""
 
 _ENGINES = {  # the code of each engine of a kind, from engine 0 on
     "copy engine": (39, 40, 41, 70, 71, 72, 75, 76, 77, 85, *range(126, 136)),

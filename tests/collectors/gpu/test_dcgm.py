@@ -1,8 +1,11 @@
 import pytest
 
-from rigvitals.collectors.gpu.dcgm import Counters, parse_counters
+from rigvitals.collectors.gpu.dcgm import Compat, Counters, parse_counters
 from rigvitals.errors import InputError
 from tests.support.driver import ALL_LINKS, hopper, mig_device, uuid
+from tests.support.needs import shared_data
+from tests.support.readings import gpu_reading
+from tests.support.scrapes import collected
 
 CSV = """# Clocks
 DCGM_FI_DEV_SM_CLOCK ,  gauge, SM clock (MHz).
@@ -69,3 +72,82 @@ def test_a_counters_file_reads_the_same_after_a_spreadsheet(saved):
 def test_a_malformed_line_is_refused_with_its_place():
     with pytest.raises(InputError, match=r"f\.csv:2: expected"):
         parse_counters("# x\nDCGM_FI_DEV_SM_CLOCK, meter, x\n", "f.csv")
+
+
+# fmt: off
+OLD_NAMES = {  # every name that go-dcgm takes for release 1.x and that we have a reading for, with the card's value
+    "sm_clock": 1980, "memory_clock": 2619, "memory_temp": 61, "gpu_temp": 55, "power_usage": 300,
+    "total_energy_consumption": pytest.approx(5e9, rel=0.003), "pcie_tx_throughput": 100 * 1024,
+    "pcie_rx_throughput": 900 * 1024, "pcie_replay_counter": 3, "gpu_utilization": 80, "mem_copy_utilization": 30,
+    "enc_utilization": 0, "dec_utilization": 5, "xid_errors": 31, "power_violation": 7000, "thermal_violation": 8000,
+    "sync_boost_violation": 9000, "fb_free": 61079, "fb_used": 20000, "ecc_sbe_volatile_total": 11,
+    "ecc_dbe_volatile_total": 12, "ecc_sbe_aggregate_total": 13, "ecc_dbe_aggregate_total": 14,
+    "retired_pages_sbe": 15, "retired_pages_dbe": 16, "retired_pages_pending": 1,
+    "nvlink_flit_crc_error_count_total": 23, "nvlink_replay_error_count_total": 21,
+    "nvlink_recovery_error_count_total": 22, "nvlink_bandwidth_total": 0, "fi_prof_gr_engine_active": 0.8,
+    "fi_prof_sm_active": 0.7, "fi_prof_sm_occupancy": 0.35, "fi_prof_pipe_tensor_active": 0.45,
+    "fi_prof_dram_active": 0.25, "fi_prof_pcie_tx_bytes": 100 * 2**20, "fi_prof_pcie_rx_bytes": 900 * 2**20,
+}
+WORN = {
+    "field.74": 7000, "field.269": 8000, "field.76": 9000, "ecc.0.0": 11, "ecc.0.1": 12, "ecc.1.0": 13, "ecc.1.1": 14,
+    "field.29": 15, "field.30": 16, "field.31": 1, "field.161.0": 21, "field.162.0": 22, "field.163.0": 23,
+}
+# fmt: on
+OLD_AND_LACKING = ["board_limit_violation", "low_util_violation", "reliability_violation"]
+OLD_AND_LACKING += ["nvlink_data_crc_error_count_total"]
+
+
+def test_the_names_of_release_1_are_served_as_the_file_spells_them(rig, driver):
+    lines = [f"dcgm_{name}, gauge, Old.\n" for name in (*OLD_NAMES, *OLD_AND_LACKING)]
+    gpus = rig(hopper(**WORN), dcgm=parse_counters("".join(lines), "old.csv"))
+    gpus.settled()
+    driver.xid(0, 31)
+    scrape = gpus.until(lambda s: {"dcgm_xid_errors", "dcgm_fi_prof_dram_active"} <= s.names)
+    assert {s.name[5:]: s.value for s in scrape.samples if s.name.lower().startswith("dcgm_")} == OLD_NAMES
+    assert all(f"dcgm_{name} is not offered" in scrape.said for name in OLD_AND_LACKING)
+
+
+def test_the_daemon_serves_a_file_of_release_1_and_a_text_file_cannot_repeat_its_series(serve, driver, tmp_path):
+    driver.install(hopper())
+    (tmp_path / "old.prom").write_text("dcgm_gpu_temp 1\n")
+    (tmp_path / "own.prom").write_text("dcgm_script_runs 2\n")
+    daemon = serve("--dcgm-counters", shared_data("cases/dcgm-1x-counters.csv"), "--textfile-dir", tmp_path)
+    scrape = daemon.until(lambda s: {"dcgm_fb_used", "dcgm_script_runs"} <= s.names)
+    assert [scrape.get(f"dcgm_{name}") for name in ("gpu_temp", "power_usage", "fb_used")] == [55, 300, 20000]
+
+
+def test_a_file_may_ask_for_a_field_in_both_spellings():
+    counters = parse_counters("dcgm_power_usage, gauge, Old.\nDCGM_FI_DEV_POWER_USAGE, gauge, New.\n", "f")
+    scrape = collected(lambda: Compat(counters, "n1").samples(gpu_reading(0, watts=5), None))
+    assert {s.name: s.value for s in scrape.samples} == {"dcgm_power_usage": 5, "DCGM_FI_DEV_POWER_USAGE": 5}
+
+
+def test_thermal_violation_is_there_on_a_driver_with_one_thermal_counter():
+    gpu = gpu_reading(0, more={("gpu_throttled_seconds_total", "thermal"): 2})
+    scrape = collected(lambda: Compat(parse_counters("dcgm_thermal_violation, counter", "f"), "n1").samples(gpu, None))
+    assert scrape.get("dcgm_thermal_violation") == 2e9
+
+
+def test_every_xid_of_the_catalogue_has_a_text():
+    def text(code):
+        scrape = collected(lambda: Compat(Counters(), "n1").samples(gpu_reading(0), code))
+        return scrape.select("DCGM_FI_DEV_XID_ERRORS", err_code=code)[0].labels["err_msg"]
+
+    assert [code for code in range(1, 173) if "XID" in text(code) or not text(code)] == []
+    assert [text(code) for code in (48, 79, 119)] == [
+        "double-bit ECC error",
+        "GPU has fallen off the bus",
+        "firmware timeout",
+    ]
+    # NVIDIA's CE9, CE19, NVDEC3, NVENC3 and NVJPG7.
+    assert [text(code).split()[-1] for code in (85, 135, 88, 142, 105)] == ["9", "19", "3", "3", "7"]
+    assert text(999) == "unknown XID 999"
+
+
+def test_a_separator_line_for_a_spreadsheet_is_skipped():
+    assert parse_counters("sep=;\n" + CSV.replace(",", ";"), "f").series == parse_counters(CSV, "f").series
+
+
+@pytest.mark.parametrize("text", ["", "# field, type, help\n"])
+def test_a_counters_file_with_no_field_is_warned_of(rig, text):
+    assert "my.csv: it names no gauge or counter" in rig(hopper(), dcgm=parse_counters(text, "my.csv")).settled().said

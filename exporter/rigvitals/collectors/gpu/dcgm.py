@@ -14,6 +14,7 @@ from rigvitals.system.name_sources import ContainerName
 
 PREFIX = "DCGM_FI_"
 _OLD_PREFIX = "dcgm_"  # of release 1.x
+_A_LINE = "one line of 'DCGM_FI_..., gauge or counter or label, help text', or a comment that begins with #"
 
 # Gives the container that holds each MIG instance, by its id, or the whole GPU, under None.
 Pods = Callable[[GpuReading], Mapping[int | None, ContainerName]]
@@ -25,12 +26,13 @@ class Series(NamedTuple):
     help: str
 
 
+_DEFAULTS = tuple(Series(PREFIX + name, name, field.help) for name, field in DEFAULT_FIELDS.items())
+
+
 class Counters(NamedTuple):
     """What a counters file asks for."""
 
-    series: tuple[Series, ...] = tuple(
-        Series(PREFIX + name, name, field.help) for name, field in DEFAULT_FIELDS.items()
-    )
+    series: tuple[Series, ...] = _DEFAULTS
     labels: tuple[str, ...] = ("DRIVER_VERSION",)
     left_out: tuple[Failure, ...] = ()
 
@@ -40,14 +42,14 @@ def parse_counters(text: str, place: str) -> Counters:
     labels: dict[str, None] = {}
     left_out = []
     for number, line in enumerate(text.splitlines(), 1):
-        if line.lstrip(' \t"').startswith("#") or not line.strip(" \t,;"):
+        if line.lstrip(' \t"').startswith(("#", "sep=")) or not line.strip(" \t,;"):
             continue
         delimiter = next((c for c in line if c in ",;"), "\t")
         start = line[:4096].replace("\0", " ")  # before Python 3.11, csv raises on a NUL
         cells = [cell.strip() for cell in next(csv.reader([start], delimiter=delimiter, skipinitialspace=True))]
         kind = cells[1].lower() if len(cells) > 1 else ""
         if not cells[0].startswith(("DCGM_", _OLD_PREFIX)) or kind not in ("gauge", "counter", "label"):
-            raise InputError(f"{place}:{number}: expected 'DCGM_FI_..., gauge or counter or label, help text'")
+            raise InputError(f"{place}:{number}: expected {_A_LINE}, but found {line[:40]!r}")
         name = _field_of(cells[0])
         if kind == "label" and name in LABEL_FIELDS and cells[0].startswith(PREFIX):
             labels[name] = None
@@ -56,6 +58,8 @@ def parse_counters(text: str, place: str) -> Counters:
         else:
             why = f"{cells[0]} is not offered as a {kind}, and is left out"
             left_out.append(Failure(Cause.LEFT_OUT, f"{place}:{number}", why))
+    if not (series or left_out):
+        left_out.append(Failure(Cause.LEFT_OUT, place, "it names no gauge or counter, so no DCGM series is served"))
     return Counters(tuple(series.values()), tuple(labels), tuple(left_out))
 
 

@@ -1,4 +1,4 @@
-"""Which container names each GPU or MIG instance in dcgm-exporter's series. Never two, or a sum would count it twice."""
+"""The container that labels each GPU or MIG instance in DCGM's series. With two, a sum would count it twice."""
 
 import re
 from collections import defaultdict
