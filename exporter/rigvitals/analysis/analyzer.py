@@ -131,6 +131,7 @@ class _Host:
 class _Gpu:
     def __init__(self) -> None:
         self.judged = Judged()
+        self.evidence: _Row = {}
         self._before: GpuReading | None = None
         self._signals = Signals()
         self._forecast = ExhaustionForecast()
@@ -140,7 +141,7 @@ class _Gpu:
         """Return whether the reading is a new one."""
         before, self._before = self._before, gpu if gpu.up else None
         if not gpu.up or (before and before.taken_s == gpu.taken_s):
-            self.judged = self.judged if gpu.up else Judged()
+            self.judged, self.evidence = (self.judged, self.evidence) if gpu.up else (Judged(), {})
             return False
         row, used, total = gpu_row(gpu, before), gpu.get(m.MEMORY_USED), gpu.get(m.MEMORY_TOTAL)
         self._signals.update("gpu_memory", used / total if used is not None and total else None)
@@ -148,10 +149,11 @@ class _Gpu:
             self._signals.update(signal, row.get(column))
         left_s = _forecast(self._forecast, gpu.taken_s, used, gpu.get(m.MEMORY_FREE))
         self.judged = Judged(row, dict(self._signals.zscores), dict(self._signals.anomalies), left_s)
+        self.evidence = gpu_evidence(row)
         return True
 
     def judge(self, main_user: Mapping[str, float]) -> None:
-        bound = self._verdict.update({**main_user, **gpu_evidence(self.judged.row)}, has_gpu=True)
+        bound = self._verdict.update({**main_user, **self.evidence}, has_gpu=True)
         self.judged = self.judged._replace(bottleneck=bound)
 
 
@@ -159,6 +161,7 @@ class _Workload:
     def __init__(self) -> None:
         self.judged: JudgedWorkload | None = None
         self.rounds_away = 0
+        self.gpu_use: dict[str, float | None] = {}
         self._verdict = Bottleneck()
         self._forecasts: dict[object, ExhaustionForecast] = {}  # each life of a container or a step has its own
         self.growing_into_bytes = 0.0  # the room under the limits that it is heading for
@@ -166,8 +169,9 @@ class _Workload:
     def update(self, now: WorkloadReading, gpus: Mapping[str, _Row], counters: _Row) -> JudgedWorkload:
         before = self.judged.reading if self.judged else None
         evidence = workload_evidence(before.containers if before else {}, now.containers) | counters
-        views = [_as_seen_by(gpus.get(uuid, {}), share) for uuid, share in _gpu_use(now).items()]
-        bound = self._verdict.update(evidence | combined(views), bool(views))
+        self.gpu_use = _gpu_use(now)
+        views = [_as_seen_by(gpus.get(uuid, {}), share) for uuid, share in self.gpu_use.items()]
+        bound = self._verdict.update(evidence | (views[0] if len(views) == 1 else combined(views)), bool(views))
         lives, self._forecasts, left = self._forecasts, {}, {}
         self.growing_into_bytes = 0.0
         for name, usage in now.containers.items():
@@ -209,7 +213,7 @@ class Analyzer:
             self._judge_workloads(now.workloads)
         main_users: dict[str, tuple[float, Mapping[str, float]]] = {}
         for workload in self._judged:
-            for uuid, share in _gpu_use(workload.reading).items():
+            for uuid, share in self._workloads[workload.reading.id].gpu_use.items():
                 if uuid not in main_users or (share or 0) > main_users[uuid][0]:
                     main_users[uuid] = (share or 0, workload.evidence)
         for uuid in new:
@@ -222,7 +226,7 @@ class Analyzer:
         return Findings(host, self._baseline(host.row.get("memory_used_bytes"), now.workloads), gpus, self._judged)
 
     def _judge_workloads(self, readings: Sequence[WorkloadReading]) -> None:
-        gpus = {uuid: gpu_evidence(gpu.judged.row) for uuid, gpu in self._gpus.items()}
+        gpus = {uuid: gpu.evidence for uuid, gpu in self._gpus.items()}
         for workload in self._workloads.values():
             workload.judged = None if workload.rounds_away else workload.judged  # a gap gives no rate
             workload.rounds_away += 1
@@ -243,9 +247,10 @@ class Analyzer:
 def _gpu_use(workload: WorkloadReading) -> dict[str, float | None]:
     """Return its utilisation of each of its GPUs, by UUID."""
     use: dict[str, float | None] = {}
-    for share in (share for share in workload.gpus if share.in_use):
-        so_far = use.get(share.gpu.uuid)
-        use[share.gpu.uuid] = so_far if share.utilization is None else (so_far or 0) + share.utilization
+    for share in workload.gpus:
+        if share.in_use:
+            so_far = use.get(share.gpu.uuid)
+            use[share.gpu.uuid] = so_far if share.utilization is None else (so_far or 0) + share.utilization
     return use
 
 

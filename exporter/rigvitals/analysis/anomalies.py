@@ -25,6 +25,7 @@ WOBBLE = 0.015  # a change below this share of the signal's size never alarms
 NOISE_SPREADS = (12.0, 3.0, 1.5)
 ZSCORE_SPAN = 512
 LARGEST = 1e100  # keeps every square finite
+_ZSCORE_SAMPLES, _SMOOTHED_SAMPLES = (ZSCORE_SPAN + 1) / 2, (SMOOTHING + 1) / 2  # a new sample weighs as one of these
 
 _State = tuple[float, float, float]  # value, level, and the square root of the mean step between samples
 
@@ -152,13 +153,14 @@ class Detector:
 
     def _advance(self, value: float) -> _State:
         # Each average is a plain mean until it has seen its span.
-        weight = max(2 / (ZSCORE_SPAN + 1), 1 / self._count)
+        count = self._count
+        weight = 1 / count if count < _ZSCORE_SAMPLES else 1 / _ZSCORE_SAMPLES
         deviation = value - self._mean
         self._mean += weight * deviation
         self._variance = (1 - weight) * (self._variance + weight * deviation * deviation)
-        self._level += (value - self._level) * max(2 / (SMOOTHING + 1), 1 / self._count)
-        if self._count > 1:
-            weight = max(2 / (SMOOTHING + 1), 1 / (self._count - 1))
+        self._level += (value - self._level) * (1 / count if count < _SMOOTHED_SAMPLES else 1 / _SMOOTHED_SAMPLES)
+        if count > 1:
+            weight = 1 / (count - 1) if count - 1 < _SMOOTHED_SAMPLES else 1 / _SMOOTHED_SAMPLES
             self._step += (abs(value - self._last) - self._step) * weight
         self._last = value
         return value, self._level, math.sqrt(self._step)

@@ -82,25 +82,29 @@ _WITH_GPU = (*_MEMORY, *_GPU, *_HOST, *_REST,
 _WITHOUT_GPU = (*_MEMORY, *_HOST, *_CPU_WORK, *_REST,
                 _Rule("idle", {}, {"cores": _QUIET}, "it used {cores:.2f} cores"))
 # fmt: on
+_UNKNOWN = _Rule("unknown", {}, {}, "nothing that was measured is near a limit")
 
 
 def classify(evidence: Evidence, has_gpu: bool, leaning: str = "") -> Finding:
-    """The first rule that the evidence meets. A rule needs all the evidence that it names."""
+    rule = _first_met(evidence, has_gpu, leaning)
+    return Finding(rule.bound, rule.words.format_map(evidence))
+
+
+def _first_met(evidence: Evidence, has_gpu: bool, leaning: str) -> _Rule:
+    """A rule needs all the evidence that it names."""
     if has_gpu and "gpu_busy" not in evidence:
         rules: tuple[_Rule, ...] = _MEMORY
     else:
         rules = _WITH_GPU if has_gpu else _WITHOUT_GPU
     for rule in rules:
-        if _holds(rule, evidence, _LEANING if rule.bound == leaning else 1):
-            return Finding(rule.bound, rule.words.format_map(evidence))
-    return Finding("unknown", "nothing that was measured is near a limit")
-
-
-def _holds(rule: _Rule, evidence: Evidence, ease: float) -> bool:
-    for name, least in rule.at_least.items():
-        if name not in evidence or evidence[name] < least * ease:
-            return False
-    return not rule.below or all(name in evidence and evidence[name] < most / ease for name, most in rule.below.items())
+        ease = _LEANING if rule.bound == leaning else 1
+        for name, least in rule.at_least.items():
+            if name not in evidence or evidence[name] < least * ease:
+                break
+        else:
+            if not rule.below or all(n in evidence and evidence[n] < most / ease for n, most in rule.below.items()):
+                return rule
+    return _UNKNOWN
 
 
 class Bottleneck:
@@ -117,7 +121,7 @@ class Bottleneck:
     def update(self, evidence: Evidence, has_gpu: bool) -> str:
         before = self._smoothed
         self._smoothed = {name: v + (1 - _SMOOTHING) * (before.get(name, v) - v) for name, v in evidence.items()}
-        found = classify(self._smoothed, has_gpu, self.bound).bound
+        found = _first_met(self._smoothed, has_gpu, self.bound).bound
         self._against = 0 if found == self.bound else self._against + 1
         if self._against >= _ROUNDS_TO_CHANGE or (self._young and self.bound == "unknown"):
             self.bound, self._against = found, 0

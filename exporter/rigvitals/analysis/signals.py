@@ -51,10 +51,13 @@ class Signals:
 
     def update(self, name: str, value: float | None) -> None:
         """Take a new value, or None for a gap."""
-        self.zscores.pop(name, None)
-        self.anomalies.pop(name, None)
-        if value is not None:
+        zscore = None
+        if value is None:
+            self.anomalies.pop(name, None)
+        else:
             signal = self._signals.get(name) or self._signals.setdefault(name, _Signal(_SMALLEST_CHANGES[name]))
-            if (zscore := signal.update(value)) is not None:
-                self.zscores[name] = round(zscore, 3)
-            self.anomalies[name] = signal.anomalies
+            zscore, self.anomalies[name] = signal.update(value), signal.anomalies
+        if zscore is None:
+            self.zscores.pop(name, None)
+        else:
+            self.zscores[name] = round(zscore, 3)

@@ -29,8 +29,10 @@ class AnalysisCollector:
 def as_samples(findings: Findings) -> Iterator[Sample]:
     gpus = [(status.reading.id, judged) for status, judged in findings.gpus]
     for id, judged in [(_NO_GPU, findings.host), *gpus]:
-        yield from ((m.ZSCORE, (signal, *id), zscore) for signal, zscore in judged.zscores.items())
-        yield from ((m.ANOMALIES, (signal, *id), count) for signal, count in judged.anomalies.items())
+        for signal, count in judged.anomalies.items():
+            yield m.ANOMALIES, (labels := (signal, *id)), count
+            if signal in judged.zscores:
+                yield m.ZSCORE, labels, judged.zscores[signal]
     for metric, value in ((m.BASELINE, findings.baseline_bytes), (m.HOST_EXHAUSTION, findings.host.exhaustion_s)):
         if value is not None:
             yield metric, (), value
@@ -40,6 +42,6 @@ def as_samples(findings: Findings) -> Iterator[Sample]:
         if judged.bottleneck:
             yield m.GPU_BOTTLENECK, (*id, judged.bottleneck), 1
     for workload in findings.workloads:
-        labels = workload.reading.id
-        yield from ((m.WORKLOAD_EXHAUSTION, (*labels, name), s) for name, s in workload.exhaustion_s.items())
-        yield m.WORKLOAD_BOTTLENECK, (*labels, workload.bottleneck), 1
+        for container, seconds in workload.exhaustion_s.items():
+            yield m.WORKLOAD_EXHAUSTION, (*workload.reading.id, container), seconds
+        yield m.WORKLOAD_BOTTLENECK, (*workload.reading.id, workload.bottleneck), 1

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 Task = Callable[[], Callable[[], None]]  # runs on a thread, and returns what is then to be done on the loop
 
-_PATIENCE_S = 0.02
+_PATIENCE_S = 0.05
 
 
 class Runners:
@@ -24,7 +24,8 @@ class Runners:
         self._waiting: deque[Task] = deque()
         self._finished: deque[Callable[[], None]] = deque()
         self._timer: asyncio.TimerHandle | None = None
-        self._lock = threading.Lock()  # for the next two
+        self._lock = threading.Lock()  # for the next three
+        self._working = 0
         self._has_spare = self._closed = False
         self._bell: queue.SimpleQueue[bool] = queue.SimpleQueue()
 
@@ -33,13 +34,23 @@ class Runners:
         if tasks and not self._timer:
             self._call_one()
 
+    def add(self, tasks: list[Task]) -> None:
+        """From within a task, whose thread will go on to these."""
+        self._waiting.extend(tasks)
+        if tasks and not self._timer:
+            with suppress(RuntimeError):  # the loop has ended
+                self._loop.call_soon_threadsafe(self._watch)
+
     def close(self) -> None:
         with self._lock:
             self._closed = True
         self._bell.put(False)
 
+    def _watch(self) -> None:
+        self._timer = self._timer or self._loop.call_later(_PATIENCE_S, self._lose_patience)
+
     def _call_one(self) -> None:
-        self._timer = self._loop.call_later(_PATIENCE_S, self._lose_patience)
+        self._watch()
         with self._lock:
             had_spare, self._has_spare = self._has_spare, False
         if had_spare:
@@ -55,7 +66,7 @@ class Runners:
         self._deliver()
 
     def _deliver(self) -> None:
-        if self._timer and not self._waiting:
+        if self._timer and not self._working and not self._waiting:
             self._timer.cancel()
             self._timer = None
         while self._finished:
@@ -63,9 +74,12 @@ class Runners:
 
     def _work(self) -> None:
         while True:
+            with self._lock:
+                self._working += 1
             while task := self._next():
                 self._finished.append(task())
             with self._lock:
+                self._working -= 1
                 stays = not self._has_spare and not self._closed
                 self._has_spare |= stays
             with suppress(RuntimeError):  # the loop has ended

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 
 from rigvitals import __version__
 from rigvitals.collectors import Collector, Result, run_once
+from rigvitals.daemon.node_collectors import OURS
 from rigvitals.daemon.runners import Runners, Task
+from rigvitals.daemon.scrape_rhythm import ScrapeRhythm
 from rigvitals.failures import Cause, Effect, Failure
 from rigvitals.metrics.catalog.daemon import Status
 from rigvitals.metrics.encoding import Format
@@ -26,6 +28,7 @@ _SAY_AGAIN_AFTER_S = 300  # a failure that comes and goes is logged no more ofte
 _MAX_SELECTIONS = 16
 _BRIEF_ROUND_S = 0.1  # for this long into a round, a scrape gets the reply from before it
 _VERSIONS = (__version__, platform.python_version())
+_NODE_NAMES = {ours: (theirs,) for theirs, ours in OURS.items()}
 
 _LEVELS = {Effect.DOWN: logging.WARNING, Effect.PARTIAL: logging.WARNING}
 
@@ -41,13 +44,14 @@ class Plan(NamedTuple):
 
 
 class _Job:
-    """All of its state belongs to the event loop."""
+    """Its state belongs to the event loop, but a runner may hand in a round, and start the jobs that waited for it."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.due = -math.inf
         self.asked: float | None = None  # from when a round is due until it starts
         self.running_since: float | None = None
+        self.handed_in: Result | None = None  # from the end of a round until the loop has judged it
         self.batch = Batch()
         self.fresh_until = math.inf
         self.duration_s: float | None = None
@@ -57,7 +61,7 @@ class _Job:
         self.once, self.bugs = Once(_SAY_AGAIN_AFTER_S), Once()
 
     def is_under_way(self, since: float, now: float) -> bool:
-        started = self.running_since
+        started = None if self.handed_in else self.running_since
         return self.asked is not None or (started is not None and since <= started > now - self.plan.timeout_s)
 
     def stop(self) -> threading.Thread:
@@ -79,6 +83,10 @@ class Scheduler:
         self._timer: asyncio.TimerHandle | None = None
         self._wake_at = -math.inf
         self._going_on = False
+        self._starting = threading.Lock()  # for `_asked`, and each job's `asked`
+        self._asked: list[_Job] = []
+        self._awaited: set[str] = set()
+        self._rhythms: dict[tuple[Format, bool], ScrapeRhythm] = {}
         self._snapshots: dict[frozenset[str] | None, Snapshot] = {}
         self._before_round: tuple[float, Snapshot] | None = None
         self._status = Batch()
@@ -107,7 +115,7 @@ class Scheduler:
                     job.batch, job.fresh_until = replaced.batch, replaced.fresh_until
                     job.up, job.result = replaced.up, replaced.result
             jobs[plan.name] = job
-        self._jobs = jobs
+        self._jobs, self._awaited = jobs, {name for job in jobs.values() for name in job.plan.after}
         self._closers = [*filter(threading.Thread.is_alive, self._closers), *map(_Job.stop, old.values())]
         self._snapshots.clear()
         self.tick()
@@ -117,14 +125,9 @@ class Scheduler:
         now = self._clock()
         self._review(now)
         wake_at = now + 3600
-        for job in self._jobs.values():
-            interval = job.plan.interval_s
-            if job.due <= now + 0.001:  # a timer may fire a hair early
-                job.due = self._origin + (math.floor((now + 0.001 - self._origin) / interval) + 1) * interval
-                if job.running_since is None and job.asked is None:
-                    job.asked = now
-                    self._before_round = (now, self._snapshots[None]) if None in self._snapshots else None
-        self._start_asked(now)
+        with self._starting:
+            self._ask_due(now)
+        self._runners.start(self._take_asked(now))
         for job in self._jobs.values():
             wake_at = min(wake_at, job.due)
             began = job.asked if job.running_since is None else job.running_since
@@ -142,12 +145,12 @@ class Scheduler:
     def reading(self, name: str) -> Any:
         """Return that collector's reading, or None unless it is fresh. Any thread may call this."""
         job = self._jobs.get(name)
-        return job.result.reading if job else None
+        return (job.handed_in or job.result).reading if job else None
 
     def result(self, name: str) -> Result | None:
         """Return None unless that collector is enabled and has had a round. Any thread may call this."""
         job = self._jobs.get(name)
-        return job.result if job and job.up is not None else None
+        return (job.handed_in or (None if job.up is None else job.result)) if job else None
 
     def snapshot(self, names: frozenset[str] | None = None) -> Snapshot:
         """What is fresh now, of all collectors or of some. It reads nothing and waits for nothing."""
@@ -163,6 +166,10 @@ class Scheduler:
     def scrape(self, format: Format, gzip: bool, names: frozenset[str] | None = None) -> bytes:
         if names is None:
             now = self._clock()
+            if rhythm := self._rhythms.get((format, gzip)):
+                rhythm.see(now)
+            else:
+                self._rhythms[format, gzip] = ScrapeRhythm(now)
             began, before = self._before_round or (now, None)
             if before and now < began + _BRIEF_ROUND_S and (body := before.ready_body(format, gzip)):
                 return body
@@ -178,44 +185,72 @@ class Scheduler:
         while any(closer.is_alive() for closer in self._closers) and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
 
-    def _start_asked(self, now: float) -> None:
-        """A job waits for those before it, but never past their deadline or its own next round."""
-        tasks: list[Task] = []
+    def _ask_due(self, now: float) -> None:
+        soon = now + 0.001  # a timer may fire a hair early
         for job in self._jobs.values():
-            if job.asked is None:
-                continue
-            others = [self._jobs[name] for name in job.plan.after if name in self._jobs]
-            patient = now < job.asked + 0.9 * job.plan.interval_s
-            if not (patient and any(other.is_under_way(job.asked, now) for other in others)):
-                job.asked, job.running_since = None, now
-                tasks.append(partial(self._run, job))
-        self._runners.start(tasks)
+            if job.due <= soon:
+                interval = job.plan.interval_s
+                job.due = self._origin + ((soon - self._origin) // interval + 1) * interval
+                if job.running_since is None and job.asked is None:
+                    job.asked = now
+                    self._asked.append(job)
+                    self._before_round = (now, self._snapshots[None]) if None in self._snapshots else None
 
-    def _run(self, job: _Job) -> Callable[[], None]:
-        """Off the loop."""
+    def _take_asked(self, now: float) -> list[Task]:
+        """A job waits for those before it, but never past their deadline or its own next round.
+
+        The quickest go first, so that one which is always slow needs no second thread.
+        """
+        with self._starting:
+            asked, self._asked, started = self._asked, [], []
+            for job in asked:
+                if job.plan.after and self._must_wait(job, now):
+                    self._asked.append(job)
+                else:
+                    job.asked, job.running_since = None, now
+                    started.append(job)
+        return [partial(self._run, job, now) for job in sorted(started, key=lambda job: job.duration_s or 0)]
+
+    def _must_wait(self, job: _Job, now: float) -> bool:
+        if job.asked is None or now >= job.asked + 0.9 * job.plan.interval_s:
+            return False
+        return any(other.is_under_way(job.asked, now) for other in map(self._jobs.get, job.plan.after) if other)
+
+    def _run(self, job: _Job, started_s: float) -> Callable[[], None]:
+        """Off the loop, which need not wake between a collector and those that build on it."""
         began = self._clock()
         result = run_once(job.plan.collector) if self._jobs.get(job.plan.name) is job else Result()
-        return partial(self._finish, job, result, began, self._clock())
+        now = self._clock()
+        if now - started_s > job.plan.timeout_s:  # nobody knows when these samples were true
+            result = Result(failures=[_late(job)])
+        job.handed_in = result
+        if job.plan.name in self._awaited:
+            self._runners.add(self._take_asked(now))
+        return partial(self._finish, job, result, began, now)
 
     def _finish(self, job: _Job, result: Result, began: float, now: float) -> None:
-        if self._jobs.get(job.plan.name) is not job or job.running_since is None:
+        if self._jobs.get(job.plan.name) is not job:
             return
-        if now - job.running_since > job.plan.timeout_s:  # nobody knows when these samples were true
-            result = Result(failures=[_late(job)])
-        job.duration_s, job.running_since = now - began, None
-        job.batch = Batch(result.samples, job.batch)
+        if result.samples != job.batch.samples:  # or else its text is still good
+            job.batch = Batch(result.samples, job.batch)
         job.fresh_until = now + FRESH_INTERVALS * job.plan.interval_s
         self._judge(job, result, now)
+        job.duration_s, job.running_since, job.handed_in = now - began, None, None
         if not self._going_on:  # once for all that have finished together
             self._going_on = True
             self._loop.call_soon(self._go_on)
 
     def _go_on(self) -> None:
         self._going_on = False
-        now, jobs = self._clock(), self._jobs.values()
-        self._start_asked(now)
-        if jobs and all(job.running_since is None or job.up is False for job in jobs):
+        now = self._clock()
+        self._runners.start(self._take_asked(now))
+        running = [job for job in self._jobs.values() if job.running_since is not None and job.up is not False]
+        if not running:
             self._before_round = None
+        news_s = min([self._wake_at, *((job.running_since or 0) + (job.duration_s or 0) for job in running)])
+        for form, rhythm in self._rhythms.items():
+            if news_s > now and rhythm.expects_one(now, news_s):
+                self.snapshot().body(*form)
 
     def _review(self, now: float) -> None:
         for job in self._jobs.values():
@@ -229,9 +264,10 @@ class Scheduler:
             self.ready.set()
 
     def _judge(self, job: _Job, result: Result, now: float) -> None:
-        was_up, job.up, job.result = job.up, not result.down, result
+        was_up, job.up, job.result = job.up, not (result.failures and result.down), result
         self._snapshots.clear()
-        _log_news(job, [*result.failures, *result.notes, *["working again"] * (job.up and was_up is False)], now)
+        if result.failures or result.notes or job.standing or was_up is False:
+            _log_news(job, [*result.failures, *result.notes, *["working again"] * (job.up and was_up is False)], now)
         if not self.ready.is_set() and all(other.up is not None for other in self._jobs.values()):
             self.ready.set()
             working = [name for name, other in self._jobs.items() if other.up and other.batch.samples]
@@ -262,7 +298,12 @@ def _log_news(job: _Job, things: list[Failure | str], now: float) -> None:
 def _status(jobs: list[_Job]) -> Iterator[Sample]:
     yield Status.BUILD, _VERSIONS, 1
     for job in jobs:
+        node_name = _NODE_NAMES.get(job.plan.name)
         if job.up is not None:
             yield Status.UP, (job.plan.name,), job.up
+            if node_name:
+                yield Status.NODE_SUCCESS, node_name, job.up
         if job.duration_s is not None:
-            yield Status.DURATION, (job.plan.name,), round(job.duration_s, 6)
+            yield Status.DURATION, (job.plan.name,), (seconds := round(job.duration_s, 6))
+            if node_name:
+                yield Status.NODE_DURATION, node_name, seconds

@@ -24,10 +24,11 @@ _FLAGS: dict[Key, tuple[str, str]] = {  # a problem while the reading is above 0
     key(m.RETIREMENT_PENDING): ("page_retirement_pending", RESET),
 }
 _SLOWDOWNS = {
-    "sw_thermal": "thermal_slowdown",
-    "hw_thermal": "thermal_slowdown",
-    "hw_power_brake": "power_brake",
+    key(m.THROTTLED, "sw_thermal"): "thermal_slowdown",
+    key(m.THROTTLED, "hw_thermal"): "thermal_slowdown",
+    key(m.THROTTLED, "hw_power_brake"): "power_brake",
 }
+_RETIRED = [key(m.RETIRED_PAGES, kind) for kind in ("corrected", "uncorrected")]
 _RECOVERY = {1: RESET, 2: REBOOT, 4: RESET, 6: RESET, 7: REBOOT}
 _MAX_RETIRED_PAGES = 60  # from here on, NVIDIA takes the card back
 
@@ -40,7 +41,7 @@ class GpuStatus(NamedTuple):
     @property
     def healthy(self) -> bool | None:
         """Of a GPU that is merely silent, we do not know."""
-        sick = any(action in NEEDS_OPERATOR for action in self.problems.values())
+        sick = bool(self.problems) and any(action in NEEDS_OPERATOR for action in self.problems.values())
         return not sick if sick or self.reading.up else None
 
 
@@ -96,12 +97,7 @@ class Health:
             self.held_xids = {}
 
     def status(self, reading: GpuReading, now: float) -> GpuStatus:
-        self._passing_xids = {code: end for code, end in self._passing_xids.items() if end > now}
-        actions = {code: action_for(code) for code in self._passing_xids}
-        actions |= {
-            code: action if (action := action_for(code)) in NEEDS_OPERATOR else RESET for code in self.held_xids
-        }
-        found = {"unavailable" if code == UNAVAILABLE else f"xid_{code}": actions[code] for code in sorted(actions)}
+        found = self._of_xids(now) if self._passing_xids or self.held_xids else {}
         cause = reading.failure.cause if reading.failure else None
         if cause in _SILENCES:
             self._silent_since = now if self._silent_since is None else self._silent_since
@@ -113,15 +109,24 @@ class Health:
             found["recovery_action"] = WATCH
         found.update(self._lasting())
         if reading.up:
-            found.update((reason, WATCH) for cause, reason in _SLOWDOWNS.items() if reading.get(m.THROTTLED, cause))
+            for slowdown in filter(reading.values.get, _SLOWDOWNS):
+                found[_SLOWDOWNS[slowdown]] = WATCH
             found.update(self.links.problems(reading, now))
         return GpuStatus(reading, found, self.links.lanes_under_load(reading))
 
+    def _of_xids(self, now: float) -> dict[str, str]:
+        self._passing_xids = {code: end for code, end in self._passing_xids.items() if end > now}
+        actions = {code: action_for(code) for code in self._passing_xids}
+        actions |= {
+            code: action if (action := action_for(code)) in NEEDS_OPERATOR else RESET for code in self.held_xids
+        }
+        return {"unavailable" if code == UNAVAILABLE else f"xid_{code}": actions[code] for code in sorted(actions)}
+
     def _lasting(self) -> Iterator[tuple[str, str]]:
         known = self._known
-        yield from (problem for reading, problem in _FLAGS.items() if known.get(reading))
-        retired = sum(known.get(key(m.RETIRED_PAGES, kind), 0) for kind in ("corrected", "uncorrected"))
-        if retired >= _MAX_RETIRED_PAGES:
+        for flag in filter(known.get, _FLAGS):
+            yield _FLAGS[flag]
+        if sum(filter(None, map(known.get, _RETIRED))) >= _MAX_RETIRED_PAGES:
             yield "retired_pages_exhausted", REPLACE
         if asked := known.get(key(m.RECOVERY_ACTION)):
             yield "recovery_action", _RECOVERY.get(int(asked), WATCH)

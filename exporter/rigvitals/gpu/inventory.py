@@ -9,6 +9,7 @@ from rigvitals.gpu.reading import GpuReading, Key, Totals, Values, key, series_o
 from rigvitals.metrics.catalog import gpu as m
 
 _ENERGY = key(m.ENERGY)
+_COUNTERS = {name for name, metric in m.BY_NAME.items() if metric.kind == "counter" and metric is not m.ENERGY}
 _USUAL_AGE = 1.5  # in intervals: a reading that just missed the last round still counts in this one
 
 
@@ -32,9 +33,10 @@ class _Gpu:
     def take(self, reading: GpuReading, gap_s: float) -> None:
         """Drop what glitched, and add the totals."""
         self.slot, self.outdated, known = reading.index, False, self.last
-        info = m.GpuInfo(*(new or old for new, old in zip(reading.info, known.info, strict=True)))
-        self.last = reading._replace(uuid=known.uuid, info=info)
+        if (info := known.info) != reading.info:
+            info = m.GpuInfo(*(new or old for new, old in zip(reading.info, info, strict=True)))
         if not reading.up:
+            self.last = reading._replace(uuid=known.uuid, info=info)
             return
         gap = self.down_s > self._read_s or reading.taken_s - self._read_s > gap_s or not reading.span.whole
         self._read_s, self._gaps = reading.taken_s, self._gaps + gap
@@ -45,11 +47,14 @@ class _Gpu:
         counted = self._meter.add(reading.taken_s, counter, reading.get(m.POWER), gap)
         dropped = self._find_fallen(reading)
         dropped += [_ENERGY] if _ENERGY in reading.values and not (counter and counted) else []
+        errors = [Failure(Cause.READ_IMPOSSIBLE, series_of(k)[0].name) for k in dropped] if dropped else []
         if reading.processes is not None:
             self._listed = {p.pid: self._listed.get(p.pid, p.listed_s) for p in reading.processes}
-        self.last = self.last._replace(
+        self.last = reading._replace(
+            uuid=known.uuid,
+            info=info,
             values={k: v for k, v in reading.values.items() if k not in dropped} if dropped else reading.values,
-            errors=(*reading.errors, *(Failure(Cause.READ_IMPOSSIBLE, series_of(k)[0].name) for k in dropped)),
+            errors=(*reading.errors, *errors),
             processes=reading.processes and tuple(p._replace(listed_s=self._listed[p.pid]) for p in reading.processes),
             totals=Totals(
                 None if reading.span.busy_s is None else self._busy_s,
@@ -61,7 +66,9 @@ class _Gpu:
 
     def _find_fallen(self, reading: GpuReading) -> list[Key]:
         """A counter that falls is believed the second time. Served at once, one glitch would read as a reset."""
-        counts = {k: v for k, v in reading.values.items() if series_of(k)[0].kind == "counter" and k != _ENERGY}
+        counts = {k: v for k, v in reading.values.items() if k[0] in _COUNTERS}
+        if not self._fallen and counts == self._counts:
+            return []
         self._fallen = {k for k, count in counts.items() if count < self._counts.get(k, 0)} - self._fallen
         self._counts |= {k: count for k, count in counts.items() if k not in self._fallen}
         return list(self._fallen)
@@ -109,11 +116,13 @@ class Inventory:
             self._gpus = present
         self._gpus.sort(key=lambda gpu: gpu.index)
         gpus = [self._view(gpu, now) for gpu in self._gpus]
-        return gpus, [reading._replace(index=gpu.index) for gpu, reading in taken]
+        return gpus, [r if r.index == gpu.index else r._replace(index=gpu.index) for gpu, r in taken]
 
     def _identify(self, reading: GpuReading) -> _Gpu:
         if reading.uuid:
-            known = next((gpu for gpu in self._gpus if gpu.last.uuid == reading.uuid), None)
+            known = self._holders.get(reading.index)
+            if not known or known.last.uuid != reading.uuid:
+                known = next((gpu for gpu in self._gpus if gpu.last.uuid == reading.uuid), None)
         else:
             known = gpu if (gpu := self._holders.get(reading.index)) and gpu.slot == reading.index else None
         if known is None:
@@ -138,6 +147,7 @@ class Inventory:
     def _view(gpu: _Gpu, now: float) -> GpuReading:
         last, failure = gpu.last, gpu.failure and gpu.failure._replace(gpu=gpu.index)
         if gpu.down_s < now:
-            return last._replace(index=gpu.index, failure=failure)
+            is_same = last.index == gpu.index and last.failure == failure
+            return last if is_same else last._replace(index=gpu.index, failure=failure)
         errors = () if last.up else last.errors
         return GpuReading(gpu.index, last.uuid, last.taken_s, info=last.info, failure=failure, errors=errors)

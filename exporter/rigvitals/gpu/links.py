@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from rigvitals.actions import REPAIR, WATCH
-from rigvitals.gpu.reading import GpuReading
+from rigvitals.gpu.reading import GpuReading, key
 from rigvitals.metrics.catalog import gpu as m
 
 _ON_THE_CPUS_PACKAGE = re.compile(r"\b(GB10|Orin|Thor|G[HB][23]00)\b")  # their PCIe link is a placeholder
 _SLOT_POWER_WATTS = 75
 _JOINED = 3
 _JOINS_WITHIN_S = 180
-_STOP_CUDA = ("route_unhealthy", "misconfigured")
+_FAULTS = [key(m.FABRIC_FAULT, check) for check in m.FABRIC_CHECKS]
+_STOP_CUDA = [key(m.FABRIC_FAULT, check) for check in ("route_unhealthy", "misconfigured")]
 
 
 class _UnderLoad:
@@ -41,7 +43,7 @@ class Links:
         self._widest, self._fastest = max(self._widest, width or 0), max(self._fastest, generation or 0)
         self._generation.see(generation, load)
         self._width.see(width, load)
-        self._seen_up.update(link for link, is_up in reading.links.items() if is_up)
+        self._seen_up.update(filter(reading.links.get, reading.links))
 
     def lanes_under_load(self, reading: GpuReading) -> float | None:
         is_placeholder = self._widest == self._fastest == 1 or _ON_THE_CPUS_PACKAGE.search(reading.info.name)
@@ -55,7 +57,8 @@ class Links:
                 yield "pcie_generation_degraded", WATCH
         # Off a fabric, the links that no bridge joins are down by design.
         state = reading.get(m.FABRIC_STATE)
-        if any(not is_up and (state or link in self._seen_up) for link, is_up in reading.links.items()):
+        down = set(filterfalse(reading.links.get, reading.links))
+        if down and (state or down & self._seen_up):
             yield "nvlink_down", WATCH
         yield from self._of_fabric(reading, state, now)
 
@@ -72,7 +75,7 @@ class Links:
             yield "fabric_not_joined", REPAIR if now - self._joining_since_s >= _JOINS_WITHIN_S else WATCH
         elif state == _JOINED:
             self._joining_since_s = None
-            faults = {check for check in m.FABRIC_CHECKS if reading.get(m.FABRIC_FAULT, check)}
+            faults = set(filter(reading.values.get, _FAULTS))
             if not reading.get(m.FABRIC_UP) or faults.intersection(_STOP_CUDA):
                 yield "fabric_failed", REPAIR
             elif faults:

@@ -88,7 +88,7 @@ class GpuReading(NamedTuple):
         return self.answered or bool(self.values)
 
     def get(self, metric: Metric, *labels: str) -> float | None:
-        return self.values.get(key(metric, *labels))
+        return self.values.get((metric.name, *labels))
 
 
 class Xid(NamedTuple):

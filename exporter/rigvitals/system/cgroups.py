@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from rigvitals.system.cgroup_paths import CONTAINER, POD, CgroupOwner, parse_cgroup_path
@@ -31,10 +32,20 @@ def subfolders(folder: str) -> list[str]:
         if os.stat(folder).st_nlink == 2:  # a leaf, told without listing its sixty files
             return []
         with os.scandir(folder) as entries:
-            return sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+            return sorted([entry.name for entry in entries if entry.is_dir(follow_symlinks=False)])
     except OSError as error:
         raise_if_ours(error)
         return []
+
+
+@lru_cache(4)
+def _layout(root: str, there: frozenset[str]) -> tuple[bool, dict[str, str]]:
+    """From the names in the tree's root, return whether it is v2, and each controller's folder."""
+    v2 = "cgroup.controllers" in there or there.isdisjoint(("memory", *_V1_FOLDERS["cpuacct"]))
+    return v2, {
+        controller: root if v2 else f"{root}/{next(filter(there.__contains__, names), names[0])}"
+        for controller, names in _V1_FOLDERS.items()
+    }
 
 
 class Tree:
@@ -42,15 +53,12 @@ class Tree:
 
     def __init__(self, root: Path) -> None:
         try:
-            there = set(os.listdir(root))
+            there = frozenset(os.listdir(root))
         except OSError as error:
             raise_if_ours(error)
-            there = set()
-        self.v2 = "cgroup.controllers" in there or there.isdisjoint(("memory", *_V1_FOLDERS["cpuacct"]))
-        self._folders = {
-            controller: str(root) if self.v2 else f"{root}/{next(filter(there.__contains__, names), names[0])}"
-            for controller, names in _V1_FOLDERS.items()
-        }
+            there = frozenset()
+        self.exists = bool(there) or root.is_dir()
+        self.v2, self._folders = _layout(str(root), there)
         self._main = self._folders["memory" if "memory" in there else "cpuacct"]
         self._children: dict[str, list[str]] = {}
         self._stats: dict[str, dict[str, int]] = {}

@@ -29,38 +29,44 @@ class _Family:
 
 class Descendants:
     def __init__(self, proc: Path) -> None:
-        self._proc = proc
-        self._parents: dict[int, int] = {}  # as when each process was first seen
+        self._proc = str(proc)
+        self._parents: dict[str, int | None] = {}  # by each name in /proc
+        self._children: dict[int, set[int]] = {}
         self._families: dict[tuple[int, float], _Family] = {}
         self._pss_due_s = 0.0
 
     def read(self, heads: Mapping[int, Stat], others: Collection[int], taken_s: float) -> dict[int, Usage]:
         """Return the usage of each family, without its limits. `others` are all the processes that use a GPU."""
-        children = self._children() if heads else {}
+        if heads:
+            self._see_processes()
         known, self._families, usages = self._families, {}, {}
         began_s, reads_pss = time.thread_time(), time.monotonic() >= self._pss_due_s
         for pid, stat in heads.items():
             family = self._families[pid, stat.started_s] = known.get((pid, stat.started_s)) or _Family()
-            members = self._members(pid, stat, children, others)
+            members = self._members(pid, stat, others)
             figures = self._spent(family, members) | self._memory(family, members, reads_pss)
             usages[pid] = Usage(taken_s, **figures, budgets=())
         if reads_pss:
             self._pss_due_s = time.monotonic() + (time.thread_time() - began_s) / _SHARE_OF_TIME
         return usages
 
-    def _children(self) -> dict[int, list[int]]:
-        pids = {int(name) for name in os.listdir(self._proc) if name.isdecimal()}
-        new = {pid: stat.parent for pid in pids - self._parents.keys() if (stat := read_stat(self._proc, pid))}
-        self._parents = {pid: parent for pid, parent in self._parents.items() if pid in pids} | new
-        children: dict[int, list[int]] = {}
-        for pid, parent in self._parents.items():
-            children.setdefault(parent, []).append(pid)
-        return children
+    def _see_processes(self) -> None:
+        """Keep the tree up to date by those that have come and gone. A parent is the one first seen."""
+        names = set(os.listdir(self._proc))
+        for name in self._parents.keys() - names:
+            if (parent := self._parents.pop(name)) is not None:
+                self._children[parent].remove(int(name))
+                if not self._children[parent]:
+                    del self._children[parent]
+        for name in names - self._parents.keys():
+            if not name.isdecimal():
+                self._parents[name] = None
+            elif stat := read_stat(self._proc, name):
+                self._parents[name] = stat.parent
+                self._children.setdefault(stat.parent, set()).add(int(name))
 
-    def _members(
-        self, head: int, stat: Stat, children: Mapping[int, list[int]], others: Collection[int]
-    ) -> dict[int, Stat]:
-        members, waiting = {head: stat}, list(children.get(head, ()))
+    def _members(self, head: int, stat: Stat, others: Collection[int]) -> dict[int, Stat]:
+        members, waiting = {head: stat}, list(self._children.get(head, ()))
         cgroup = self._cgroup(head) if waiting else None
         while waiting:
             pid = waiting.pop()
@@ -68,7 +74,7 @@ class Descendants:
                 continue
             if child.parent in members and self._cgroup(pid) == cgroup:
                 members[pid] = child
-                waiting += children.get(pid, ())
+                waiting += self._children.get(pid, ())
         return members
 
     def _cgroup(self, pid: int) -> str | None:
@@ -79,18 +85,40 @@ class Descendants:
         before, family.members = family.members, {(pid, stat.started_s): stat for pid, stat in members.items()}
         for gone in before.keys() - family.members.keys():
             family.ended = {name: so_far + getattr(before[gone], name) for name, so_far in family.ended.items()}
-        moved = [read_amounts(self._proc, pid, "io", "read_bytes", "write_bytes") for pid in members]
+        spent, moved = family.ended.copy(), dict[str, int]()
+        for pid, stat in members.items():
+            for name in _COUNTERS:
+                spent[name] += getattr(stat, name)
+            for name, size in read_amounts(self._proc, pid, "io", "read_bytes", "write_bytes").items():
+                if name in moved or pid == next(iter(members)):  # the head's rights decide
+                    moved[name] = moved.get(name, 0) + size
         # A child's I/O moves to its parent when it ends, which must not look like a step back.
-        family.io = {name: max(family.io.get(name, 0), sum(io.get(name, 0) for io in moved)) for name in moved[0]}
-        spent = {name: ended + sum(getattr(s, name) for s in members.values()) for name, ended in family.ended.items()}
+        family.io = {name: max(family.io.get(name, 0), size) for name, size in moved.items()}
         return {**spent, **family.io}
 
     def _memory(self, family: _Family, members: dict[int, Stat], reads_pss: bool) -> _Figures:
         """Pages that several members may share count once, so this errs on the low side."""
-        status = {pid: read_amounts(self._proc, pid, "status", "RssAnon", "RssShmem", "VmSwap") for pid in members}
-        head, anonymous = next(iter(status.values())), {pid: found.get("RssAnon", 0) for pid, found in status.items()}
+        anonymous, largest, mapped = dict[int, int](), dict[str, int](), 0
+        for pid, stat in members.items():
+            status = read_amounts(self._proc, pid, "status", "RssAnon", "RssShmem", "VmSwap")
+            largest = {name: max(size, status.get(name, 0)) for name, size in largest.items()} if anonymous else status
+            anonymous[pid] = status.get("RssAnon", 0)
+            mapped = max(mapped, stat.resident_bytes - anonymous[pid])
+        if len(members) > 1 or family.inherited or family.has_pss:
+            self._follow_forks(family, members, anonymous, reads_pss)
+        own = sum(anonymous.values()) - sum(family.inherited.values())
+        return {
+            "memory_bytes": own + mapped,
+            "anonymous_bytes": own if "RssAnon" in largest else None,
+            "shared_bytes": largest.get("RssShmem"),
+            "swap_bytes": largest.get("VmSwap"),
+        }
+
+    def _follow_forks(
+        self, family: _Family, members: dict[int, Stat], anonymous: dict[int, int], reads_pss: bool
+    ) -> None:
+        """A fork may share all that it and its parent have both held ever since."""
         forks = [pid for pid, stat in members.items() if stat.is_fork and stat.parent in members]
-        # A fork may share all that it and its parent have both held ever since.
         known = family.inherited if family.inherited.keys() <= members.keys() or not family.has_pss else {}
         family.inherited = {pid: min(size, anonymous[pid]) for pid, size in known.items() if pid in members}
         family.has_pss &= bool(known)
@@ -99,15 +127,6 @@ class Descendants:
             family.inherited[pid] = min(most, family.inherited.get(pid, most))
         if forks and reads_pss:
             self._read_pss(family, members)
-        own = sum(anonymous.values()) - sum(family.inherited.values())
-        mapped = max(stat.resident_bytes - anonymous[pid] for pid, stat in members.items())
-        largest = {name: max(found.get(name, 0) for found in status.values()) for name in head}
-        return {
-            "memory_bytes": own + mapped,
-            "anonymous_bytes": own if "RssAnon" in head else None,
-            "shared_bytes": largest.get("RssShmem"),
-            "swap_bytes": largest.get("VmSwap"),
-        }
 
     def _read_pss(self, family: _Family, members: dict[int, Stat]) -> None:
         """Only the processes' own user, and root, may."""

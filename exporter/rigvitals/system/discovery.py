@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -52,8 +53,13 @@ Owner = tuple[Workload, str]  # with the container's id
 
 
 class Discovery:
-    def __init__(self, tree: Tree, proc: Path, only: str = "") -> None:
-        """`only` is the cgroup of the one workload to find, even if that has ended."""
+    def __init__(self, tree: Tree, proc: Path, only: str = "", known: Mapping[int, float] = {}) -> None:
+        """`only` is the cgroup of the one workload to find, even if that has ended.
+
+        `known` are the last round's `identities`.
+        """
+        self._known = dict(known)
+        self.identities: dict[int, float] = {}  # when each pid's process started, in seconds after boot
         self._tree = tree
         self._proc = proc
         self.workloads: dict[tuple[str, str], Workload] = {}
@@ -73,11 +79,16 @@ class Discovery:
 
     def owner(self, pid: int, listed_s: float) -> Owner | None:
         """Return the owner of a pid that the driver has listed since then, or None where that is not certain."""
-        stat = read_stat(self._proc, pid) if pid else None
+        # The cgroup is this process's only if it had the pid both before and after that was read.
+        started_s = self._known.get(pid)
+        if started_s is None and pid and (earlier := read_stat(self._proc, pid)):
+            started_s = earlier.started_s
         path = parse_membership(read_line(f"{self._proc}/{pid}/cgroup") or "") or "/"
-        again = read_stat(self._proc, pid)
-        if not stat or not again or again.started_s != stat.started_s or again.state == "Z":
+        if not (stat := read_stat(self._proc, pid)) or stat.state == "Z":
             return None
+        if stat.started_s != started_s:
+            return None if self._known.pop(pid, None) is None else self.owner(pid, listed_s)
+        self.identities[pid] = stat.started_s
         self.started_s[pid] = self._boot_s + stat.started_s
         if not is_the_listed_process(self._proc, pid, self.started_s[pid], listed_s, self._foreign_pids):
             return None
@@ -123,7 +134,7 @@ def boot_time_s(proc: Path) -> float:
     """Return when the machine booted, by the monotonic clock, or minus infinity if that is not known."""
     now = time.monotonic()
     with suppress(ValueError):
-        return now - float((read_line(proc / "uptime") or "").partition(" ")[0])
+        return now - float((read_line(f"{proc}/uptime") or "").partition(" ")[0])
     return -math.inf
 
 
@@ -135,7 +146,8 @@ def is_the_listed_process(proc: Path, pid: int, started_s: float, listed_s: floa
 def has_foreign_pids(proc: Path) -> bool:
     """Whether this /proc is a container's, where the driver's pids may name quite other processes."""
     with suppress(OSError):
-        return os.readlink(proc / "self/ns/pid") != _HOST_PID_NAMESPACE and read_line(proc / "2/comm") != "kthreadd"
+        is_inner = os.readlink(f"{proc}/self/ns/pid") != _HOST_PID_NAMESPACE
+        return is_inner and read_line(f"{proc}/2/comm") != "kthreadd"
     return False
 
 

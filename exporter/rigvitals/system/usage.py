@@ -9,12 +9,13 @@ from typing import Any
 
 from rigvitals.system.cgroups import Tree
 from rigvitals.system.files import WHOLE, list_folder, raise_if_ours, read_line
-from rigvitals.system.host import HostSampler, parse_pressure
+from rigvitals.system.host import HostReading, HostSampler, MemoryReading, parse_pressure
 from rigvitals.system.pids import TICKS_PER_S
 from rigvitals.system.workloads import Budget, Usage
 
 _Figures = dict[str, Any]  # by the field of a Usage
 _NEARLY_ALL = 0.95
+_SAME_MOMENT_S = 1.0
 _CPU_LINE = re.compile(r"\ncpu[0-9]")
 _IO_V2 = re.compile(rf"^([0-9]{{1,9}}:[0-9]{{1,9}}) .*?rbytes={WHOLE} wbytes={WHOLE}", re.MULTILINE)
 _IO_V1 = re.compile(rf"^([0-9]{{1,9}}:[0-9]{{1,9}}) Read {WHOLE}\n\1 Write {WHOLE}", re.MULTILINE)
@@ -23,24 +24,31 @@ _IO_V1 = re.compile(rf"^([0-9]{{1,9}}:[0-9]{{1,9}}) Read {WHOLE}\n\1 Write {WHOL
 class UsageReader:
     """For one round."""
 
-    def __init__(self, tree: Tree, proc: Path, sys: Path, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        tree: Tree,
+        proc: Path,
+        sys: Path,
+        clock: Callable[[], float] = time.monotonic,
+        host: HostReading | None = None,
+    ) -> None:
+        """What `host` has of this moment is not read again."""
         self._tree = tree
-        self._proc = proc
         self._sys = sys
         self._clock = clock
         self._stacked: dict[str, bool] = {}
         self._limits: dict[str, _Figures] = {}  # processes often share a cgroup
         # The limits of last resort.
-        self._cpus = len(_CPU_LINE.findall("\n" + (read_line(f"{proc}/stat") or ""))) or math.inf
-        self._total_bytes = self._available_bytes = math.inf
-        try:
-            memory = HostSampler(proc).memory()
-            self._total_bytes, self._available_bytes = (
-                memory.total_bytes or math.inf,
-                memory.available_bytes or math.inf,
-            )
-        except OSError as error:
-            raise_if_ours(error)
+        cpu, memory = (host.cpu, host.memory) if host else (None, None)
+        cpus = len(cpu.seconds) if cpu else len(_CPU_LINE.findall("\n" + (read_line(f"{proc}/stat") or "")))
+        if not memory or time.monotonic() - memory.taken_s > _SAME_MOMENT_S:
+            try:
+                memory = HostSampler(proc).memory()
+            except OSError as error:
+                raise_if_ours(error)
+                memory = MemoryReading(0, {})
+        self._cpus = cpus or math.inf
+        self._total_bytes, self._available_bytes = memory.total_bytes or math.inf, memory.available_bytes or math.inf
 
     def of_cgroup(self, path: str) -> Usage | None:
         used = self._cpu(path) | self._memory(path) | self._io(path)

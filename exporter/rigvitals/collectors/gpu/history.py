@@ -30,10 +30,13 @@ class GpuHistory:
         self._shape: list[object] = []  # what the next two were worked out for
         self._metrics: list[Metric] = []
         self._labels: list[tuple[str, ...]] = []
+        self._state: object = None  # what the next was worked out for
+        self._of_state: list[Sample] = []
 
     def see_reading(self, reading: GpuReading) -> None:
         self.health.see_reading(reading)
-        self._errors.update((error.subject, _ERROR_CAUSES[error.cause]) for error in reading.errors)
+        for error in reading.errors:
+            self._errors[error.subject, _ERROR_CAUSES[error.cause]] += 1
         if (watts := reading.span.peak_watts) is not None:
             while self._peaks and self._peaks[-1][1] <= watts:
                 self._peaks.pop()
@@ -60,9 +63,13 @@ class GpuHistory:
             self._shape, self._metrics = shape, [metric for metric, _ in series]
             self._labels = [(*reading.id, *labels) for _, labels in series]
         values = zip(self._metrics, self._labels, reading.values.values(), strict=True)
-        return [*self._own_samples(status, peak_window_s), *values, *_parts(reading)]
+        id, counts = reading.id, (dict(self._xids), dict(self._xid_times), dict(self._errors))
+        state = (id, reading.info, reading.up, reading.failure, reading.links, status.problems, *counts)
+        if state != self._state:
+            self._state, self._of_state = state, list(self._state_samples(status))
+        return [*self._of_state, *self._span_samples(reading, id, peak_window_s), *values, *_instances(reading, id)]
 
-    def _own_samples(self, status: GpuStatus, peak_window_s: float) -> Iterator[Sample]:
+    def _state_samples(self, status: GpuStatus) -> Iterator[Sample]:
         reading, id = status.reading, status.reading.id
         if any(reading.info):
             yield m.INFO, (*id, *reading.info), 1
@@ -77,6 +84,9 @@ class GpuHistory:
         yield from ((m.XIDS, (*id, str(code)), count) for code, count in self._xids.items())
         yield from ((m.XID_TIME, (*id, str(code)), seen) for code, seen in self._xid_times.items())
         yield from ((m.READ_ERRORS, (*id, *error), count) for error, count in self._errors.items())
+        yield from ((m.NVLINK_UP, (*id, str(link)), up) for link, up in reading.links.items())
+
+    def _span_samples(self, reading: GpuReading, id: m.GpuId, peak_window_s: float) -> Iterator[Sample]:
         if reading.totals.busy_s is not None:
             yield m.BUSY, id, reading.totals.busy_s
         while self._peaks and self._peaks[0][0] < reading.taken_s - peak_window_s:
@@ -85,9 +95,7 @@ class GpuHistory:
             yield m.POWER_PEAK, id, self._peaks[0][1]
 
 
-def _parts(reading: GpuReading) -> Iterator[Sample]:
-    id = reading.id
-    yield from ((m.NVLINK_UP, (*id, str(link)), up) for link, up in reading.links.items())
+def _instances(reading: GpuReading, id: m.GpuId) -> Iterator[Sample]:
     for instance in reading.instances:
         labels = (*id, str(instance.id), instance.profile)
         yield from ((m.MIG_INFO, (*labels, number, uuid), 1) for uuid, number in instance.devices.items())

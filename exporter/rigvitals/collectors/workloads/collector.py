@@ -22,6 +22,7 @@ from rigvitals.system.cgroup_paths import POD, SLURM, CgroupOwner
 from rigvitals.system.cgroups import Tree
 from rigvitals.system.descendants import Descendants
 from rigvitals.system.discovery import Discovery, Owner, Workload
+from rigvitals.system.host import HostReading
 from rigvitals.system.naming import Naming
 from rigvitals.system.podresources import Allocation
 from rigvitals.system.slurm import SlurmJob
@@ -41,6 +42,7 @@ class Settings(NamedTuple):
     own_pod: str = ""  # as `namespace/pod`
     monitoring_pods: re.Pattern[str] | None = None
     watches_kills: bool = False  # which takes a thread, until `close`
+    host: Callable[[], HostReading] = HostReading
 
 
 class WorkloadCollector:
@@ -64,6 +66,7 @@ class WorkloadCollector:
         self._kills = WatchedKills(settings.cgroups, self._read_one)
         self._recent = Recent()
         self._dropped = 0
+        self._identities: dict[int, float] = {}
         self._gpu_users: set[WorkloadId] = set()  # one stays a GPU workload between its GPU processes
         self._nameless: set[Part] = set()
         self._shown: dict[WorkloadId, Workload] = {}
@@ -73,7 +76,8 @@ class WorkloadCollector:
         settings, gpus, jobs = self._settings, [gpu for gpu in self._gpus() if gpu.uuid], self._jobs()
         tree = Tree(settings.cgroups)
         unwatched = self._kills.watch(tree) if settings.watches_kills else None
-        discovery = Discovery(tree, settings.proc)
+        discovery = Discovery(tree, settings.proc, known=self._identities)
+        self._identities = discovery.identities
         self._see_kills(discovery)
         listed: dict[int, float] = {}
         for process in (process for gpu in gpus for process in gpu.processes or ()):
@@ -91,15 +95,15 @@ class WorkloadCollector:
         self._recent.add_owners(owner_of)
         with_ended = self._recent.with_ended(readings, discovery.workloads, now, settings.most)
         self._kills.keep(self._recent.known)
-        failures = {
-            unwatched: unwatched,
-            Failure(Cause.TOO_MANY_WORKLOADS, str(settings.most)): dropped,
-            Failure(Cause.FOREIGN_PIDS, str(settings.proc)): listed.keys() - owners.keys(),
-            Failure(Cause.NAMELESS_PODS, str(settings.pod_logs)): any(w.kind == POD and not w.pod for w in self._shown),
-            Failure(Cause.NO_CGROUPS, str(settings.cgroups)): not settings.cgroups.is_dir(),
-        }
-        samples = as_samples(with_ended, unowned, self._dropped)
-        return Result(samples, [failure for failure, applies in failures.items() if failure and applies], readings)
+        has_nameless = any(w.kind == POD and not w.pod for w in self._shown)
+        shortfalls = (
+            (dropped, Cause.TOO_MANY_WORKLOADS, settings.most),
+            (len(listed) > len(owners), Cause.FOREIGN_PIDS, settings.proc),
+            (has_nameless, Cause.NAMELESS_PODS, settings.pod_logs),
+            (not tree.exists, Cause.NO_CGROUPS, settings.cgroups),
+        )
+        failures = [unwatched, *(Failure(cause, str(subject)) for applies, cause, subject in shortfalls if applies)]
+        return Result(as_samples(with_ended, unowned, self._dropped), list(filter(None, failures)), readings)
 
     def close(self) -> None:
         self._kills.close()
@@ -174,7 +178,9 @@ class WorkloadCollector:
         owner_of: Mapping[WorkloadId, WorkloadInfo],
     ) -> list[WorkloadReading]:
         settings, shown, now = self._settings, self._shown.values(), self._clock()
-        reader = UsageReader(tree, settings.proc, settings.sys, self._clock)
+        if not shown:
+            return []
+        reader = UsageReader(tree, settings.proc, settings.sys, self._clock, settings.host())
         families = self._descendants.read(dict(w.process for w in shown if w.process), gpu_pids, now)
         self._users.describe(tree, shown)
         readings = []

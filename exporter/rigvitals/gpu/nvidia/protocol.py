@@ -28,8 +28,9 @@ class Status(NamedTuple):
     answered_s: float  # when a GPU's call last returned
 
 
-def frame(message: object) -> bytes:
-    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+def frame(*messages: object) -> bytes:
+    """Readings that go in one frame share their keys, which are most of their bytes."""
+    data = pickle.dumps(messages, pickle.HIGHEST_PROTOCOL)
     return len(data).to_bytes(4, "big") + data
 
 
@@ -47,6 +48,6 @@ class Receiver:
         buffer, messages = self._buffer, []
         buffer += data
         while len(buffer) >= (end := 4 + int.from_bytes(buffer[:4], "big")):
-            messages.append(pickle.loads(buffer[4:end]))
+            messages += pickle.loads(buffer[4:end])
             del buffer[:end]
         return messages if data else None

@@ -2,12 +2,16 @@
 
 from rigvitals.metrics.model import Counter, Gauge
 
-_NAME = ("name",)
+_NAME, _COLLECTOR = ("name",), ("collector",)
 
 
 class Status:
-    UP = Gauge("rigvitals_collector_up", "0 if the last round failed, is late or is stale.", ("collector",))
-    DURATION = Gauge("rigvitals_collector_duration_seconds", "How long the last round took.", ("collector",))
+    UP = Gauge("rigvitals_collector_up", "0 if the last round failed, is late or is stale.", _COLLECTOR)
+    DURATION = Gauge("rigvitals_collector_duration_seconds", "How long the last round took.", _COLLECTOR)
+    NODE_SUCCESS = Gauge(
+        "node_scrape_collector_success", "0 if a host collector is down; missing hardware is no fault.", _COLLECTOR
+    )
+    NODE_DURATION = Gauge("node_scrape_collector_duration_seconds", "How long a host collector took.", _COLLECTOR)
     BUILD = Gauge("rigvitals_build_info", "The versions in use, as labels.", ("version", "python"))
 
 
@@ -16,6 +20,9 @@ class Process:
     MEMORY = Gauge("process_resident_memory_bytes", "Resident memory of the daemon plus that of its worker.")
     STARTED = Gauge("process_start_time_seconds", "When the daemon started, as Unix time.")
     DESCRIPTORS = Gauge("process_open_fds", "File descriptors that the daemon has open.")
+    MAX_DESCRIPTORS = Gauge("process_max_fds", "The most that it may have open.")
+    VIRTUAL = Gauge("process_virtual_memory_bytes", "The daemon's address space, without its worker's.")
+    MAX_VIRTUAL = Gauge("process_virtual_memory_max_bytes", "The limit on that; 2^64 if there is none.")
 
 
 class TopProcesses:

@@ -1,15 +1,25 @@
 """The driver's ring buffers of recent samples."""
 
 import ctypes
-import struct
+from bisect import bisect_right
+from typing import Any
 
 from rigvitals.gpu.nvidia.worker.gate import TOO_SMALL, VALUE_FORMATS, Gate, pointer
 
 POWER, UTILIZATION = 0, 1  # nvmlSamplingType_t
-_SAMPLES = [struct.Struct(f"Q{value}") for value in VALUE_FORMATS]  # nvmlSample_t
-_SAMPLE_BYTES = 16
+_SAMPLE_BYTES = 16  # nvmlSample_t is a stamp and a value, of 8 bytes each
 _LEAST_ROOM = 256
 _USUAL_DRAIN_S, _LONGEST_DRAIN_S = 1.0, 5.0  # the power buffer may hold as little as 2 s
+
+
+def _columns(samples: memoryview, value_format: Any) -> tuple[list[int], list[float]]:
+    cells = samples.cast(value_format)
+    step = _SAMPLE_BYTES // cells.itemsize
+    stamps = samples.cast("Q")[::2].tolist()
+    values: list[Any] = cells[step // 2 :: step].tolist()
+    if (in_order := sorted(stamps)) != stamps:
+        values = [value for _, value in sorted(zip(stamps, values, strict=True))]
+    return in_order, values
 
 
 class Buffer:
@@ -32,28 +42,28 @@ class Buffer:
         lasts_s = self._depth * self._step_us / 1e6 if self._depth > 1 else 0
         return min(max(0.75 * lasts_s, _USUAL_DRAIN_S), _LONGEST_DRAIN_S)
 
-    def drain(self) -> list[tuple[int, float]]:
-        """New samples as microseconds and value, oldest first."""
+    def drain(self) -> tuple[list[int], list[float]]:
+        """Return the microseconds and the values of the new samples, oldest first."""
         if not self._room:  # its depth does not change, so this is asked once
             if (size := self._ask(0, None)) is None:
-                return []
+                return [], []
             self._room = max(2 * size[1], _LEAST_ROOM)
         space = bytearray(self._room * _SAMPLE_BYTES)
         answer = self._ask(self._room, pointer(space))
         self._dry = answer is None
-        if answer is None or answer[0] >= len(_SAMPLES):
+        if answer is None or answer[0] >= len(VALUE_FORMATS):
             self._room = self._room if answer or self._gate.last_code != TOO_SMALL else 0
-            return []
-        samples = sorted(_SAMPLES[answer[0]].iter_unpack(memoryview(space)[: answer[1] * _SAMPLE_BYTES]))
-        if samples and samples[-1][0] < self.newest_us:
+            return [], []
+        stamps, values = _columns(memoryview(space)[: answer[1] * _SAMPLE_BYTES], VALUE_FORMATS[answer[0]][0])
+        if stamps and stamps[-1] < self.newest_us:
             self.newest_us = 0
-        elif samples and samples[0][0] <= self.newest_us:
-            samples = [sample for sample in samples if sample[0] > self.newest_us]
-        if len(samples) > 1:
-            self._depth = max(self._depth, len(samples))
-            self._step_us = min(self._step_us, (samples[-1][0] - samples[0][0]) / (len(samples) - 1))
-        self.newest_us = samples[-1][0] if samples else self.newest_us
-        return samples
+        elif seen := bisect_right(stamps, self.newest_us):
+            stamps, values = stamps[seen:], values[seen:]
+        if len(stamps) > 1:
+            self._depth = max(self._depth, len(stamps))
+            self._step_us = min(self._step_us, (stamps[-1] - stamps[0]) / (len(stamps) - 1))
+        self.newest_us = stamps[-1] if stamps else self.newest_us
+        return stamps, values
 
     def _ask(self, room: int, space: object) -> tuple[int, int] | None:
         """The values' type and their number."""

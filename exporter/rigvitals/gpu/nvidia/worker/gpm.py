@@ -41,6 +41,7 @@ class Monitor:
         self._taken: float | None = None
         self._result: dict[str, float] = {}
         self._request: Any = None
+        self._entries = memoryview(b"")  # those of the request, which the driver fills
 
     def read(self) -> dict[str, float]:
         """Activities as ratios, and `tx` and `rx` in bytes a second. The first call has nothing to give."""
@@ -75,17 +76,18 @@ class Monitor:
             self._request = pynvml.c_nvmlGpmMetricsGet_t(version=1, numMetrics=len(self._ids))
             for entry, number in zip(self._request.metrics, self._ids.values(), strict=False):
                 entry.metricId = number
+            self._entries = memoryview(self._request.metrics)[: len(self._ids)].cast("B")
         self._request.sample1, self._request.sample2 = self._samples
         if self._gate.call("nvmlGpmMetricsGet", self._request) is None:
             return {}
         result = {}
-        entries = bytes(memoryview(self._request.metrics)[: len(self._ids)])
-        for name, (code, value) in zip(
-            self._ids, _answer(len(entries) // len(self._ids)).iter_unpack(entries), strict=True
-        ):
+        answers = _answer(len(self._entries) // len(self._ids)).iter_unpack(self._entries)
+        for name, (code, value) in zip(self._ids, answers, strict=True):
             highest, times, per = (2**20, 2**20, 1) if name in _PCIE_IDS else (100, 1, 100)  # MiB/s, or %
             if code:
                 self._gate.judge(code, f"GPM {name}", None)
-            elif not math.isnan(value) and self._gate.checked(f"GPM {name}", value, 0, highest):
+            elif 0 <= value <= highest:
                 result[name] = value * times / per
+            elif not math.isnan(value):
+                self._gate.refuse(f"GPM {name}")
         return result

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from itertools import repeat
 
 import pynvml
 
@@ -26,15 +27,29 @@ class NvLinks:
         self.rows = [row(k, Unit(0, 255), Field(165, n), Call("GetNvLinkState", (n,))) for n, k in self._states.items()]
         for kind, keys in self._errors.items():
             self.rows += [row(k, COUNT, *(Field(id, link) for id in _ERRORS[kind])) for link, k in enumerate(keys)]
+        self._keys = [row.key for row in self.rows]
+        self._found: list[float | None] = []  # what the next two were worked out from
+        self._sums: Values = {}
+        self._up: dict[int, bool] = {}
 
     def extract(self, values: Values, served: Callable[[], set[Key]]) -> dict[int, bool]:
         """Replace the links' own values by the errors of all together, and return each link's state."""
+        found = list(map(values.pop, self._keys, repeat(None)))
+        if found != self._found:
+            own = {k: value for k, value in zip(self._keys, found, strict=True) if value is not None}
+            self._found, self._sums = found, self._add_errors(own, served)
+            self._up = {link: _UP[int(state)] for link, k in self._states.items() if (state := own.get(k, -1)) in _UP}
+        values |= self._sums
+        return self._up
+
+    def _add_errors(self, own: Values, served: Callable[[], set[Key]]) -> Values:
+        sums = {}
         for kind, keys in self._errors.items():
-            counts = [values.pop(k) for k in keys if k in values]
+            counts = [own[k] for k in keys if k in own]
             # A sum that lacks one link would fall, which reads as a counter reset.
             if counts and (len(counts) == len(keys) or len(counts) == len(served().intersection(keys))):
-                values[key(m.NVLINK_ERRORS, kind)] = sum(counts)
-        return {link: _UP[int(state)] for link, k in self._states.items() if (state := values.pop(k, -1)) in _UP}
+                sums[key(m.NVLINK_ERRORS, kind)] = sum(counts)
+        return sums
 
 
 def read_fabric(gate: Gate) -> Values:

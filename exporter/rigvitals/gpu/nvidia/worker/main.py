@@ -12,8 +12,9 @@ from contextlib import suppress
 import pynvml
 
 from rigvitals.failures import Cause, Failure, failure_of
-from rigvitals.gpu.nvidia.protocol import STATUS, SYSTEM, Receiver, Request, frame
+from rigvitals.gpu.nvidia.protocol import STATUS, SYSTEM, Receiver, Request
 from rigvitals.gpu.nvidia.worker.device import Cadence
+from rigvitals.gpu.nvidia.worker.dispatcher import Dispatcher
 from rigvitals.gpu.nvidia.worker.events import Events
 from rigvitals.gpu.nvidia.worker.gate import (
     DRIVER_DOWN,
@@ -25,6 +26,7 @@ from rigvitals.gpu.nvidia.worker.gate import (
     describe,
     stopping,
 )
+from rigvitals.gpu.nvidia.worker.outbox import Outbox
 from rigvitals.gpu.nvidia.worker.slot import Slot
 from rigvitals.gpu.nvidia.worker.turns import turns
 
@@ -37,11 +39,15 @@ _START_FAILURES = DRIVER_DOWN | {NO_PERMISSION: Failure(Cause.DRIVER_FORBIDDEN, 
 class Worker:
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
-        self._sending = threading.Lock()
-        self._threads: list[threading.Thread] = []
+        self._outbox = Outbox(channel)
+        self._send = self._outbox.send
+        self._dispatcher = Dispatcher(self._start, self._send)
+        self._threads: set[threading.Thread] = set()  # those that may be in the driver
         self._slots: list[Slot] = []
         self._request: Request
-        self._count_wanted = threading.Event()
+        self._gate, self._driver, self._count = Gate(), "", 0
+        self._counts = Cadence(0)
+        self._wanted_slots: tuple[int, ...] | None = None  # of the GPUs that turn up, those to read unasked
         self._xid_thread: threading.Thread | None = None
         self._events: Events | None = None
         self._initialised = False
@@ -57,16 +63,16 @@ class Worker:
         stopping.set()
         # Whoever reads our parent's errors through a pipe would else have to wait for us too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        for event in (self._count_wanted, *(slot.wanted for slot in self._slots)):
-            event.set()
+        self._dispatcher.ask()
         deadline = time.monotonic() + _CALLS_END_WITHIN_S
         while (waiter := self._xid_thread) and waiter.is_alive() and time.monotonic() < deadline:
             signal.pthread_kill(waiter.ident or 0, signal.SIGURG)  # to cut its wait short
             waiter.join(0.02)
-        for thread in self._threads:
+        for thread in list(self._threads):
             thread.join(max(0, deadline - time.monotonic()))
+        self._send()
         # Shutting NVML down under a call in progress is not safe. The kernel lets go for us.
-        if self._initialised and not any(thread.is_alive() for thread in self._threads):
+        if self._initialised and not self._threads:
             self._start(self._shut_down).join(_SHUTDOWN_WITHIN_S)
 
     def stop(self) -> None:
@@ -74,28 +80,25 @@ class Worker:
             self._channel.shutdown(socket.SHUT_RD)
 
     def _take(self, request: Request) -> None:
-        self._request = request
-        if not self._threads:
+        is_first, self._request = not hasattr(self, "_request"), request
+        if is_first:
             turns.call_limit_s, turns.hurried = request.call_limit_s, request.options.brief
             if request.options.logs_calls:
                 from rigvitals.gpu.nvidia.worker.capture import CallLog
 
                 Gate.log = CallLog(self._send).add
-            self._start(self._follow_count)
+            # Threads inherit this. A probe leaves the alarm to end it, which works whatever its stuck call holds.
+            signal.pthread_sigmask(signal.SIG_UNBLOCK if request.call_limit_s else signal.SIG_BLOCK, [signal.SIGALRM])
+            self._start(self._begin, request)
             return
-        self._count_wanted.set()
         for index, slot in enumerate(self._slots):
             slot.options, slot.trace_every_s = request.options, request.traced.get(index)
-            if request.slots is None or index in request.slots:
-                slot.wanted.set()
-
-    def _send(self, message: object) -> None:
-        data = frame(message)
-        with self._sending, suppress(OSError):
-            self._channel.sendall(data)
+        asked = [index for index in range(len(self._slots)) if request.slots is None or index in request.slots]
+        self._dispatcher.ask(*[SYSTEM] * bool(self._count and self._counts.tick()), *asked)
 
     def _start(self, job: Callable[..., None], *arguments: object) -> threading.Thread:
         def guarded() -> None:
+            self._threads.add(thread)
             try:
                 job(*arguments)
             except Stopping:
@@ -103,44 +106,53 @@ class Worker:
             except Exception as error:
                 self._send(error.args[0] if isinstance(error, DriverDown) else failure_of(error))
                 self.stop()
-            if job == self._follow_count:
-                turns.give_up(SYSTEM)
+            self._threads.remove(thread)
 
         thread = threading.Thread(target=guarded, daemon=True)
-        self._threads.append(thread)
         thread.start()
         return thread
 
-    def _follow_count(self) -> None:
-        """Start the driver, and then a thread for each GPU that it lists, now or later."""
-        first, gate, known = self._request, Gate(), 0
-        count = self._initialise(gate)
-        driver = as_text(gate.call("nvmlSystemGetDriverVersion"))
-        events = self._events = Events(gate)
+    def _begin(self, first: Request) -> None:
+        """Start the driver, and then serve its GPUs."""
+        try:
+            count = self._initialise(self._gate)
+            self._driver = as_text(self._gate.call("nvmlSystemGetDriverVersion"))
+            events = self._events = Events(self._gate)
+        finally:
+            turns.give_up(SYSTEM)
         if events.exist and not first.options.brief:
             self._xid_thread = self._start(self._forward_xids, events)
         # A lone GPU cannot be renumbered.
-        counts = Cadence(1) if first.options.brief else Cadence(15 if count == 1 else 0, rounds=3)
-        while count:
-            if count != known:
-                for slot in self._slots:
-                    slot.moved = True
-                for index in range(len(self._slots), count):
-                    self._slots.append(Slot(index, driver, events, self._request.options))
-                    self._start(self._slots[-1].serve, self._send)
-                self._send(count)
-                for index in range(known, count):
-                    if index != self._request.skipped and (first.slots is None or index in first.slots):
-                        self._slots[index].wanted.set()
-            turns.give_up(SYSTEM)
-            self._count_wanted.wait()
-            self._count_wanted.clear()
-            gate.errors.clear()
-            if stopping.is_set():
-                return
-            known, answer = count, gate.call("nvmlDeviceGetCount") if counts.tick() else None
-            count = known if answer is None else answer
-        raise DriverDown(Failure(Cause.NO_GPUS))
+        self._counts = Cadence(1) if first.options.brief else Cadence(15 if count == 1 else 0, rounds=3)
+        self._wanted_slots = first.slots
+        self._dispatcher.add(SYSTEM, self)
+        self._follow(count, events)
+        if not first.call_limit_s:
+            threading.Thread(target=self._dispatcher.watch, daemon=True).start()
+        self._dispatcher.work()
+
+    def serve(self, asked: bool) -> None:
+        """See whether the driver's list has changed."""
+        self._gate.errors.clear()
+        if (count := self._gate.call("nvmlDeviceGetCount")) not in (None, self._count) and self._events:
+            self._follow(count, self._events)
+
+    def pause_s(self) -> None:
+        return None
+
+    def _follow(self, count: int, events: Events) -> None:
+        if not count:
+            raise DriverDown(Failure(Cause.NO_GPUS))
+        for slot in self._slots:
+            slot.moved = True
+        for index in range(len(self._slots), count):
+            self._dispatcher.add(
+                index, slot := Slot(index, self._driver, events, self._request.options, self._outbox.hold)
+            )
+            self._slots.append(slot)
+        new, self._count, wanted = range(self._count, count), count, self._wanted_slots
+        self._send(count)
+        self._dispatcher.ask(*(i for i in new if i != self._request.skipped and (wanted is None or i in wanted)))
 
     def _initialise(self, gate: Gate) -> int:
         """Return the number of GPUs."""
@@ -175,7 +187,7 @@ def main(descriptor: int) -> None:
     for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):  # `pkill -f` finds the worker too
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGURG, lambda *_: None)
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)  # which ends a probe whose call is stuck
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM, signal.SIGURG])
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGURG])
     worker.run()
     os._exit(0)  # the driver's exit handlers can hang like any other call

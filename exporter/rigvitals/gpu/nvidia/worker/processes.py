@@ -4,7 +4,6 @@ import ctypes
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import pynvml
@@ -84,6 +83,6 @@ def _as_the_clients_work(busy: dict[int, float], clients: set[int], others: set[
 
 
 def _is_mps_server(pid: int) -> bool:
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/comm").read_bytes().startswith(b"nvidia-cuda-mps")
+    with suppress(OSError), open(f"/proc/{pid}/comm", "rb") as name:
+        return name.read().startswith(b"nvidia-cuda-mps")
     return False

@@ -1,7 +1,10 @@
 """Reading the rows of the table."""
 
+import math
 import time
 from collections.abc import Sequence
+from itertools import compress, count
+from operator import ne
 
 from rigvitals.gpu.nvidia.worker.gate import Gate, field_request
 from rigvitals.gpu.nvidia.worker.table import FAST_POWER, Call, Field, Row
@@ -19,26 +22,21 @@ class Reader:
         self.rows = rows
         self.taken_s = 0.0  # when the first call of the last read returned
         self._planned_for = -1
+        self._raw: list[float | None] = []  # as the driver last gave them, and below, converted
+        self._values: Values = {}
 
     def read(self) -> Values:
         gate = self._gate
         self._plan()
         raw = gate.fields(self._fields, self._request)
-        self.taken_s, answers = time.monotonic(), {}
-        for asked in self._asked:
-            answers[asked] = gate.ask(asked[0], *asked[1])
-            self.taken_s = self.taken_s if self._fields or len(answers) > 1 else time.monotonic()
-        for call in self._calls:
-            answer = answers[call[:2]]
-            raw.append(call.part(answer) if call.part and answer is not None else answer)
-        values: Values = {}
-        for (key, (lowest, highest, times, per, blank), _), value in zip(self._served, raw, strict=True):
-            if value is None or value == blank:
-                continue
-            if lowest <= value <= highest:
-                values[key] = value * times if per == 1 else value * times / per
-            else:
-                gate.refuse(series_of(key)[0].name)
+        self.taken_s, answers = time.monotonic(), []
+        for name, asked in self._asked:
+            answers.append(gate.call(name, gate.handle, *asked[1], key=asked))
+            if not self._fields and len(answers) == 1:
+                self.taken_s = time.monotonic()
+        for place, part in self._parts:
+            raw.append(part(answers[place]) if part and answers[place] is not None else answers[place])
+        values = self._convert(raw)
         if values.get(_POWER, 0) > gate.max_watts:
             del values[_POWER]
             gate.refuse(m.POWER.name)
@@ -46,6 +44,22 @@ class Reader:
             sources = zip(self._served, (*self._fields, *self._calls), strict=True)
             values |= Reader(gate, [row for row, source in sources if source[:2] in gate.unsupported]).read()
         return values
+
+    def _convert(self, raw: list[float | None]) -> Values:
+        """Most of a GPU's figures are what they were a round ago, so only those that differ are looked at."""
+        values, served = self._values, self._served
+        for place in compress(count(), map(ne, raw, self._raw)):
+            key, (lowest, highest, times, per, blank), _ = served[place]
+            if (value := raw[place]) is None or value == blank:
+                values.pop(key, None)
+            elif lowest <= value <= highest:
+                values[key] = value * times if per == 1 else value * times / per
+            else:
+                values.pop(key, None)
+                self._gate.refuse(series_of(key)[0].name)
+                raw[place] = math.nan  # which differs from anything, so that it counts each time
+        self._raw = raw
+        return values.copy()
 
     def served(self) -> set[Key]:
         """Return the keys of the rows that the GPU supports."""
@@ -62,5 +76,8 @@ class Reader:
         self._calls = [source for _, source in chosen if isinstance(source, Call)]
         self._served = [row for kind in (Field, Call) for row, source in chosen if isinstance(source, kind)]
         self._request = field_request(self._fields)
-        self._asked = list(dict.fromkeys(call[:2] for call in self._calls))
+        asked = list(dict.fromkeys(call[:2] for call in self._calls))
+        self._asked = [(f"nvmlDevice{call[0]}", call) for call in asked]
+        self._parts = [(asked.index(call[:2]), call.part) for call in self._calls]
+        self._raw, self._values = [None] * len(self._served), {}
         self._planned_for = len(unsupported)

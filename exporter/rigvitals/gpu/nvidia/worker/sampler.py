@@ -2,7 +2,6 @@
 
 import time
 from collections import deque
-from operator import itemgetter
 
 from rigvitals.gpu.driver import Options
 from rigvitals.gpu.nvidia.worker import table
@@ -76,28 +75,32 @@ class Sampler:
 
     def _drain_power(self) -> None:
         highest = min(table.MILLIWATTS.highest, 1000 * self._gate.max_watts)
-        for _, milliwatts in sorted(self.power.drain(), key=itemgetter(1), reverse=True):
+        for milliwatts in sorted(self.power.drain()[1], reverse=True):
             if self._gate.checked(m.POWER_PEAK.name, milliwatts, 0, highest):
                 self._peak_watts = max(self._peak_watts or 0, milliwatts / 1000)
                 return
 
     def _drain_utilization(self) -> None:
         previous_us = self._utilization.newest_us
-        samples = self._utilization.drain()
+        stamps, percents = self._utilization.drain()
         now = self._drained = time.monotonic()
-        if not samples:
+        if not stamps:
             self._buffer_is_live &= now - self._counted_until < 2 * _LONGEST_SAMPLE_S
             return
         elapsed_s = now - self._counted_until
         # What is older was before our time or counted from direct readings, or the driver's clock has gone back.
-        if not self._buffer_is_live or previous_us > samples[-1][0]:
-            previous_us = samples[-1][0] - int(elapsed_s * 1e6)
+        if not self._buffer_is_live or previous_us > stamps[-1]:
+            previous_us = stamps[-1] - int(elapsed_s * 1e6)
         busy_s = covered_s = 0.0
-        for stamp_us, percent in samples:
-            if (span_s := min((stamp_us - previous_us) / 1e6, _LONGEST_SAMPLE_S)) > 0:
+        for stamp_us, percent in zip(stamps, percents, strict=True):
+            if (span_s := (stamp_us - previous_us) / 1e6) > 0:
                 previous_us = stamp_us
-                if self._gate.checked(m.BUSY.name, percent, 0, 100):
-                    busy_s, covered_s = busy_s + percent / 100 * span_s, covered_s + span_s
+                span_s = span_s if span_s < _LONGEST_SAMPLE_S else _LONGEST_SAMPLE_S
+                if 0 <= percent <= 100:
+                    busy_s += percent / 100 * span_s
+                    covered_s += span_s
+                else:
+                    self._gate.refuse(m.BUSY.name)
         if covered_s > elapsed_s + _JITTER_S:  # the driver's clock has run ahead, so only the mean is of use
             busy_s *= elapsed_s / covered_s
         self._busy_s = (self._busy_s or 0) + busy_s if covered_s else self._busy_s

@@ -1,6 +1,5 @@
-"""The thread that serves one index of the driver's list, whichever GPU is there."""
+"""One index of the driver's list, whichever GPU is there."""
 
-import threading
 import time
 from collections.abc import Callable
 
@@ -8,42 +7,35 @@ from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.driver import Options
 from rigvitals.gpu.nvidia.worker.device import Cadence, Device
 from rigvitals.gpu.nvidia.worker.events import Events
-from rigvitals.gpu.nvidia.worker.gate import NO_PERMISSION, NOT_SUPPORTED, Gate, GpuLost, as_text, stopping
-from rigvitals.gpu.nvidia.worker.turns import turns
+from rigvitals.gpu.nvidia.worker.gate import NO_PERMISSION, NOT_SUPPORTED, Gate, GpuLost, as_text
 from rigvitals.gpu.reading import GpuReading
 
 
 class Slot:
-    def __init__(self, index: int, driver: str, events: Events, options: Options) -> None:
+    def __init__(
+        self, index: int, driver: str, events: Events, options: Options, deliver: Callable[[GpuReading], None]
+    ) -> None:
         self.options = options
         self.trace_every_s: float | None = None
-        self.wanted = threading.Event()
         self.moved = False  # the driver's list has changed, so another GPU may be here
         self._index = index
         self._driver = driver
         self._events = events
+        self._deliver = deliver
         self._device: Device | None = None
         self._watches_xids = self._had_uuid = False
         self._identity_checks = Cadence(0.25 if options.brief else 0)
 
-    def serve(self, deliver: Callable[[GpuReading], None]) -> None:
-        while not stopping.is_set():
-            if asked := self.wanted.wait(self._pause_s()):
-                self.wanted.clear()
-            try:
-                if asked and turns.crowded and self._pause_s():  # the power buffer could wrap during the wait
-                    self._sample()
-                    turns.give_up(self._index)
-                reading = self._read() if asked else self._sample()
-            except GpuLost:
-                self._forget()
-                reading = GpuReading(self._index, "", time.monotonic(), failure=Failure(Cause.GPU_LOST))
-            finally:
-                turns.give_up(self._index)
-            if asked and reading:
-                deliver(reading)
+    def serve(self, asked: bool) -> None:
+        try:
+            reading = self._read() if asked else self._sample()
+        except GpuLost:
+            self._forget()
+            reading = GpuReading(self._index, "", time.monotonic(), failure=Failure(Cause.GPU_LOST))
+        if asked and reading:
+            self._deliver(reading)
 
-    def _pause_s(self) -> float | None:
+    def pause_s(self) -> float | None:
         if self._device is None or self.moved or self._index in self.options.asleep:
             return None
         if self.trace_every_s or self.options.brief:
