@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 
 from rigvitals.metrics.catalog.daemon import Process
 from rigvitals.metrics.model import Sample
+from rigvitals.system.files import read_line
 from rigvitals.system.pids import read_stat
 
 _STARTED = time.time()
+_PAGE_BYTES = resource.getpagesize()
+_NO_LIMIT = 1 << 64  # Python gives the largest limit as -1
 
 
 class ProcessCollector:
@@ -27,6 +30,10 @@ class ProcessCollector:
         self._cpu_s = max(self._cpu_s, cpu_s + sum(child.user_s + child.system_s for child in children))
         yield Process.CPU, (), self._cpu_s
         yield Process.STARTED, (), _STARTED
-        if own := read_stat("/proc", "self"):
-            yield Process.MEMORY, (), sum(stat.resident_bytes for stat in (own, *children))
+        yield Process.MAX_DESCRIPTORS, (), resource.getrlimit(resource.RLIMIT_NOFILE)[0] % _NO_LIMIT
+        yield Process.MAX_VIRTUAL, (), resource.getrlimit(resource.RLIMIT_AS)[0] % _NO_LIMIT
+        if pages := read_line("/proc/self/statm"):
+            virtual, resident = (int(count) * _PAGE_BYTES for count in pages.split()[:2])
+            yield Process.VIRTUAL, (), virtual
+            yield Process.MEMORY, (), resident + sum(child.resident_bytes for child in children)
             yield Process.DESCRIPTORS, (), len(os.listdir("/proc/self/fd")) - 1

@@ -14,6 +14,7 @@ WHOLE = "([0-9]{1,20})(?![0-9])"
 _MAX_DIGITS = 20
 _CHUNK_BYTES = 65536
 _HALF_PAGE_BYTES = 2048
+_NUMBER_BYTES = 256
 
 
 def raise_if_ours(error: OSError) -> None:
@@ -58,8 +59,17 @@ def read_line(path: StrPath) -> str | None:
 
 def read_int(path: StrPath, signed: bool = False) -> int | None:
     """A file of one number, or None if it is missing or holds something else, such as `N/A`."""
-    text = read_line(path) or ""
-    return int(text) if is_whole(text.removeprefix("-") if signed else text) else None
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            data = os.read(descriptor, _NUMBER_BYTES).strip()
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise_if_ours(error)
+        return None
+    digits = data.removeprefix(b"-") if signed else data
+    return int(data) if digits.isdigit() and len(digits) <= _MAX_DIGITS else None
 
 
 def is_whole(word: str) -> bool:

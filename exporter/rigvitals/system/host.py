@@ -1,9 +1,11 @@
 """The reading of the host. Each part has a time of its own, since each may be read at its own pace."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,7 +23,7 @@ _IDLE, _IOWAIT = CPU_MODES.index("idle"), CPU_MODES.index("iowait")
 _RESTART_S = 3  # idle time falls this far only when a CPU is plugged in afresh
 _SECTOR_BYTES = 512
 _MEMINFO_LINE = re.compile(rf"^([^:\n]+):[ \t]*{WHOLE}( kB)?", re.MULTILINE)  # arm64 may print no space
-_VMSTAT_LINE = re.compile(rf"\n((?=oom_kill|pgpg|pswp|pg\w*fault)\w+) {WHOLE}")
+_OOM_KILL_LINE = re.compile(rf"\noom_kill {WHOLE}")
 _BLOCKED_LINE = re.compile(rf"\nprocs_blocked {WHOLE}")
 _PRESSURE_LINE = re.compile(rf"^(some|full) .*total={WHOLE}", re.MULTILINE)
 _Part = TypeVar("_Part")
@@ -76,6 +78,7 @@ class DeviceIo(NamedTuple):
 class IoReading(NamedTuple):
     taken_s: float
     devices: Mapping[str, DeviceIo]
+    numbers: Mapping[str, tuple[str, str]] = {}  # the major and minor of each disk
 
 
 class HostReading(NamedTuple):
@@ -87,7 +90,12 @@ class HostReading(NamedTuple):
 
 
 def has_proc(proc: Path) -> bool:
-    return proc != Path("/proc") or (proc / "stat").exists()
+    return str(proc) != "/proc" or os.access("/proc/stat", os.F_OK)
+
+
+def net_folder(proc: Path) -> str:
+    """`net` shows the reader's namespace even in the host's /proc; process 1 is in the host's."""
+    return f"{proc}/1/net" if str(proc) != "/proc" and os.access(f"{proc}/1/net/dev", os.F_OK) else f"{proc}/net"
 
 
 def parse_cpu_ticks(text: str) -> dict[str, list[int]]:
@@ -98,13 +106,14 @@ def parse_cpu_ticks(text: str) -> dict[str, list[int]]:
 
 def parse_meminfo(text: str) -> dict[str, int]:
     return {
-        name.replace("(", "_").replace(")", "") + ("_bytes" if kb else ""): int(value) * (1024 if kb else 1)
+        _meminfo_name(name, kb): int(value) << 10 if kb else int(value)
         for name, value, kb in _MEMINFO_LINE.findall(text)
     }
 
 
-def parse_vmstat(text: str) -> dict[str, int]:
-    return {name: int(value) for name, value in _VMSTAT_LINE.findall("\n" + text)}
+@lru_cache(256)
+def _meminfo_name(name: str, kb: str) -> str:
+    return name.replace("(", "_").replace(")", "") + ("_bytes" if kb else "")
 
 
 def parse_pressure(text: str) -> dict[str, float]:
@@ -113,7 +122,8 @@ def parse_pressure(text: str) -> dict[str, float]:
 
 
 def read_oom_kills(proc: Path) -> int:
-    return parse_vmstat(read_line(proc / "vmstat") or "").get("oom_kill", 0)
+    kills = _OOM_KILL_LINE.search("\n" + (read_line(f"{proc}/vmstat") or ""))
+    return int(kills[1]) if kills else 0
 
 
 @dataclass(frozen=True)
@@ -123,6 +133,8 @@ class HostSampler:
     proc: Path = Path("/proc")
     disk_exclude: re.Pattern[str] | None = re.compile(DISK_EXCLUDE)
     network_exclude: re.Pattern[str] | None = re.compile(NETWORK_EXCLUDE)
+    disk_include: re.Pattern[str] | None = None
+    network_include: re.Pattern[str] | None = None
     _highest: dict[str, list[float]] = field(default_factory=dict, compare=False)  # an offline CPU may return
 
     def read(self, with_disks: bool = False) -> HostReading:
@@ -142,7 +154,7 @@ class HostSampler:
         """Hold each mode at its highest value: idle and iowait can step back, which `rate()` reads as a reset."""
         if not has_proc(self.proc):
             return CpuReading(time.monotonic(), portable.cpu_seconds())
-        text, seconds = read_text(self.proc / "stat"), {}
+        text, seconds = read_text(f"{self.proc}/stat"), {}
         for cpu, ticks in parse_cpu_ticks(text).items():
             now, before = [count / TICKS_PER_S for count in ticks], self._highest.get(cpu)
             if before and before[_IDLE] - now[_IDLE] < _RESTART_S:
@@ -152,38 +164,39 @@ class HostSampler:
         return CpuReading(time.monotonic(), seconds, int(blocked[1]) if blocked else None)
 
     def memory(self) -> MemoryReading:
-        fields = parse_meminfo(read_text(self.proc / "meminfo")) if has_proc(self.proc) else portable.meminfo()
+        fields = parse_meminfo(read_text(f"{self.proc}/meminfo")) if has_proc(self.proc) else portable.meminfo()
         return MemoryReading(time.monotonic(), fields)
 
     def disks(self) -> IoReading:
+        patterns = self.disk_include, self.disk_exclude
         if not has_proc(self.proc):
-            return _io(portable.diskstats(), self.disk_exclude, 2, 6, _SECTOR_BYTES)
+            return _io(portable.diskstats(), patterns, 2, 6, _SECTOR_BYTES)
         # A line has 14, 18 or 20 fields by the kernel's age, and 17 under lxcfs.
-        rows = [row for line in read_text(self.proc / "diskstats").split("\n") if len(row := line.split()) >= 14]
-        return _io({row[2]: row[3:] for row in rows}, self.disk_exclude, 2, 6, _SECTOR_BYTES, "diskstats")
+        rows = [row for line in read_text(f"{self.proc}/diskstats").split("\n") if len(row := line.split()) >= 14]
+        reading = _io({row[2]: row[3:] for row in rows}, patterns, 2, 6, _SECTOR_BYTES, "diskstats")
+        return reading._replace(numbers={row[2]: (row[0], row[1]) for row in rows if row[2] in reading.devices})
 
     def network(self) -> IoReading:
+        patterns = self.network_include, self.network_exclude
         if not has_proc(self.proc):
-            return _io(portable.netdev(), self.network_exclude, 0, 8)
-        # `net` shows the reader's namespace even in the host's /proc; process 1 is in the host's.
-        first = self.proc != Path("/proc") and (self.proc / "1/net/dev").exists()
-        lines = read_text(self.proc / ("1/net/dev" if first else "net/dev")).split("\n")[2:]
+            return _io(portable.netdev(), patterns, 0, 8)
+        lines = read_text(f"{net_folder(self.proc)}/dev").split("\n")[2:]
         rows = (line.rpartition(":") for line in lines if ":" in line)  # a name may hold colons too
-        return _io({row[0].strip(" "): row[2].split() for row in rows}, self.network_exclude, 0, 8, file="net/dev")
+        return _io({row[0].strip(" "): row[2].split() for row in rows}, patterns, 0, 8, file="net/dev")
 
 
 def _io(
     rows: Mapping[str, Sequence[Any]],
-    exclude: re.Pattern[str] | None,
+    patterns: tuple[re.Pattern[str] | None, re.Pattern[str] | None],
     in_at: int,
     out_at: int,
     unit: int = 1,
     file: str = "",
 ) -> IoReading:
     """The rows of a `file` are still words. `in_at` and `out_at` are the columns of the amounts each way."""
-    devices = {}
+    devices, (include, exclude) = {}, patterns
     for name, row in rows.items():
-        if not (exclude and exclude.search(name)):
+        if not (exclude and exclude.search(name)) and (not include or include.search(name)):
             columns = whole_numbers(row, file, at_least=out_at + 1) if file else row
             devices[name] = DeviceIo(columns[in_at] * unit, columns[out_at] * unit, columns)
     return IoReading(time.monotonic(), devices)

@@ -1,8 +1,11 @@
 import os
+import subprocess
+import sys
 import threading
 
 import pytest
 
+from tests.support.needs import program
 from tests.support.scrapes import collected, eventually, write_tree
 
 
@@ -89,3 +92,18 @@ def test_a_mount_that_never_answers_costs_only_itself_and_one_thread(filesystems
     finally:
         revived.set()
     eventually(lambda: collected(collect).get("node_filesystem_size_bytes", mountpoint="/nfs"))
+
+
+def test_the_daemons_own_mounts_are_read_again_when_one_comes_and_only_then(tmp_path):
+    code = """if True:
+        import subprocess, sys
+        from rigvitals.collectors.host.filesystems import WatchedMounts
+        mounts = WatchedMounts("/proc/self/mountinfo")
+        assert mounts.text() is mounts.text() and sys.argv[1] not in mounts.text()
+        subprocess.run(["mount", "-t", "tmpfs", "none", sys.argv[1]], check=True)
+        assert sys.argv[1] in mounts.text()
+    """
+    in_namespace = [program("unshare"), "--map-root-user", "--mount"]
+    if subprocess.run([*in_namespace, "true"], check=False).returncode:
+        pytest.skip("needs a mount namespace of its own")
+    subprocess.run([*in_namespace, sys.executable, "-c", code, tmp_path], check=True)

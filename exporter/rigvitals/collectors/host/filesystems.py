@@ -1,15 +1,20 @@
 """Space and inodes of each mounted filesystem."""
 
+import math
 import os
 import re
+import select
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from rigvitals.collectors import Result
+from rigvitals.collectors.host.cadence import Kept
+from rigvitals.collectors.host.patterns import Filter
 from rigvitals.failures import Cause, Failure
 from rigvitals.metrics.catalog.node import Filesystem as m
-from rigvitals.metrics.model import Metric, Sample
+from rigvitals.metrics.model import Sample
 from rigvitals.system.files import raise_if_ours, read_text
 from rigvitals.system.host import has_proc
 from rigvitals.system.statfs import Prober
@@ -49,7 +54,6 @@ class MountTree:
     """Tells which filesystem a path leads to, without touching any. `st_dev` would not do: Btrfs has its own."""
 
     def __init__(self, text: str) -> None:
-        self.text = text
         mounts = list(_parse_lines(text))
         ids = {mount.id for mount in mounts}
         self._mounts = {
@@ -65,73 +69,107 @@ class MountTree:
         return found and found.device_number
 
 
+class Listing(NamedTuple):
+    """All that follows from the host's list of mounts."""
+
+    text: str
+    mounts: list[tuple[Mount, str, tuple[str, ...]]]  # each with the daemon's path to it, and its labels
+    paths_by_device: dict[str, list[str]]
+    samples: list[Sample]
+
+
 class FilesystemCollector:
-    def __init__(
-        self,
-        proc: Path,
-        root: Path,
-        exclude_points: re.Pattern[str] | None,
-        exclude_types: re.Pattern[str] | None,
-        wait_s: float,
-    ) -> None:
+    def __init__(self, proc: Path, root: Path, points: Filter, types: Filter, wait_s: float) -> None:
         self._proc = proc
         self._root = os.path.realpath(root).rstrip("/")
-        self._exclude_points = exclude_points
-        self._exclude_types = exclude_types
+        self._points = points
+        self._types = types
         self._probe = Prober(wait_s)
-        self._listed: tuple[str, list[Mount]] = ("", [])
-        self._own = MountTree("")
+        self._listing = Listing("", [], {}, [])
+        self._own = WatchedMounts(f"{proc}/self/mountinfo")
+        self._hidden: Kept[set[str]] = Kept(math.inf)
 
     def __call__(self) -> Result:
         if not has_proc(self._proc):
             return Result(failures=[Failure(Cause.ABSENT, "/proc")])
-        mounts = self._mounts()
-        paths: dict[str, list[str]] = {}
-        for mount in mounts:
-            paths.setdefault(mount.device_number, []).append(self._root + mount.point)
-        answers = self._probe(paths)
-        own = self._own_mounts()  # after the calls, so that what was unmounted meanwhile shows
-        samples: list[Sample] = []
-        failures = []
-        for mount in mounts:
-            labels, answer = (mount.device, mount.fstype, mount.point), answers.get(self._root + mount.point)
-            values: dict[Metric, float] = {m.READ_ONLY: mount.read_only, m.ERROR: 1}
-            if answer is None or isinstance(answer, OSError):
-                failures.append(Failure(Cause.LEFT_OUT, mount.point, str(answer.strerror if answer else "no answer")))
-            elif own.device_number(self._root + mount.point) not in (None, mount.device_number):
-                failures.append(Failure(Cause.LEFT_OUT, mount.point, "the daemon sees another filesystem at this path"))
+        listing = self._list()
+        answers = self._probe(listing.paths_by_device)
+        own = self._own.text()  # after the calls, so that what was unmounted meanwhile shows
+        hidden = self._hidden.get(lambda: _hidden_paths(listing, MountTree(own)), (listing.text, own))
+        samples, failures = listing.samples.copy(), []
+        for mount, path, labels in listing.mounts:
+            if (answer := answers.get(path)) is None or isinstance(answer, OSError):
+                why = str(answer.strerror if answer else "no answer")
+            elif path in hidden:
+                why = "the daemon sees another filesystem at this path"
             else:
-                blocks = {m.SIZE: answer.f_blocks, m.FREE: answer.f_bfree, m.AVAILABLE: answer.f_bavail}
-                values |= {metric: count * answer.f_frsize for metric, count in blocks.items()}
-                values |= {m.ERROR: 0, m.FILES: answer.f_files, m.FILES_FREE: answer.f_ffree}
-            samples += [(metric, labels, value) for metric, value in values.items()]
+                samples += _figures(labels, answer)
+                continue
+            samples.append((m.ERROR, labels, 1))
+            failures.append(Failure(Cause.LEFT_OUT, mount.point, why))
         return Result(samples, failures)
 
-    def _mounts(self) -> list[Mount]:
+    def _list(self) -> Listing:
+        """It is read every round, as a filesystem that turns read-only after an error sends no event."""
         try:
-            text, prefix = read_text(self._proc / "1/mountinfo"), ""
+            text, prefix = read_text(f"{self._proc}/1/mountinfo"), ""
         except OSError as error:  # hidepid hides process 1; in our own list, the host's mounts lie under the root
             raise_if_ours(error)
-            text, prefix = read_text(self._proc / "self/mountinfo"), self._root
-        if text != self._listed[0]:
-            mounts = (
-                mount._replace(point=mount.point[len(prefix) :] or "/")
-                for mount in parse_mountinfo(text)
-                if f"{mount.point}/".startswith(f"{prefix}/")
-            )
-            self._listed = (text, [mount for mount in mounts if self._wanted(mount)])
-        return self._listed[1]
+            text, prefix = read_text(f"{self._proc}/self/mountinfo"), self._root
+        if text == self._listing.text:
+            return self._listing
+        listing = Listing(text, [], {}, [])
+        for mount in parse_mountinfo(text):
+            point = mount.point[len(prefix) :] or "/"
+            is_wanted = self._points.admits(point) and self._types.admits(mount.fstype)
+            if is_wanted and f"{mount.point}/".startswith(f"{prefix}/"):
+                labels, (major, _, minor) = (mount.device, mount.fstype, point), mount.device_number.partition(":")
+                listing.mounts.append((mount._replace(point=point), self._root + point, labels))
+                listing.paths_by_device.setdefault(mount.device_number, []).append(self._root + point)
+                listing.samples.append((m.READ_ONLY, labels, mount.read_only))
+                listing.samples.append((m.INFO, (mount.device, major, minor, point), 1))
+        self._listing = listing
+        return listing
 
-    def _own_mounts(self) -> MountTree:
-        """Ours differ from the host's under a unit's private /tmp, and in a container that later mounts miss."""
-        try:
-            text = read_text(self._proc / "self/mountinfo")
-        except FileNotFoundError:  # a /proc in which this process is not
-            text = ""
-        if text != self._own.text:
-            self._own = MountTree(text)
-        return self._own
 
-    def _wanted(self, mount: Mount) -> bool:
-        filters = ((self._exclude_points, mount.point), (self._exclude_types, mount.fstype))
-        return not any(pattern and pattern.search(text) for pattern, text in filters)
+def _hidden_paths(listing: Listing, own: MountTree) -> set[str]:
+    """Our mounts differ from the host's under a unit's private /tmp, and in a container that later mounts miss."""
+    return {path for mount, path, _ in listing.mounts if own.device_number(path) not in (None, mount.device_number)}
+
+
+def _figures(labels: tuple[str, ...], answer: os.statvfs_result) -> tuple[Sample, ...]:
+    return (
+        (m.ERROR, labels, 0),
+        (m.SIZE, labels, answer.f_blocks * answer.f_frsize),
+        (m.FREE, labels, answer.f_bfree * answer.f_frsize),
+        (m.AVAILABLE, labels, answer.f_bavail * answer.f_frsize),
+        (m.FILES, labels, answer.f_files),
+        (m.FILES_FREE, labels, answer.f_ffree),
+    )
+
+
+class WatchedMounts:
+    """A `mountinfo` that is read again only when the kernel says that a mount has come or gone."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._text: str | None = None
+        self._poll: select.poll | None = None
+
+    def text(self) -> str:
+        if self._text is None or not self._poll or self._poll.poll(0):
+            self._text = None  # the event is spent, so a reading that fails must be tried again
+            try:
+                self._poll = self._poll or self._watch()
+                self._text = read_text(self._path)
+            except FileNotFoundError:  # a /proc in which this process is not
+                return ""
+        return self._text
+
+    def _watch(self) -> "select.poll | None":
+        if os.stat(self._path).st_size:  # a copy of /proc, whose files send no events
+            return None
+        descriptor, poll = os.open(self._path, os.O_RDONLY), select.poll()
+        weakref.finalize(self, os.close, descriptor)
+        poll.register(descriptor, select.POLLPRI)
+        return poll

@@ -1,11 +1,12 @@
 """InfiniBand and RoCE ports."""
 
 import errno
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigvitals.collectors import Result, needs
+from rigvitals.collectors.host.patterns import Filter
 from rigvitals.metrics.catalog.infiniband import COUNTERS, INFO, STATES
 from rigvitals.metrics.model import Sample
 from rigvitals.system.files import WHOLE, is_whole, list_folder, raise_if_ours, read_line, read_text
@@ -14,18 +15,18 @@ _LEADING_NUMBER = re.compile(rf"{WHOLE}(\.[0-9]+)?")  # "4: ACTIVE", "2.5 Gb/sec
 
 
 class InfinibandCollector:
-    def __init__(self, sys: Path) -> None:
-        self._sys = sys
+    def __init__(self, sys: Path, devices: Filter) -> None:
+        self._folder, self._devices = f"{sys}/class/infiniband", devices
         self._refused: set[str] = set()  # counters that the firmware will not give, and logs an error for at each try
 
-    def __call__(self) -> Result:
-        return collect_infiniband(self._sys, self._refused)
+    def __call__(self) -> list[Sample]:
+        is_there = os.access(self._folder, os.F_OK)
+        return list(collect_infiniband(self._folder, self._devices, self._refused)) if is_there else []
 
 
-@needs("InfiniBand adapter")
-def collect_infiniband(sys: Path, refused: set[str]) -> Iterator[Sample]:
-    for device in list_folder(sys / "class/infiniband"):
-        folder = f"{sys}/class/infiniband/{device}"
+def collect_infiniband(adapters: str, devices: Filter, refused: set[str]) -> Iterator[Sample]:
+    for device in filter(devices.admits, list_folder(adapters)):
+        folder = f"{adapters}/{device}"
         board, firmware, kind = (read_line(f"{folder}/{f}") or "" for f in ("board_id", "fw_ver", "hca_type"))
         yield INFO, (board, device, firmware, kind), 1
         for port in list_folder(f"{folder}/ports"):

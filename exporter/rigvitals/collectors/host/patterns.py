@@ -22,11 +22,16 @@ DEFAULTS = {
     "interrupts.name-include": "",
     "netclass.ignored-devices": "",
     "netdev.device-include": "",
-    "netstat.fields": "",
+    "netstat.fields": (
+        "^(.*_InErr(or)?s|Ip_Forwarding|Ip(6|Ext)_(In|Out)Octets|Icmp6?_(In|Out)Msgs"
+        "|Tcp_((Active|Passive)Opens|(In|Out|Retrans)Segs|OutRsts|CurrEstab)"
+        "|TcpExt_(Listen.*|Syncookies.*|TCP(SynRetrans|Timeouts|OFOQueue|RcvQDrop))"
+        "|Udp6?_((In|Out)Datagrams|NoPorts|(Rcv|Snd)bufErrors))$"
+    ),
     "powersupply.ignored-supplies": "",
     "systemd.unit-exclude": r".+\.(automount|device|mount|scope|slice)",
     "systemd.unit-include": "",
-    "vmstat.fields": "",
+    "vmstat.fields": "^(oom_kill|pgpg|pswp|pg.*fault)",
 }
 
 
@@ -35,4 +40,6 @@ class Filter(NamedTuple):
     exclude: Pattern = None
 
     def admits(self, name: str) -> bool:
-        return bool((not self.include or self.include.search(name)) and not (self.exclude and self.exclude.search(name)))
+        return bool(
+            (not self.include or self.include.search(name)) and not (self.exclude and self.exclude.search(name))
+        )

@@ -1,6 +1,44 @@
 """The name of every collector, with the module or class that declares its metrics."""
 
-from rigvitals.metrics.catalog import analysis, daemon, gpu, health, infiniband, node, perf, workloads
+from rigvitals.metrics.catalog import (
+    analysis,
+    daemon,
+    gpu,
+    health,
+    infiniband,
+    node,
+    node_hardware,
+    node_network,
+    perf,
+    workloads,
+)
+
+# The collectors that feed no verdict, and so need run no more often than a usual scrape.
+_UNHURRIED_HOST: dict[str, object] = {
+    "netstat": node_network.Netstat,
+    "sockstat": node_network.Sockstat,
+    "softnet": node_network.Softnet,
+    "conntrack": node_network.Conntrack,
+    "arp": node_network.Arp,
+    "udp_queues": node_network.UdpQueues,
+    "bonding": node_network.Bonding,
+    "nfs": node_network.Nfs,
+    "nfsd": node_network.Nfsd,
+    "schedstat": node.Schedstat,
+    "entropy": node.Entropy,
+    "kernel_hung": node.HungTasks,
+    "timex": node.Timex,
+    "os": node.Os,
+    "selinux": node.Selinux,
+    "dmi": node_hardware.Dmi,
+    "cpufreq": node_hardware.Cpufreq,
+    "thermal_zone": node_hardware.Thermal,
+    "edac": node_hardware.Edac,
+    "powersupplyclass": node_hardware.PowerSupply,
+    "watchdog": node_hardware.Watchdog,
+    "mdadm": node_hardware.Mdadm,
+    "nvme": node_hardware.Nvme,
+}
 
 BY_COLLECTOR: dict[str, object] = {
     "cpu": node.Cpu,
@@ -14,11 +52,12 @@ BY_COLLECTOR: dict[str, object] = {
     "netdev": node.Netdev,
     "netclass": node.Netclass,
     "infiniband": infiniband,
-    "hwmon": node.Hwmon,
+    "hwmon": node_hardware.Hwmon,
     "rapl": node.Rapl,
     "filefd": node.Filefd,
     "uname": node.Uname,
     "time": node.Time,
+    **_UNHURRIED_HOST,
     "textfile": node.Textfile,
     "gpu": gpu,
     "kubelet": daemon.Kubelet,
@@ -32,5 +71,4 @@ BY_COLLECTOR: dict[str, object] = {
     "process": daemon.Process,
 }
 
-# The collectors that feed no verdict, and so need run no more often than a usual scrape.
-UNHURRIED: frozenset[str] = frozenset()
+UNHURRIED = frozenset(_UNHURRIED_HOST)
