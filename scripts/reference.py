@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rigvitals.cli import COMMANDS
 from rigvitals.collectors.gpu import dcgm, dcgm_fields
-from rigvitals.daemon import registry
+from rigvitals.daemon import dcgm_variables, node_collectors, node_flags, registry
 from rigvitals.daemon.config import FLAGS, flag
 from rigvitals.metrics.catalog import training
 from rigvitals.metrics.catalog.daemon import Status
@@ -16,6 +16,7 @@ from rigvitals.metrics.catalog.index import BY_COLLECTOR
 from rigvitals.metrics.model import declared_in
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
+NODE_EXPORTER_NAMES = Path(__file__).with_name("node_exporter_names.txt")
 _PART = re.compile(r"(<!-- make docs: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _SETTING_FLAGS = {"--config", *map(flag, FLAGS)}
 _GUIDES = {  # the page that explains each command
@@ -73,6 +74,54 @@ def dcgm_table():
         default = "yes" if name in dcgm_fields.DEFAULT_FIELDS else ""
         rows.append([code(dcgm.PREFIX + name), default, code(ours) + "".join(f" ({code(x)})" for x in labels)])
     return table(["dcgm-exporter", "by default", "ours, in base units"], rows)
+
+
+def dcgm_variable_table():
+    rows = [[code(name), code(row.setting), row.note] for name, row in dcgm_variables.VARIABLES.items()]
+    rows += [[code(*dcgm_variables.NEEDLESS), "", "not needed: every form of a GPU's id is matched"]]
+    return table(["variable", "setting", "note"], rows)
+
+
+def node_flag_table():
+    keys = {name: code(setting) for name, setting in node_flags.SETTINGS.items()}
+    keys |= {name: f"{code(key)} under `patterns`" for name, key in node_flags.PATTERNS.items()}
+    older = node_flags.OLDER_SPELLINGS
+    rows = [[code(f"--{n}"), code(*(f"--{old}" for old in older if older[old] == n)), key] for n, key in keys.items()]
+    return table(["flag", "older spelling", "setting"], rows)
+
+
+def lacking_names():
+    """Yield each collector that we have, with the names of node_exporter's that no declaration of ours covers."""
+    rows = [row for namespace in (*BY_COLLECTOR.values(), Status) for row in declared_in(namespace)]
+    declared = re.compile("|".join(row.name.replace("<field>", ".+") for row in rows))
+    text = re.sub("#.*", "", NODE_EXPORTER_NAMES.read_text())
+    for collector, names in re.findall(r"^(\w+):\n((?: .*\n)*)", text, re.MULTILINE):
+        lacking = [name for name in names.split() if not declared.fullmatch(name)]
+        if lacking and node_collectors.OURS.get(collector, "always"):
+            yield collector, lacking
+
+
+def node_lacks():
+    def wrapped(title, names):
+        return textwrap.fill(f"{title} {code(*names)}.", 120, break_on_hyphens=False) + "\n"
+
+    def lacking(names):
+        return [name for name in names if not node_collectors.OURS[name]]
+
+    switches = [f"--{'no-' * stands}{name}" for name, stands in node_flags.FIXED.items()]
+    flags = sorted([*switches, *(f"--{name}" for name in node_flags.IGNORED)])
+    of_lacking = tuple(f"--collector.{name}." for name in (*lacking(node_collectors.OURS), "qdisk"))
+    return "\n".join(
+        [
+            "### Collectors\n",
+            wrapped("On by default in node_exporter:", lacking(node_collectors.ON_BY_DEFAULT)),
+            wrapped("Off by default there:", lacking(node_collectors.OFF_BY_DEFAULT)),
+            "### Flags\n",
+            wrapped("Those of the collectors above, and", [f for f in flags if not f.startswith(of_lacking)]),
+            "### Metrics of the collectors that we have\n",
+            table(["collector", "names"], [[name, code(*names)] for name, names in lacking_names()]),
+        ]
+    )
 
 
 def parser_of(command):
@@ -139,6 +188,7 @@ def commands():
 
 
 PARTS = {"metrics": metrics, "settings": settings, "dcgm": dcgm_table, "commands": commands}
+PARTS |= {"dcgm_variables": dcgm_variable_table, "node_flags": node_flag_table, "node_lacks": node_lacks}
 
 
 def rewritten(text):

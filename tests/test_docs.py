@@ -10,6 +10,7 @@ import pytest
 
 from rigvitals.analysis.bottlenecks import ADVICE
 from rigvitals.cli import COMMANDS
+from rigvitals.daemon.node_flags import read_flags
 from rigvitals.gpu.xids import XID_ACTIONS
 from rigvitals.recording import rows
 from rigvitals.recording.summary import Summary
@@ -52,11 +53,13 @@ def test_commands_exist_with_those_flags(page):
     blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)).replace("\\\n", "")
     for target in re.findall(r"^make ([\w-]+)", blocks, re.MULTILINE):
         assert re.search(rf"^{target}:", (ROOT / "Makefile").read_text(), re.MULTILINE)
-    for name, rest in re.findall(r"^(?:srun )?rigvitals ([\w-]+)([^|>\n]*)", blocks, re.MULTILINE):
-        if name in ("--help", "--version") or "--help" in rest:
+    for line in re.findall(r"^(?:srun )?rigvitals ([\w-][^|>\n]*)", blocks, re.MULTILINE):
+        if line.startswith("--version") or "--help" in line:
             continue
+        words = shlex.split(line, comments=True)
+        name, *rest = ["serve", *words] if words[0].startswith("--") else words
         assert name in COMMANDS
-        parser_of(name).parse_args(shlex.split(rest, comments=True))
+        parser_of(name).parse_args(read_flags(rest, False)[1] if name in ("serve", "doctor") else rest)
 
 
 def printed_by_example(page, call, folder):

@@ -145,12 +145,6 @@ def test_an_older_spelling_does_the_same(settings, older, newer):
     assert settings("serve", f"--{older}=x") == settings("serve", f"--{newer}=x") != Config()
 
 
-def test_an_include_pattern_lifts_only_the_default_exclude(settings):
-    include = "--collector.diskstats.device-include=^loop"
-    assert (settings(include).disk_exclude, settings(include).network_exclude) == (None, Config.network_exclude)
-    assert settings(include, RIGVITALS_DISK_EXCLUDE="7$").disk_exclude.search("loop7")
-
-
 def test_flags_come_from_a_file_however_it_was_saved(settings, tmp_path):
     write_tree(tmp_path, {"args": "\ufeff# ours\r\n--web.listen-address=:1\r\n\r\n--log.level\r\nwarn"})
     config = settings(f"@{tmp_path}/args")

@@ -33,18 +33,19 @@ def test_collect_chooses_collectors(serve):
     daemon = serve("--demo", "--disable", "hwmon")
     scrape = daemon.scrape("?collect[]=loadavg&collect%5B%5D=time")
     assert set(scrape.by("collector", "rigvitals_collector_up")) == {"loadavg", "time"}
-    assert {name.split("_")[1][:4] for name in scrape.names if name.startswith(("node", "gpu"))} == {"load", "time"}
+    readings = [name for name in scrape.names if name.startswith(("node", "gpu")) and "_scrape_" not in name]
+    assert {name.split("_")[1][:4] for name in readings} == {"load", "time"}
     assert {"node_load1", "gpu_up"} & daemon.scrape("?exclude[]=gpu").names == {"node_load1"}
     assert [daemon.request(f"/metrics?collect[]={name}").status for name in ("hwmon", "nope")] == [400, 400]
 
 
-def test_the_first_lines_say_where_what_was_found_and_what_was_skipped(serve, driver):
+def test_the_first_lines_say_where_what_was_found_and_what_was_skipped(serve, driver, tmp_path):
     driver.install(hopper(0), hopper(1))
-    daemon = serve("--log-format", "json")
+    daemon = serve("--log-format", "json", "--pod-resources-socket", tmp_path / "none.sock")
     eventually(lambda: "found 2 x NVIDIA H100 80GB HBM3, driver 580.105.08" in daemon.log)
     lines = [json.loads(line) for line in daemon.log.splitlines()]
     assert f"http://127.0.0.1:{daemon.port}/metrics" in lines[0]["message"]
-    assert any(line.get("collector") == "textfile" and "skipped" in line["message"] for line in lines)
+    assert any(line.get("collector") == "kubelet" and "skipped" in line["message"] for line in lines)
 
 
 def test_self_metrics_cover_the_worker(serve, driver):

@@ -58,7 +58,8 @@ def test_the_same_command_line_gives_the_same_series(tmp_path):
 
 @pytest.mark.parametrize("format", ["json", "logfmt"])
 def test_a_lacking_flag_is_one_warning_in_the_logs_format_and_the_daemon_serves(tmp_path, format):
-    words = ["--collector.wifi", "--no-collector.gpu", f"--log.format={format}", "--log.level=warn"]
+    words = ["--collector.wifi", f"--log.format={format}", "--log.level=warn", "--collector.textfile.directory="]
+    words += ["--collector.disable-defaults", "--collector.textfile", "--collector.loadavg"]
     with ours(tmp_path / "log", *words) as daemon:
         scrape = daemon.wait_for("/readyz").scrape("?collect[]=wifi&collect[]=textfile")
     assert (scrape.get("node_textfile_scrape_error"), scrape.get("node_load1")) == (0, None)

@@ -41,9 +41,9 @@ def _expand(folder: Path) -> list[Path]:
 
 
 class TextfileCollector:
-    def __init__(self, folders: Sequence[Path] | None, reserved: str) -> None:
+    def __init__(self, folders: Path | Sequence[Path] | None, reserved: str) -> None:
         """A folder may be a glob. `reserved` is a pattern for the names of the daemon's own metrics."""
-        self._folders = folders or ()
+        self._folders = [folders] if isinstance(folders, Path) else folders or ()
         self._reserved = reserved
         self._files: dict[str, _File] = {}
         self._merged = Result([(m.ERROR, (), 0)])

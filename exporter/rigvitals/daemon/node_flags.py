@@ -126,14 +126,8 @@ class NodeFlags:
             enable=(config.enable | on) - off,
             disable=(config.disable | off) - on,
             patterns={**config.patterns, **self.patterns},
-            **self._excludes_that_yield(config, own_flags) | self.settings,
+            **self.settings,
         )
-
-    def _excludes_that_yield(self, config: Config, own_flags: Collection[str]) -> dict[str, Any]:
-        """What an include pattern names is wanted, even if it is left out by default."""
-        includes = (f"collector.{name}" for name, pattern in self.patterns.items() if pattern)
-        excludes = filter(None, (SETTINGS.get(name.replace("-include", "-exclude")) for name in includes))
-        return {n: None for n in excludes if n not in own_flags and getattr(config, n) == getattr(Config, n)}
 
     def add_switch(self, name: str, is_on: bool, spelling: str) -> None:
         if name == _SOCKET:

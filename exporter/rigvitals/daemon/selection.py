@@ -24,5 +24,5 @@ def _resolve(names: Iterable[str], enabled: Collection[str], may_be_off: Collect
         own = OURS.get(name, name)
         if own and own in enabled:
             yield own
-        elif own and own not in may_be_off:
+        elif own is not None and own not in may_be_off:
             raise InputError(f"no enabled collector is named {name[:60]!r}; {suggest(name, enabled)}")
