@@ -22,7 +22,7 @@ LABEL org.opencontainers.image.title="rigvitals" \
       org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /opt/rigvitals /opt/rigvitals
 ENV PATH=/opt/rigvitals/bin:/usr/local/bin:/usr/bin:/bin \
-    RIGVITALS_LISTEN=:9484 \
+    RIGVITALS_DEFAULT_LISTEN=:9484 \
     NVIDIA_VISIBLE_DEVICES=all \
     NVIDIA_DRIVER_CAPABILITIES=utility
 USER 65532:65532

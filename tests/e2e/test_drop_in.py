@@ -2,11 +2,13 @@
 
 import json
 import re
+import socket
+import subprocess
 
 import pytest
 
 from rigvitals.inputs.values import go_pattern
-from tests.support.programs import RIGVITALS, Server, free_port, node_exporter
+from tests.support.programs import RIGVITALS, Server, free_port, node_exporter, rigvitals
 from tests.support.scrapes import write_tree
 
 NAMES = ["sda", "sda1", "SDA1", "sda12", "sd]", "d]", "a.b", "axb", "a{,2}", "aa", "é", "é1", "x-y", "x&y", "Ab", "aB"]
@@ -68,3 +70,32 @@ def test_a_lacking_flag_is_one_warning_in_the_logs_format_and_the_daemon_serves(
         json.loads(line)["level"] == "warning" if format == "json" else re.match(r'time=\S+ level=WARN msg=".*"$', line)
     )
     assert "listening" not in daemon.log
+
+
+FEW = ["--collector.disable-defaults", "--collector.loadavg"]
+
+
+def test_the_metrics_are_at_the_telemetry_path_alone_on_each_address(tmp_path):
+    second = free_port()
+    with ours(tmp_path / "log", f"--web.listen-address=127.0.0.1:{second}", "--web.telemetry-path=/m", *FEW) as daemon:
+        for port in (daemon.port, second):
+            daemon.port = port
+            assert b"\nnode_load1 " in daemon.wait_for("/readyz").request("/m").body
+            assert daemon.request("/metrics").status == 404
+
+
+def test_it_serves_on_the_socket_that_systemd_passes_and_opens_none(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as passed, (tmp_path / "log").open("wb") as log:
+        daemon = Server.__new__(Server)
+        daemon.port, daemon._log_path = passed.getsockname()[1], tmp_path / "log"
+        as_systemd = ["sh", "-c", 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null', "sh"]
+        command = [*as_systemd, *RIGVITALS, "--web.systemd-socket", *FEW]
+        daemon.process = subprocess.Popen(command, stdin=passed, stderr=log)
+        with daemon:
+            assert "node_load1" in daemon.wait_for("/readyz").scrape().names
+    assert re.findall(r"listening on http://(.*)/", daemon.log) == [f"127.0.0.1:{daemon.port}"]
+
+
+def test_with_no_socket_from_systemd_it_does_not_start():
+    done = rigvitals("--web.systemd-socket", "--web.listen-address=127.0.0.1:0", *FEW)
+    assert (done.returncode, "systemd passed no socket" in done.stderr) == (2, True)

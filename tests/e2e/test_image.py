@@ -46,7 +46,7 @@ def test_the_image_is_small_and_serves_gpu_metrics_without_root(driver, driver_l
 
     settings = json.loads(run(*buildah, "inspect", "--type=image", "rigvitals"))["OCIv1"]["config"]
     assert settings["Cmd"] == ["serve"]
-    assert "RIGVITALS_LISTEN=:9484" in settings["Env"]
+    assert "RIGVITALS_DEFAULT_LISTEN=:9484" in settings["Env"]
     container = run(*buildah, "from", "--pull-never", "rigvitals")
     inside = [*buildah, "run", "--isolation=chroot"]
     assert run(*inside, container, "sh", "-c", "command -v cc gcc pip hatchling || true") == ""

@@ -10,6 +10,7 @@ from rigvitals.autoscale import review
 from rigvitals.autoscale.policy import MAX_REPLICAS, SIGNALS, Matcher, Policy, Target
 from rigvitals.errors import InputError, suggest
 from rigvitals.inputs import documents, values
+from rigvitals.inputs.yaml_files import read_yaml
 
 _REQUIRED = {"signal": "memory", "max_replicas": "10", "scale_out_above": "0.90", "scale_in_below": "0.80"}
 _KINDS = {"deployment": "Deployment", "statefulset": "StatefulSet"}
@@ -121,7 +122,7 @@ KEYS |= {"signal": _signals, "baseline": _baseline, "pods": _regex}
 
 def read_policy(path: Path, warn: Callable[[str], None]) -> Policy:
     """Refuses a policy that cannot work, and warns of one that will work badly."""
-    document = documents.read_yaml(path)
+    document = read_yaml(path)
     try:
         policy = _build(_read_keys(document))
         doubts = review.doubts(policy)

@@ -129,7 +129,9 @@ _READERS = {
 
 
 def load_access(path: Path) -> Access:
-    document = documents.read_yaml(path)
+    from rigvitals.inputs.yaml_files import read_yaml  # a MiB that a daemon with no files does without
+
+    document = read_yaml(path)
     content = documents.read_mapping(document, _READERS)
     places = dict(document.places)
     for section in content.keys() - {"basic_auth_users"}:

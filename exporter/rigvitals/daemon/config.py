@@ -162,6 +162,12 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _read_file(path: Path) -> dict[str, Any]:
+    from rigvitals.inputs.yaml_files import read_yaml  # a MiB that a daemon with no files does without
+
+    return read_mapping(read_yaml(path), _READERS)
+
+
 def load_config(
     path: Path | None,
     environment: Mapping[str, str],
@@ -173,7 +179,7 @@ def load_config(
 
     Other `RIGVITALS_*` variables are ignored: Kubernetes sets some for a Service of that name.
     """
-    layers = [read_mapping(documents.read_yaml(path), _READERS) if path else {}]
+    layers = [_read_file(path) if path else {}]
     variables = {name: f"RIGVITALS_{name.upper()}" for name in FLAGS}
     layers.append({n: read_value(v, _READERS[n], environment[v]) for n, v in variables.items() if environment.get(v)})
     if unknown := flags.keys() - FLAGS.keys():

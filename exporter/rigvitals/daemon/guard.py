@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import hashlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -102,6 +101,8 @@ class _Passwords:
 
     async def accept(self, header: bytes, users: tuple[tuple[str, str], ...], address: str) -> bool | None:
         """None if too many are waiting."""
+        import hashlib  # which a daemon with no passwords does without
+
         scheme, _, encoded = header.partition(b" ")
         try:
             name, _, password = base64.b64decode(encoded).partition(b":")

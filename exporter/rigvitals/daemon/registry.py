@@ -66,7 +66,7 @@ def _own_pod() -> str:
 def _workload_arguments(c: Config, r: Registry) -> tuple[object, ...]:
     settings = workloads.Settings(c.procfs, c.sysfs, cgroup_root(c), c.pod_logs, c.workloads == "gpu", c.max_workloads)
     settings = settings._replace(rootfs=c.rootfs, own_pod=_own_pod(), monitoring_pods=c.monitoring_pods)
-    return settings._replace(watches_kills=True), r.gpus, r.allocations, r.jobs
+    return settings._replace(watches_kills=True, host=r.host), r.gpus, r.allocations, r.jobs
 
 
 def _slurm_arguments(c: Config, r: Registry) -> tuple[object, ...]:
@@ -261,8 +261,11 @@ class Registry:
     def reading(self, name: str) -> Any:
         return self._scheduler.reading(name) if self._scheduler else None
 
+    def host(self) -> HostReading:
+        return HostReading(*map(self.reading, _HOST_PARTS))
+
     def readings(self) -> Readings:
-        host = HostReading(*map(self.reading, _HOST_PARTS))
+        host = self.host()
         host = host._replace(network=self._uplinks.only(host.network))
         return Readings(host, self.reading("gpu") or (), self.workloads(), self.reading("perf"))
 

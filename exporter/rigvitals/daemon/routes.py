@@ -5,10 +5,9 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
 from rigvitals.daemon.api import live_routes
@@ -65,7 +64,7 @@ class Turns:
             asyncio.get_running_loop().call_later(time.thread_time() - began_s, self._turn.release)
 
 
-def make_app(scheduler: Scheduler, registry: Registry, metrics_path: str = "/metrics") -> Starlette:
+def make_app(scheduler: Scheduler, registry: Registry, metrics_path: str = "/metrics") -> Router:
     turns = Turns()
 
     async def metrics(request: Request) -> Response:
@@ -94,7 +93,7 @@ def make_app(scheduler: Scheduler, registry: Registry, metrics_path: str = "/met
     routes: dict[str, Endpoint] = {"/healthz": healthz, "/health": healthz, "/readyz": readyz}
     for route in live_routes(registry):
         routes[route.path] = partial(turns.take, route.endpoint) if route.path.startswith("/api/") else route.endpoint
-    return Starlette(routes=[Route(path, endpoint) for path, endpoint in ((metrics_path, metrics), *routes.items())])
+    return Router(routes=[Route(path, endpoint) for path, endpoint in ((metrics_path, metrics), *routes.items())])
 
 
 def _probe(good: bool, otherwise: str) -> Response:

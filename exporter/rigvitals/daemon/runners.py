@@ -29,6 +29,10 @@ class Runners:
         self._has_spare = self._closed = False
         self._bell: queue.SimpleQueue[bool] = queue.SimpleQueue()
 
+    @property
+    def has_waiting(self) -> bool:
+        return bool(self._waiting)
+
     def start(self, tasks: list[Task]) -> None:
         self._waiting.extend(tasks)
         if tasks and not self._timer:

@@ -85,7 +85,6 @@ class Scheduler:
         self._going_on = False
         self._starting = threading.Lock()  # for `_asked`, and each job's `asked`
         self._asked: list[_Job] = []
-        self._awaited: set[str] = set()
         self._rhythms: dict[tuple[Format, bool], ScrapeRhythm] = {}
         self._snapshots: dict[frozenset[str] | None, Snapshot] = {}
         self._before_round: tuple[float, Snapshot] | None = None
@@ -115,7 +114,7 @@ class Scheduler:
                     job.batch, job.fresh_until = replaced.batch, replaced.fresh_until
                     job.up, job.result = replaced.up, replaced.result
             jobs[plan.name] = job
-        self._jobs, self._awaited = jobs, {name for job in jobs.values() for name in job.plan.after}
+        self._jobs = jobs
         self._closers = [*filter(threading.Thread.is_alive, self._closers), *map(_Job.stop, old.values())]
         self._snapshots.clear()
         self.tick()
@@ -224,7 +223,7 @@ class Scheduler:
         if now - started_s > job.plan.timeout_s:  # nobody knows when these samples were true
             result = Result(failures=[_late(job)])
         job.handed_in = result
-        if job.plan.name in self._awaited:
+        if self._asked and not self._runners.has_waiting:  # they would be last in the queue anyway
             self._runners.add(self._take_asked(now))
         return partial(self._finish, job, result, began, now)
 

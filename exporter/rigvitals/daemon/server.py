@@ -7,7 +7,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 import uvicorn
@@ -25,6 +25,7 @@ from rigvitals.errors import InputError
 from rigvitals.inputs.values import Address
 
 _CLOSE_WITHIN_S = 1.75
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000  # a round makes thousands of samples, which need no collector to be freed
 
 
 class _QuietServer(uvicorn.Server):
@@ -33,14 +34,16 @@ class _QuietServer(uvicorn.Server):
     async def main_loop(self) -> None:
         make: Callable[..., asyncio.Protocol] = self.config.http_protocol_class
         protocol = partial(make, config=self.config, server_state=self.server_state, app_state={})
-        with closing(Listener(self.listening, protocol)):
+        with ExitStack() as listeners:
+            for listening in self.listening:
+                listeners.enter_context(closing(Listener(listening, protocol)))
             await self.stopped.wait()
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # the daemon has handlers of its own
 
-    def __init__(self, config: uvicorn.Config, listening: socket.socket, stopped: asyncio.Event) -> None:
+    def __init__(self, config: uvicorn.Config, listening: list[socket.socket], stopped: asyncio.Event) -> None:
         super().__init__(config)
         self.listening = listening
         self.stopped = stopped
@@ -61,21 +64,30 @@ def open_socket(address: Address) -> socket.socket:
         raise InputError(f"cannot listen on {address}: {cause}; choose another with --listen") from None
 
 
+def _open_sockets(config: Config) -> list[socket.socket]:
+    if config.systemd_socket:
+        from rigvitals.daemon.activation import inherited_sockets
+
+        return inherited_sockets()
+    return [open_socket(address) for address in (config.listen, *(config.also_listen or ()))]
+
+
 class Daemon:
     def __init__(self, load: Callable[[], Config]) -> None:
         """`load` reads the settings afresh. Raises InputError if they are wrong or the port is taken."""
         self._load = load
         self._config = load()
         self._access = AccessFile(self._config.web_config_file)
-        self._socket = open_socket(self._config.listen)
+        self._sockets = _open_sockets(self._config)
         self._registry = Registry()
 
     async def serve(self) -> None:
         config = self._config
         configure_logs(config.log_format, config.log_level)
-        address = Address(*self._socket.getsockname()[:2])
         scheme = "https" if self._access.current.tls else "http"
-        log.info("rigvitals %s is listening on %s://%s/metrics", __version__, scheme, address)
+        for listening in self._sockets:
+            address = Address(*listening.getsockname()[:2])
+            log.info("rigvitals %s is listening on %s://%s%s", __version__, scheme, address, config.metrics_path)
         if config.demo:
             log.info("demo mode: the GPUs are simulated")
         if config.disable:
@@ -84,7 +96,7 @@ class Daemon:
         stopped = asyncio.Event()
         self._handle_signals(stopped)
         settings = uvicorn.Config(
-            Guard(make_app(scheduler, self._registry), lambda: self._access.current),
+            Guard(make_app(scheduler, self._registry, config.metrics_path), lambda: self._access.current),
             http=bounded_protocol(lambda: self._access.current.tls),
             ws="none",
             lifespan="off",
@@ -94,10 +106,11 @@ class Daemon:
             timeout_keep_alive=int(IDLE_S),
             timeout_graceful_shutdown=1,
         )
-        serving = asyncio.create_task(_QuietServer(settings, self._socket, stopped).serve(sockets=[]))
+        serving = asyncio.create_task(_QuietServer(settings, self._sockets, stopped).serve(sockets=[]))
         serving.add_done_callback(lambda _: stopped.set())
         sys.setswitchinterval(0.0003)  # a scrape during a round waits this long for the interpreter, several times
         gc.freeze()  # the modules stay for ever, so no collection need walk them
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         await stopped.wait()
         log.info("stopping")
         await asyncio.gather(serving, scheduler.close(_CLOSE_WITHIN_S))
@@ -125,6 +138,9 @@ class Daemon:
         configure_logs(config.log_format, config.log_level)
         if config.listen != self._config.listen:
             log.warning("listen: %s takes effect only at a restart", config.listen)
+        for name in ("also_listen", "systemd_socket", "metrics_path"):
+            if getattr(config, name) != getattr(self._config, name):
+                log.warning("%s: the change takes effect only at a restart", name)
         log.info("configuration reloaded")
 
     def _release(self, released: bool) -> None:

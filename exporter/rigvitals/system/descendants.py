@@ -34,11 +34,18 @@ class Descendants:
         self._children: dict[int, set[int]] = {}
         self._families: dict[tuple[int, float], _Family] = {}
         self._pss_due_s = 0.0
+        self._forks: int | None = None
 
-    def read(self, heads: Mapping[int, Stat], others: Collection[int], taken_s: float) -> dict[int, Usage]:
-        """Return the usage of each family, without its limits. `others` are all the processes that use a GPU."""
-        if heads:
+    def read(
+        self, heads: Mapping[int, Stat], others: Collection[int], taken_s: float, forks: int | None = None
+    ) -> dict[int, Usage]:
+        """Return the usage of each family, without its limits. `others` are all the processes that use a GPU.
+
+        While the machine's count of `forks` stands still, there is no new process to look for.
+        """
+        if heads and (not forks or forks != self._forks):
             self._see_processes()
+            self._forks = forks
         known, self._families, usages = self._families, {}, {}
         began_s, reads_pss = time.thread_time(), time.monotonic() >= self._pss_due_s
         for pid, stat in heads.items():

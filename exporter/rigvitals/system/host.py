@@ -24,7 +24,7 @@ _RESTART_S = 3  # idle time falls this far only when a CPU is plugged in afresh
 _SECTOR_BYTES = 512
 _MEMINFO_LINE = re.compile(rf"^([^:\n]+):[ \t]*{WHOLE}( kB)?", re.MULTILINE)  # arm64 may print no space
 _OOM_KILL_LINE = re.compile(rf"\noom_kill {WHOLE}")
-_BLOCKED_LINE = re.compile(rf"\nprocs_blocked {WHOLE}")
+_STAT_LINES = [re.compile(rf"\n{name} {WHOLE}") for name in ("procs_blocked", "processes")]
 _PRESSURE_LINE = re.compile(rf"^(some|full) .*total={WHOLE}", re.MULTILINE)
 _Part = TypeVar("_Part")
 
@@ -33,6 +33,7 @@ class CpuReading(NamedTuple):
     taken_s: float
     seconds: Mapping[str, Sequence[float]]  # of each online CPU, by its number and then by mode
     blocked: int | None = None  # threads that wait for I/O
+    forks: int | None = None  # processes and threads made since boot
 
     def spent_since(self, before: "CpuReading") -> tuple[float, float]:
         """Return the CPU seconds of work, and all CPU seconds, of the CPUs that were there throughout."""
@@ -87,6 +88,13 @@ class HostReading(NamedTuple):
     disks: IoReading | None = None
     network: IoReading | None = None
     failures: tuple[Failure, ...] = ()
+
+    def since(self, moment_s: float) -> "HostReading":
+        """Return the CPU and the memory, each if it was read after that."""
+        cpu, memory = self.cpu, self.memory
+        return HostReading(
+            cpu if cpu and cpu.taken_s > moment_s else None, memory if memory and memory.taken_s > moment_s else None
+        )
 
 
 def has_proc(proc: Path) -> bool:
@@ -160,8 +168,8 @@ class HostSampler:
             if before and before[_IDLE] - now[_IDLE] < _RESTART_S:
                 now = list(map(max, now, before))
             seconds[cpu] = self._highest[cpu] = now
-        blocked = _BLOCKED_LINE.search(text)
-        return CpuReading(time.monotonic(), seconds, int(blocked[1]) if blocked else None)
+        blocked, forks = (int(found[1]) if (found := line.search(text)) else None for line in _STAT_LINES)
+        return CpuReading(time.monotonic(), seconds, blocked, forks)
 
     def memory(self) -> MemoryReading:
         fields = parse_meminfo(read_text(f"{self.proc}/meminfo")) if has_proc(self.proc) else portable.meminfo()

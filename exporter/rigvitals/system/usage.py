@@ -15,7 +15,6 @@ from rigvitals.system.workloads import Budget, Usage
 
 _Figures = dict[str, Any]  # by the field of a Usage
 _NEARLY_ALL = 0.95
-_SAME_MOMENT_S = 1.0
 _CPU_LINE = re.compile(r"\ncpu[0-9]")
 _IO_V2 = re.compile(rf"^([0-9]{{1,9}}:[0-9]{{1,9}}) .*?rbytes={WHOLE} wbytes={WHOLE}", re.MULTILINE)
 _IO_V1 = re.compile(rf"^([0-9]{{1,9}}:[0-9]{{1,9}}) Read {WHOLE}\n\1 Write {WHOLE}", re.MULTILINE)
@@ -32,7 +31,7 @@ class UsageReader:
         clock: Callable[[], float] = time.monotonic,
         host: HostReading | None = None,
     ) -> None:
-        """What `host` has of this moment is not read again."""
+        """What `host` has is not read again."""
         self._tree = tree
         self._sys = sys
         self._clock = clock
@@ -41,7 +40,7 @@ class UsageReader:
         # The limits of last resort.
         cpu, memory = (host.cpu, host.memory) if host else (None, None)
         cpus = len(cpu.seconds) if cpu else len(_CPU_LINE.findall("\n" + (read_line(f"{proc}/stat") or "")))
-        if not memory or time.monotonic() - memory.taken_s > _SAME_MOMENT_S:
+        if not memory:
             try:
                 memory = HostSampler(proc).memory()
             except OSError as error:

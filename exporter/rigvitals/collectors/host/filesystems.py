@@ -109,6 +109,9 @@ class FilesystemCollector:
             failures.append(Failure(Cause.LEFT_OUT, mount.point, why))
         return Result(samples, failures)
 
+    def close(self) -> None:
+        self._probe.close()
+
     def _list(self) -> Listing:
         """It is read every round, as a filesystem that turns read-only after an error sends no event."""
         try:

@@ -30,6 +30,8 @@ from rigvitals.system.usage import UsageReader
 from rigvitals.system.users import Users
 from rigvitals.system.workloads import GpuShare, WorkloadReading
 
+_SAME_MOMENT_S = 1.0  # the host's figures of this round serve the workloads too
+
 
 class Settings(NamedTuple):
     proc: Path
@@ -125,8 +127,9 @@ class WorkloadCollector:
         jobs: Mapping[str, SlurmJob],
     ) -> list[tuple[Part, GpuId]]:
         """Name the workloads, and return which GPUs the kubelet or Slurm has given to which of them."""
-        held = holders([claim for claim in self._allocations() if not self._only_monitors(claim)], gpus)
-        users = {gpu.id: {owners[p.pid] for p in gpu.processes or () if p.pid in owners} for gpu in gpus if gpu.up}
+        claims = [claim for claim in self._allocations() if not self._only_monitors(claim)]
+        held, answering = (holders(claims, gpus), [gpu for gpu in gpus if gpu.up]) if claims else ({}, [])
+        users = {gpu.id: {owners[p.pid] for p in gpu.processes or () if p.pid in owners} for gpu in answering}
         self._naming.name(tree, discovery, held, users)
         claimants = {name.of_pod for names in held.values() for name in names}
         pods = [w for w in discovery.workloads.values() if w.root and (w.namespace, w.pod) in claimants]
@@ -180,8 +183,10 @@ class WorkloadCollector:
         settings, shown, now = self._settings, self._shown.values(), self._clock()
         if not shown:
             return []
-        reader = UsageReader(tree, settings.proc, settings.sys, self._clock, settings.host())
-        families = self._descendants.read(dict(w.process for w in shown if w.process), gpu_pids, now)
+        host = settings.host().since(time.monotonic() - _SAME_MOMENT_S)
+        reader = UsageReader(tree, settings.proc, settings.sys, self._clock, host)
+        heads = dict(w.process for w in shown if w.process)
+        families = self._descendants.read(heads, gpu_pids, now, host.cpu.forks if host.cpu else None)
         self._users.describe(tree, shown)
         readings = []
         for id, w in self._shown.items():

@@ -42,20 +42,20 @@ class Shares:
         """Return the shares, and each GPU's unowned energy. `owners` and `started_s` are by pid."""
         shares = {(part, id): GpuShare(part.container, id, allocated=True) for part, id in allocated}
         unowned: dict[m.GpuId, float] = {}
-        for gpu in (gpu for gpu in gpus if gpu.up):
+        for gpu in [gpu for gpu in gpus if gpu.up]:
             groups: _Groups = {}
             for process in gpu.processes or ():
                 groups.setdefault(owners.get(process.pid), []).append(process)
             busy = _instance_utilizations(groups, gpu) if gpu.get(m.MIG_ENABLED) else _utilizations(groups, gpu)
             joules = self._bill(gpu, _weights(groups, busy, gpu), groups, started_s)
+            id = gpu.id
             for part in filter(None, {*groups, *joules}):
                 sizes = [process.memory_bytes for process in groups.get(part, ())]
                 memory = sum(filter(None, sizes)) if sizes and None not in sizes else None
-                was_given = (part, gpu.id) in shares
-                shares[part, gpu.id] = GpuShare(
-                    part.container, gpu.id, was_given, memory, busy.get(part), joules.get(part)
-                )
-            unowned |= {gpu.id: joules[None]} if joules else {}
+                was_given = (part, id) in shares
+                shares[part, id] = GpuShare(part.container, id, was_given, memory, busy.get(part), joules.get(part))
+            if joules:
+                unowned[id] = joules[None]
         by_workload: dict[WorkloadId, list[GpuShare]] = {}
         for (part, _), share in sorted(shares.items(), key=lambda item: item[0]):
             by_workload.setdefault(part.workload, []).append(share)
@@ -110,13 +110,14 @@ def _instance_utilizations(groups: _Groups, gpu: GpuReading) -> _Amounts:
 
 def _weights(groups: _Groups, busy: _Amounts, gpu: GpuReading) -> _Amounts:
     """Go by utilisation, else by memory, else alike. Under MIG, go by the size of the instance."""
-    if sizes := _by_instance(gpu, m.MIG_MEMORY["total"]):
+    if gpu.instances and (sizes := _by_instance(gpu, m.MIG_MEMORY["total"])):
         weights: _Amounts = dict.fromkeys([None, *groups], 0)
         for instance, size in sizes.items():
             users = [part for part, processes in groups.items() if any(p.instance == instance for p in processes)]
             for part in users or [None]:
                 weights[part] += max(1, size) / max(1, len(users))
         return weights
+    if any(busy.values()):
+        return busy
     memory = {part: float(sum(p.memory_bytes or 0 for p in processes)) for part, processes in groups.items()}
-    alike: _Amounts = dict.fromkeys(groups or [None], 1)
-    return next(choice for choice in (busy, memory, alike) if sum(choice.values()))
+    return memory if any(memory.values()) else dict.fromkeys(groups or [None], 1)

@@ -4,6 +4,7 @@ import math
 import re
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from rigvitals.gpu.driver import Options
@@ -15,11 +16,11 @@ from rigvitals.gpu.nvidia.worker.mig import Instances
 from rigvitals.gpu.nvidia.worker.processes import Processes
 from rigvitals.gpu.nvidia.worker.rows import Reader
 from rigvitals.gpu.nvidia.worker.sampler import Sampler
-from rigvitals.gpu.reading import GpuReading, Values, key, series_of
+from rigvitals.gpu.reading import GpuProcess, GpuReading, MigInstance, Values, key, series_of
 from rigvitals.metrics.catalog import gpu as m
 
 _SHARES_HOST_MEMORY = re.compile(r"\b(GB10|Orin|Thor)\b")  # their memory figures, if any, mislead
-_MEMORY_PARTS = (m.MEMORY_USED, m.MEMORY_FREE, m.MEMORY_RESERVED)
+_MEMORY_TOTAL, *_MEMORY_PARTS = map(key, (m.MEMORY_TOTAL, m.MEMORY_USED, m.MEMORY_FREE, m.MEMORY_RESERVED))
 _USUAL_REASONS = 0x1FF
 _REASONS = {key(m.THROTTLED, reason): bit for reason, bit in table.THROTTLE_BITS.items()}
 _MONITORED = {name: key(metric) for name, metric in m.ACTIVITY.items()} | {w: key(m.PCIE_RATE, w) for w in ("tx", "rx")}
@@ -50,7 +51,10 @@ class Device:
         self.sampler = Sampler(gate)
         self.outdated = False
         self._brief = brief
-        self._last = GpuReading(gate.slot, uuid, info=m.GpuInfo(driver=driver))
+        self._info = m.GpuInfo(driver=driver)
+        self._mig: tuple[MigInstance, ...] = ()  # these three as last read
+        self._listed: tuple[GpuProcess, ...] | None = None
+        self._lacking: tuple[str, ...] = ()
         self._paces = Cadence(1 if brief else 0)
         self._now_and_then, self._minutes = Cadence(15, rounds=3), Cadence(60)
         self._kept: dict[str, Values] = {}  # what is not read in every round
@@ -71,21 +75,19 @@ class Device:
     def read(self, options: Options) -> GpuReading:
         self._keep("once", False, self._read_once)
         values = self._load.read()
-        reading = self._last._replace(
-            taken_s=self._load.taken_s, links=self._nvlinks.extract(values, self._load.served)
-        )
+        taken_s, nvlinks = self._load.taken_s, self._nvlinks.extract(values, self._load.served)
         if not values and (self.gate.errors or self._load.served()):
-            return GpuReading(self.gate.slot, self.uuid, reading.taken_s, info=reading.info)
-        self._meter.add(reading.taken_s, values.get(key(m.ENERGY)))
+            return GpuReading(self.gate.slot, self.uuid, taken_s, info=self._info)
+        self._meter.add(taken_s, values.get(table.ENERGY.key))
         self.outdated = self._meter.reset_s is not None
         self._check_memory(values)
-        reading = reading._replace(answered=True, span=self.sampler.finish(values, options))
+        span = self.sampler.finish(values, options)
         if self._paces.tick():
-            reading = self._read_the_rest(reading, values, options)
+            self._read_the_rest(values, options)
         for kept in self._kept.values():
             values |= kept
-        self._last = reading._replace(values=values)
-        return self._last
+        parts = self._info, nvlinks, self._mig, self._listed, span
+        return GpuReading(self.gate.slot, self.uuid, taken_s, values, *parts, unsupported=self._lacking, answered=True)
 
     def close(self) -> None:
         self._instances.close()
@@ -100,16 +102,16 @@ class Device:
         return self._kept[name]
 
     def _read_once(self) -> Values:
-        self._last = self._last._replace(info=_identity(self.gate, self._last.info.driver))
+        self._info = _identity(self.gate, self._info.driver)
         values = self._limits.read()
         count = int(values.pop(table.NVLINK_COUNT.key, 0))
         self.gate.max_watts = _POWER_OVERSHOOT * values.pop(table.HIGHEST_POWER_LIMIT.key, math.inf)
         self._nvlinks = links.NvLinks(0 if self._brief else count)
-        more = () if self._brief else (*table.CONDITION, *table.thermal_time_rows(self._last.info.driver))
+        more = () if self._brief else (*table.CONDITION, *table.thermal_time_rows(self._info.driver))
         self._load = Reader(self.gate, (*table.LOAD, *more, *self._nvlinks.rows))
         return values
 
-    def _read_the_rest(self, reading: GpuReading, load: Values, options: Options) -> GpuReading:
+    def _read_the_rest(self, load: Values, options: Options) -> None:
         now_and_then = self._now_and_then.tick()
         pace = self._keep("pace", True, lambda: self._pace.read() | self._throttling() | self._activity())
         # An idle link slows down, so what it was before the load began is no evidence of what it is under load.
@@ -122,12 +124,12 @@ class Device:
         was_split = self._kept.get("mig")
         split = self._keep("mig", now_and_then, self._mig_mode)
         self.outdated |= bool(was_split and split and was_split != split)
-        instances = self._instances.read() if any(split.values()) else ()
-        processes = self._processes.read(self._instances.handles, now_and_then, shares=not self._brief)
+        self._mig = self._instances.read() if any(split.values()) else ()
+        self._listed = self._processes.read(self._instances.handles, now_and_then, shares=not self._brief)
         if options.pcie_sample and key(m.PCIE_RATE, "tx") not in pace:
             pace |= self._pcie_sample.read()
-        unsupported = reading.unsupported if was_split is not None else self._unsupported()
-        return reading._replace(instances=instances, processes=processes, unsupported=unsupported)
+        if was_split is None:
+            self._lacking = self._unsupported()
 
     def _unsupported(self) -> tuple[str, ...]:
         """Return the metrics of which the GPU supports no row, once all rows have been tried."""
@@ -145,25 +147,30 @@ class Device:
         return {} if (mode := self.gate.ask("GetMigMode")) is None else {key(m.MIG_ENABLED): bool(mode[0])}
 
     def _check_memory(self, values: Values) -> None:
-        total = values.get(key(m.MEMORY_TOTAL))
-        if not total or _SHARES_HOST_MEMORY.search(self._last.info.name):
-            for part in (m.MEMORY_TOTAL, *_MEMORY_PARTS):
-                values.pop(key(part), None)
+        total = values.get(_MEMORY_TOTAL)
+        if not total or _SHARES_HOST_MEMORY.search(self._info.name):
+            for part in (_MEMORY_TOTAL, *_MEMORY_PARTS):
+                values.pop(part, None)
             return
         for part in _MEMORY_PARTS:
-            if key(part) in values and not self.gate.checked(part.name, values[key(part)], 0, total):
-                del values[key(part)]
+            if values.get(part, 0) > total:
+                del values[part]
+                self.gate.refuse(series_of(part)[0].name)
 
     def _throttling(self) -> Values:
         for word in ("Event", "Throttle"):  # renamed in driver 535
             if (active := self.gate.ask(f"GetCurrentClocks{word}Reasons")) is not None:
-                # Only the newest drivers know the last two reasons, so those show only while they hold.
-                known = _USUAL_REASONS | active
-                return {reason: active & bit != 0 for reason, bit in _REASONS.items() if known & bit}
+                return _reasons(active)
         return {}
 
     def _activity(self) -> Values:
         return {_MONITORED[name]: value for name, value in self._monitor.read().items()} if self._monitor else {}
+
+
+@lru_cache(16)
+def _reasons(active: int) -> Values:
+    """Only the newest drivers know the last two reasons, so those show only while they hold."""
+    return {reason: active & bit != 0 for reason, bit in _REASONS.items() if (_USUAL_REASONS | active) & bit}
 
 
 def _identity(gate: Gate, driver: str) -> m.GpuInfo:

@@ -68,8 +68,11 @@ def field_request(fields: Sequence[FieldId]) -> bytes:
 
 
 @lru_cache(64)
-def _field_values(types: tuple[int, ...]) -> struct.Struct:
-    return struct.Struct("".join(f"32x{VALUE_FORMATS[kind % len(VALUE_FORMATS)]}" for kind in types))
+def _field_values(type_words: bytes) -> tuple[struct.Struct, bool]:
+    """Return how to unpack values of these types, and whether we know them all."""
+    types = memoryview(type_words).cast("I")
+    layout = "".join(f"32x{VALUE_FORMATS[kind % len(VALUE_FORMATS)]}" for kind in types)
+    return struct.Struct(layout), max(types) < len(VALUE_FORMATS)
 
 
 @cache
@@ -119,7 +122,7 @@ class Gate:
         if stopping.is_set():
             raise Stopping
         value = code = None
-        turns.begin_call(self.slot, sleeps=name == "nvmlDeviceGetPcieThroughput")
+        turns.begin_call(self.slot, name == "nvmlDeviceGetPcieThroughput")
         try:
             value = function(*arguments)
         except UnicodeDecodeError as error:  # the binding decodes names strictly
@@ -145,9 +148,10 @@ class Gate:
                 self.unsupported.update(ids)
             return [None] * len(ids)
         words = memoryview(entries).cast("I")
-        types, codes = tuple(words[_TYPE_WORD::_FIELD_WORDS]), tuple(words[_CODE_WORD::_FIELD_WORDS])
-        values: list[float | None] = list(_field_values(types).unpack(entries))
-        if any(codes) or max(types) >= len(VALUE_FORMATS):
+        types, codes = words[_TYPE_WORD::_FIELD_WORDS], words[_CODE_WORD::_FIELD_WORDS]
+        layout, are_known = _field_values(types.tobytes())
+        values: list[float | None] = list(layout.unpack(entries))
+        if codes.tobytes().strip(b"\0") or not are_known:
             for place, (field, kind, code) in enumerate(zip(ids, types, codes, strict=True)):
                 if code:
                     self.judge(3 if code in _EMPTY else code, f"field {field[0]}", field)

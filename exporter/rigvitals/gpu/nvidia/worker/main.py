@@ -1,5 +1,6 @@
 """The worker's threads, and its orderly end. The main thread never enters the driver."""
 
+import gc
 import os
 import resource
 import signal
@@ -189,5 +190,6 @@ def main(descriptor: int) -> None:
     signal.signal(signal.SIGURG, lambda *_: None)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGURG])
+    gc.freeze()  # the modules stay for ever, so no collection need walk them
     worker.run()
     os._exit(0)  # the driver's exit handlers can hang like any other call
