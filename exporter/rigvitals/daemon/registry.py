@@ -27,6 +27,7 @@ from rigvitals.daemon.analysis import AnalysisCollector
 from rigvitals.daemon.config import Config, Timing
 from rigvitals.daemon.entries import Entry
 from rigvitals.daemon.host_collectors import HOST_COLLECTORS
+from rigvitals.daemon.optional_collectors import OPTIONAL_COLLECTORS
 from rigvitals.daemon.scheduler import Plan, Scheduler
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.demo import SimulatedRig
@@ -121,6 +122,7 @@ def _own_names(config: Config) -> str:
 # fmt: off
 COLLECTORS = {
     **HOST_COLLECTORS,
+    **OPTIONAL_COLLECTORS,
     "textfile": Entry(textfile.TextfileCollector, lambda c, _: (c.textfile_dir, _own_names(c))),
     "gpu": Entry(GpuCollector, lambda c, _: (SimulatedRig if c.demo else Supervisor,)),
     "kubelet": Entry(kubelet.KubeletCollector, lambda c, _: (c.pod_resources_socket, 0.8 * c.timing("kubelet")[1])),

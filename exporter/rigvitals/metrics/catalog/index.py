@@ -9,6 +9,7 @@ from rigvitals.metrics.catalog import (
     node,
     node_hardware,
     node_network,
+    node_optional,
     perf,
     workloads,
 )
@@ -58,6 +59,7 @@ BY_COLLECTOR: dict[str, object] = {
     "uname": node.Uname,
     "time": node.Time,
     **_UNHURRIED_HOST,
+    **node_optional.BY_COLLECTOR,
     "textfile": node.Textfile,
     "gpu": gpu,
     "kubelet": daemon.Kubelet,
@@ -71,4 +73,4 @@ BY_COLLECTOR: dict[str, object] = {
     "process": daemon.Process,
 }
 
-UNHURRIED = frozenset(_UNHURRIED_HOST)
+UNHURRIED = frozenset(_UNHURRIED_HOST | node_optional.BY_COLLECTOR)
