@@ -6,11 +6,17 @@ from dataclasses import fields
 
 import yaml
 
+from rigvitals.collectors.host.patterns import DEFAULTS
 from rigvitals.daemon.config import FLAGS, Config, Timing
+from rigvitals.daemon.host_collectors import HOST_COLLECTORS
+from rigvitals.daemon.optional_collectors import OPTIONAL_COLLECTORS
 from rigvitals.inputs import values
 from rigvitals.metrics.catalog.index import BY_COLLECTOR
 
 Rule = dict[str, object]
+
+_OF_NODE_POD = (*HOST_COLLECTORS, *OPTIONAL_COLLECTORS, "textfile")
+_ANALYSED = ("cpu", "meminfo", "diskstats", "netdev")  # the other pods need these for Z-scores and forecasts
 
 
 def _rule(pattern: str, expected: str) -> Rule:
@@ -43,7 +49,9 @@ def _setting(name: str) -> Rule:
         return {"keys": dict.fromkeys(BY_COLLECTOR, {"keys": dict.fromkeys(Timing._fields, _DURATION)})}  # noqa: RUF024
     if name == "expect":
         return _EXPECT
-    if name == "ignore":
+    if name == "patterns":
+        return {"keys": dict.fromkeys(DEFAULTS, _ANY)}
+    if name in ("ignore", "also_listen", "textfile_dir"):
         return _ANY | {"items": _ANY}
     read = FLAGS[name]["read"]
     if choices := inspect.getclosurevars(read).nonlocals.get("choices"):
@@ -53,4 +61,9 @@ def _setting(name: str) -> Rule:
 
 def settings_file() -> str:
     config = {"keys": {setting.name: _setting(setting.name) for setting in fields(Config)}}
-    return yaml.safe_dump({"mountExclude": FLAGS["mount_exclude"]["default"], "config": config}, width=1000)
+    facts = {
+        "mountExclude": FLAGS["mount_exclude"]["default"],
+        "onlyOnNodePod": [name for name in _OF_NODE_POD if name not in _ANALYSED],
+        "notOnNodePod": [name for name in BY_COLLECTOR if name not in (*_OF_NODE_POD, "process")],
+    }
+    return yaml.safe_dump(facts | {"config": config}, width=1000)

@@ -65,13 +65,27 @@ hostOnly:
     requests: {cpu: 20m, memory: 64Mi}
     limits: {cpu: "1", memory: 256Mi}
 
+# A DaemonSet in node_exporter's place, on every node. It alone then gives node_* series and text files.
+nodeMetrics:
+  enabled: false
+  job: node-exporter
+  port: 9100
+  hostNetwork: true
+  systemd: false  # the host's system bus, and turns the systemd collector on; the pod is then never root
+  extraArgs: []   # it does not get the top-level ones; node_exporter's flags may go here
+  nodeSelector: {}
+  podAnnotations: {}
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {cpu: "1", memory: 256Mi}
+
 priorityClassName: system-node-critical
 tolerations:
   - operator: Exists
 maxUnavailable: 10%
 podLabels: {}
 
-# These have the names and shapes of node_exporter's chart, and hold for both DaemonSets.
+# These have the names and shapes of node_exporter's chart, and hold for every DaemonSet.
 commonLabels: {}  # on every object; may hold templates
 podAnnotations: {}
 daemonsetAnnotations: {}
@@ -148,7 +162,7 @@ rules:
   labels: {}
   alertLabels: {}  # added to every alert
   runbookUrl: ""   # where you serve docs/alerts.md
-  hostJob: ""      # the job that has the node_* series; monitor.job unless that is node_exporter
+  hostJob: ""      # the job that has the node_* series; if empty, nodeMetrics.job with that on, or else monitor.job
   interval: 30s
   gap: 2m          # a pending alert survives this long without data
   hold: 5m         # a firing alert clears after this long past its `clear` level, or without data

@@ -13,6 +13,7 @@ data:
   gpu.yaml: |
     disable:
     - slurm
+    - selinux
     gpu_required: true
     interval: 5s
     mount_exclude: ^/(dev|proc|sys|run/(credentials|containerd|k3s|docker|netns|user|nvidia/driver)/.+|var/lib/(docker|containerd|containers/storage)/.+)($|/)|/kubelet/(pods|plugins)/|^/run/|^/dev($|/)|^/proc($|/)|^/sys($|/)|^/var/lib/kubelet/pods($|/)|^/var/lib/kubelet/plugins($|/)
@@ -22,6 +23,7 @@ data:
     rootfs: /host/root
     state_dir: /var/lib/rigvitals
     sysfs: /host/sys
+    udev_data: /host/udev
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -52,7 +54,7 @@ spec:
         app.kubernetes.io/name: rigvitals
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: 87db0d19b28b92773a904e0d7a84f25557293b792dfe75a094c9da265901c588
+        checksum/config: 29b8b296943f51ffb74e630e2bc3388d0d5806caf0c963e06ebcf241430cf10d
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -180,6 +182,9 @@ spec:
             - mountPath: /host/root/var/lib/kubelet/plugins
               name: cover
               readOnly: true
+            - mountPath: /host/udev
+              name: udev
+              readOnly: true
             - mountPath: /host/log/pods
               name: pod-logs
               readOnly: true
@@ -227,6 +232,10 @@ spec:
             path: /run/rigvitals-empty
             type: DirectoryOrCreate
           name: cover
+        - hostPath:
+            path: /run/udev/data
+            type: DirectoryOrCreate
+          name: udev
         - hostPath:
             path: /var/log/pods
             type: Directory

@@ -5,7 +5,9 @@ access:
 config:
   # cpu and meminfo stay on, since the host's Z-scores and memory forecast read them. The monitor drops their series.
   disable: [stat, loadavg, vmstat, pressure, diskstats, filesystem, netdev, netclass, infiniband, hwmon, rapl,
-            filefd, uname, time]
+            filefd, uname, time, netstat, sockstat, softnet, conntrack, arp, udp_queues, bonding, nfs, nfsd, schedstat,
+            entropy, kernel_hung, timex, os, selinux, dmi, cpufreq, thermal_zone, edac, powersupplyclass, watchdog,
+            mdadm, nvme]
 monitor:
   metricRelabelings:
     - {action: drop, sourceLabels: [__name__], regex: node_.*}

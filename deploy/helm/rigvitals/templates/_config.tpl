@@ -1,36 +1,44 @@
-{{/* The daemon's file. Takes a dict of `root`, and `gpu`: whether it is the pod for nodes with GPUs. */}}
+{{/* The daemon's file. Takes a pod. */}}
 {{- define "rigvitals.config" -}}
 {{- $v := .root.Values -}}
+{{- $settings := .root.Files.Get "settings.yaml" | fromYaml -}}
 {{- $own := omit $v.config "enable" "disable" -}}
 {{- $config := dict -}}
 {{- $enable := default list $v.config.enable -}}
-{{- $off := has "slurm" $enable | ternary list (list "slurm") -}}
+{{- $off := list -}}
+{{- /* Without a mount of /sys/fs/selinux, SELinux would seem to be off. */ -}}
+{{- range list "slurm" "selinux" }}{{ if not (has . $enable) }}{{ $off = append $off . }}{{ end }}{{ end -}}
 {{- if $v.access.hostPID -}}
   {{- /* The pod's own /proc. Under any other name, the daemon takes the network's counters from process 1. */ -}}
   {{- $_ := set $config "procfs" "/proc/1/.." -}}
 {{- else if $v.access.hostSys -}}
   {{- $_ := set $config "procfs" "/host/proc" -}}
-{{- else if not $v.access.hostNetwork -}}
-  {{- $off = append $off "netdev" -}}
+{{- else -}}
+  {{- /* These would give the pod's own figures as the host's. */ -}}
+  {{- $off = concat $off (list "process_counts" "mountstats") -}}
+  {{- if not $v.access.hostNetwork -}}
+    {{- $off = concat $off (list "netdev" "netstat" "sockstat" "conntrack" "arp" "udp_queues" "nfs" "nfsd" "tcpstat") -}}
+  {{- end -}}
 {{- end -}}
 {{- if $v.access.hostSys -}}
   {{- $_ := set $config "sysfs" "/host/sys" -}}
 {{- else -}}
   {{- /* The pod's own /sys has only its own cgroup and its own links. */ -}}
-  {{- $off = concat $off (list "workloads") (ternary list (list "netclass") $v.access.hostNetwork) -}}
+  {{- $off = concat $off (list "workloads") (ternary list (list "netclass" "bonding") $v.access.hostNetwork) -}}
 {{- end -}}
 {{- if $v.access.hostRoot -}}
   {{- $_ := set $config "rootfs" "/host/root" -}}
+  {{- $_ := set $config "udev_data" "/host/udev" -}}
   {{- /* What the pod covers up cannot be measured. */ -}}
   {{- $covered := list "^/run/" -}}
   {{- range include "rigvitals.covered" $v | fromYamlArray -}}
     {{- $covered = append $covered (printf "^%s($|/)" (regexQuoteMeta .)) -}}
   {{- end -}}
-  {{- $exclude := (.root.Files.Get "settings.yaml" | fromYaml).mountExclude -}}
+  {{- $exclude := $settings.mountExclude -}}
   {{- if kindIs "string" $own.mount_exclude }}{{ $exclude = $own.mount_exclude }}{{ end -}}
   {{- $_ := set $own "mount_exclude" (prepend $covered $exclude | compact | join "|") -}}
 {{- else -}}
-  {{- $off = append $off "filesystem" -}}
+  {{- $off = concat $off (list "filesystem" "os") -}}
 {{- end -}}
 {{- if $v.access.podLogs }}{{ $_ := set $config "pod_logs" "/host/log/pods" }}{{ end -}}
 {{- if $v.access.perf }}{{ $enable = append $enable "perf" }}{{ end -}}
@@ -48,6 +56,12 @@
 {{- else -}}
   {{- $off = append $off "gpu" -}}
   {{- $_ := unset $own "gpu_required" -}}
+{{- end -}}
+{{- if .node -}}
+  {{- $off = concat $off $settings.notOnNodePod -}}
+  {{- if .own.systemd }}{{ $enable = append $enable "systemd" }}{{ end -}}
+{{- else if ($v.nodeMetrics).enabled -}}
+  {{- $off = concat $off $settings.onlyOnNodePod -}}
 {{- end -}}
 {{- range $name, $value := $own }}{{ if not (kindIs "invalid" $value) }}{{ $_ := set $config $name $value }}{{ end }}{{ end -}}
 {{- range $off }}{{ $enable = without $enable . }}{{ end -}}

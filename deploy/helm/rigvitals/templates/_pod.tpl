@@ -1,10 +1,36 @@
-{{/* These take a dict of `root`, and `gpu`: whether it is the pod for nodes with GPUs. */}}
+{{/*
+Takes the root context, and a dict to fill with each pod that is enabled, by its component. A pod is a dict of `root`,
+`component`, `own`: its part of the values, `gpu` and `node`: whether it is that pod, and `port`: the name of its port.
+*/}}
+{{- define "rigvitals.pods" -}}
+{{- $root := first . -}}
+{{- $pods := last . -}}
+{{- range $component, $own := dict "gpu" $root.Values.gpu "host" $root.Values.hostOnly "node" $root.Values.nodeMetrics -}}
+  {{- if ($own).enabled -}}
+    {{- $pod := dict "root" $root "component" $component "own" $own "gpu" (eq $component "gpu") "node" (eq $component "node") "port" "metrics" -}}
+    {{- if $pod.node -}}
+      {{- /* It sees values of its own. The system bus lets uid 0 start any program on the host. */ -}}
+      {{- $v := deepCopy $root.Values -}}
+      {{- $access := dict "root" (and $v.access.root (not $own.systemd)) "hostNetwork" $own.hostNetwork "podLogs" false "perf" false -}}
+      {{- range $name, $value := $access }}{{ $_ := set $v.access $name $value }}{{ end -}}
+      {{- $_ := set $v "port" $own.port -}}
+      {{- $_ := set $v "extraArgs" (default list $own.extraArgs) -}}
+      {{- $_ := set $v "env" (omit $v.env "RIGVITALS_LISTEN") -}}
+      {{- $_ := set $pod "root" (set (pick $root "Capabilities" "Chart" "Files" "Release") "Values" $v) -}}
+      {{- $_ := set $pod "port" "node-metrics" -}}
+    {{- end -}}
+    {{- $_ := set $pods $component $pod -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* These take a pod. */}}
 
 {{/* The file and the address are variables, not arguments, so that `rigvitals doctor` in the pod finds them too. */}}
 {{- define "rigvitals.env" -}}
 {{- $v := .root.Values -}}
 {{- $env := dict
-  "RIGVITALS_CONFIG" (printf "/etc/rigvitals/%s.yaml" (ternary "gpu" "host" .gpu))
+  "RIGVITALS_CONFIG" (printf "/etc/rigvitals/%s.yaml" .component)
   "RIGVITALS_LISTEN" (printf ":%d" (int $v.port))
   "NVIDIA_VISIBLE_DEVICES" (ternary "all" "void" .gpu)
   "TMPDIR" "/dev/shm" -}}
@@ -13,6 +39,7 @@
   {{- if $v.access.mig }}{{ $_ := set $env "NVIDIA_MIG_MONITOR_DEVICES" "all" }}{{ end -}}
   {{- if $v.hostPaths.driver }}{{ $_ := set $env "LD_LIBRARY_PATH" "/usr/local/nvidia/lib64" }}{{ end -}}
 {{- end -}}
+{{- if .own.systemd }}{{ $_ := set $env "DBUS_SYSTEM_BUS_ADDRESS" "unix:path=/host/dbus/system_bus_socket" }}{{ end -}}
 {{- range $name, $value := $v.env }}{{ $_ := set $env $name (include "rigvitals.text" $value) }}{{ end -}}
 {{- range $name, $field := dict "NODE_NAME" "spec.nodeName" "POD_NAMESPACE" "metadata.namespace" "POD_NAME" "metadata.name" -}}
 {{- if not (hasKey $env $name) }}
@@ -28,8 +55,10 @@
 {{- $access := .root.Values.access -}}
 {{- $privileged := and .gpu $access.privileged -}}
 {{- $added := concat (and .gpu $access.mig | ternary (list "SYS_ADMIN") list) ($access.perf | ternary (list "PERFMON") list) -}}
-runAsUser: {{ ternary 0 65532 $access.root }}
-runAsGroup: {{ ternary 0 65532 $access.root }}
+{{- /* The bus may refuse a uid that the host does not know, and every host knows `nobody`. */ -}}
+{{- $user := $access.root | ternary 0 (empty (.own).systemd | ternary 65532 65534) -}}
+runAsUser: {{ $user }}
+runAsGroup: {{ $user }}
 runAsNonRoot: {{ not $access.root }}
 readOnlyRootFilesystem: true
 privileged: {{ $privileged }}
@@ -44,14 +73,14 @@ capabilities:
 {{- end }}
 {{- end -}}
 
-{{/* The two DaemonSets' terms are each other's negation, so no node runs both. */}}
+{{/* The terms of the gpu and host pods are each other's negation, so no node runs both. The node pod has none. */}}
 {{- define "rigvitals.nodeTerms" -}}
 {{- if .gpu -}}
 {{- range .root.Values.gpu.nodeLabels }}
 - matchExpressions:
     - {key: {{ quote .key }}, operator: {{ if .value }}In, values: [{{ quote .value }}]{{ else }}Exists{{ end }}}
 {{- end -}}
-{{- else if .root.Values.gpu.enabled }}
+{{- else if and .root.Values.gpu.enabled (not .node) }}
 - matchExpressions:
 {{- range .root.Values.gpu.nodeLabels }}
     - {key: {{ quote .key }}, operator: {{ if .value }}NotIn, values: [{{ quote .value }}]{{ else }}DoesNotExist{{ end }}}
@@ -90,9 +119,9 @@ rollingUpdate:
 {{- end }}
 {{- end -}}
 
-{{/* Takes the values' webConfig and a path. */}}
+{{/* Takes a pod and a path. */}}
 {{- define "rigvitals.probe" -}}
-httpGet: {path: {{ last . }}, port: metrics, scheme: {{ ternary "HTTPS" "HTTP" (first .).tls }}}
+httpGet: {path: {{ last . }}, port: {{ (first .).port }}, scheme: {{ ternary "HTTPS" "HTTP" (first .).root.Values.webConfig.tls }}}
 timeoutSeconds: 5
 {{- end -}}
 

@@ -62,11 +62,12 @@
   {{- $expr = printf "%s\nor label_replace(\n  %s and %s\n  and %s,\n  \"held\", \"1\", \"\", \"\"\n)" $expr $last .while $fired -}}
   {{- $expr = printf "%s\nor 0 * (%s) unless %s" $expr $last .while -}}
 {{- end -}}
+{{- $hostJob := $values.rules.hostJob | default (and ($values.nodeMetrics).enabled ($values.nodeMetrics).job) | default $values.monitor.job -}}
 {{- $expr = $expr
   | replace "<scraped>" "label_replace(label_join("
   | replace "</scraped>" `, "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")`
   | replace "<job>" (printf "job=%q" $values.monitor.job)
-  | replace "<hostJob>" (printf "job=%q" (default $values.monitor.job $values.rules.hostJob))
+  | replace "<hostJob>" (printf "job=%q" $hostJob)
   | replace "<forgetNode>" (default "6h" $values.rules.forgetNode)
   | replace "<forgetGpu>" (default "7d" $values.rules.forgetGpu) -}}
 {{ default "max" $row.take }} by ({{ $row.by }}) (

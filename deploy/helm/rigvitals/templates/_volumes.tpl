@@ -1,5 +1,5 @@
 {{/*
-Each volume with its mount, so that the two lists cannot disagree. Takes a dict of `root` and `gpu`.
+Each volume with its mount, so that the two lists cannot disagree. Takes a pod.
 
 A read-only mount brings along the mounts below it, and those stay writable on all but the newest runtimes.
 So the pod takes folders that have none below them, wherever there are such.
@@ -10,6 +10,7 @@ So the pod takes folders that have none below them, wherever there are such.
   mount: {mountPath: /etc/rigvitals, readOnly: true}
   configMap: {name: {{ include "rigvitals.fullname" .root }}}
 {{- if $v.access.hostSys }}{{ include "rigvitals.kernelVolumes" $v }}{{ end }}
+{{- if and $v.access.hostSys (not .node) }}{{ include "rigvitals.cgroupVolumes" $v }}{{ end }}
 {{- if $v.access.hostRoot }}
 {{- /* Without propagation the pod would pin whatever was mounted when it started, such as a driver's root. */}}
 - name: root
@@ -23,6 +24,15 @@ So the pod takes folders that have none below them, wherever there are such.
     - {{ printf "/host/root%s" . | quote }}
     {{- end }}
   hostPath: {path: /run/rigvitals-empty, type: DirectoryOrCreate}
+- name: udev
+  mount: {mountPath: /host/udev, readOnly: true}
+  hostPath: {path: /run/udev/data, type: DirectoryOrCreate}
+{{- end }}
+{{- if .own.systemd }}
+{{- /* The folder, so that the pod starts on a node that has no bus, and follows a new socket. */}}
+- name: system-bus
+  mount: {mountPath: /host/dbus, readOnly: true}
+  hostPath: {path: /run/dbus, type: DirectoryOrCreate}
 {{- end }}
 {{- if $v.access.podLogs }}
 - name: pod-logs
@@ -68,6 +78,9 @@ So the pod takes folders that have none below them, wherever there are such.
   mount: {mountPath: /host/sys/{{ . }}, readOnly: true}
   hostPath: {path: /sys/{{ . }}, type: Directory}
 {{- end }}
+{{- end -}}
+
+{{- define "rigvitals.cgroupVolumes" }}
 {{- range .hostPaths.cgroupV1 }}
 - name: cgroup-{{ replace "_" "-" . }}
   mount: {mountPath: /host/sys/fs/cgroup/{{ . }}, readOnly: {{ not (and $.access.watchKills (eq . "memory")) }}}

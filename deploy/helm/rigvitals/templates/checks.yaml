@@ -44,3 +44,18 @@
 {{- else if .Values.markNodes.taint -}}
   {{- fail "markNodes.taint needs markNodes.enabled" -}}
 {{- end -}}
+{{- with .Values.nodeMetrics -}}
+  {{- if .enabled -}}
+    {{- if eq (int .port) (int $.Values.port) }}{{ fail "nodeMetrics.port must differ from port" }}{{ end -}}
+    {{- if eq .job $.Values.monitor.job -}}
+      {{- fail "nodeMetrics.job must differ from monitor.job, or a node's two pods would be one target" -}}
+    {{- end -}}
+    {{- range $.Values.monitor.metricRelabelings -}}
+      {{- if and (eq (toString .action) "drop") (eq (toString .regex) "node_.*") -}}
+        {{- fail "nodeMetrics.enabled, but the monitor drops node_.*; leave out the values of profiles/with-node-exporter.yaml" -}}
+      {{- end -}}
+    {{- end -}}
+  {{- else if .systemd -}}
+    {{- fail "nodeMetrics.systemd needs nodeMetrics.enabled" -}}
+  {{- end -}}
+{{- end -}}

@@ -1,15 +1,16 @@
-{{- $v := .Values }}
-{{- range $component, $own := dict "gpu" $v.gpu "host" $v.hostOnly }}
-{{- if $own.enabled }}
-{{- $gpu := eq $component "gpu" }}
-{{- $pod := dict "root" $ "gpu" $gpu }}
+{{- $pods := dict }}
+{{- include "rigvitals.pods" (list . $pods) }}
+{{- range $component, $pod := $pods }}
+{{- $v := $pod.root.Values }}
+{{- $own := $pod.own }}
+{{- $marks := and $v.markNodes.enabled (not $pod.node) }}
 {{- $volumes := include "rigvitals.volumes" $pod | fromYamlArray }}
 {{- $componentLabel := dict "app.kubernetes.io/component" $component }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  {{- include "rigvitals.metadata" (list $ (ternary "" "-host" $gpu) $componentLabel) | nindent 2 }}
+  {{- include "rigvitals.metadata" (list $ (ternary "" (printf "-%s" $component) $pod.gpu) $componentLabel) | nindent 2 }}
   {{- with $v.daemonsetAnnotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
@@ -70,17 +71,17 @@ spec:
           env:
             {{- include "rigvitals.env" $pod | trim | nindent 12 }}
           ports:
-            - {name: metrics, containerPort: {{ $v.port }}, protocol: TCP}
+            - {name: {{ $pod.port }}, containerPort: {{ $v.port }}, protocol: TCP}
           startupProbe:
-            {{- include "rigvitals.probe" (list $v.webConfig "/healthz") | nindent 12 }}
+            {{- include "rigvitals.probe" (list $pod "/healthz") | nindent 12 }}
             periodSeconds: 2
             failureThreshold: 60
           livenessProbe:
-            {{- include "rigvitals.probe" (list $v.webConfig "/healthz") | nindent 12 }}
+            {{- include "rigvitals.probe" (list $pod "/healthz") | nindent 12 }}
             periodSeconds: 20
             failureThreshold: 6
           readinessProbe:
-            {{- include "rigvitals.probe" (list $v.webConfig "/readyz") | nindent 12 }}
+            {{- include "rigvitals.probe" (list $pod "/readyz") | nindent 12 }}
             periodSeconds: 10
           resources:
             {{- $claims := list }}
@@ -90,11 +91,11 @@ spec:
             {{- include "rigvitals.securityContext" $pod | nindent 12 }}
           volumeMounts:
             {{- include "rigvitals.mounts" (list $ $volumes) | nindent 12 }}
-        {{- if $v.markNodes.enabled }}
+        {{- if $marks }}
         {{- include "rigvitals.marker" $ | nindent 8 }}
         {{- end }}
       volumes:
-        {{- if $v.markNodes.enabled }}
+        {{- if $marks }}
         - name: api-access
           projected:
             sources:
@@ -105,5 +106,4 @@ spec:
         {{- range concat $volumes $v.extraVolumes }}
         - {{ omit . "mount" "alsoAt" | toYaml | indent 10 | trim }}
         {{- end }}
-{{- end }}
 {{- end }}

@@ -18,4 +18,7 @@ spec:
         {{- toYaml .Values.networkPolicy.from | nindent 8 }}
       ports:
         - {port: metrics, protocol: TCP}
+        {{- if (.Values.nodeMetrics).enabled }}
+        - {port: node-metrics, protocol: TCP}
+        {{- end }}
 {{- end }}

@@ -12,3 +12,7 @@ spec:
     {{- include "rigvitals.selector" . | nindent 4 }}
   ports:
     - {name: metrics, port: {{ .Values.port }}, targetPort: metrics, protocol: TCP}
+    {{- if (.Values.nodeMetrics).enabled }}
+    {{- /* A pod is an endpoint of only that port whose name it has. */}}
+    - {name: node-metrics, port: {{ .Values.nodeMetrics.port }}, targetPort: node-metrics, protocol: TCP}
+    {{- end }}
