@@ -23,6 +23,7 @@ from rigvitals.daemon.routes import make_app
 from rigvitals.daemon.scheduler import log
 from rigvitals.errors import InputError
 from rigvitals.inputs.values import Address
+from rigvitals.system.held_files import held
 
 _CLOSE_WITHIN_S = 1.75
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000  # a round makes thousands of samples, which need no collector to be freed
@@ -92,6 +93,7 @@ class Daemon:
             log.info("demo mode: the GPUs are simulated")
         if config.disable:
             log.info("disabled: %s", ", ".join(sorted(config.disable)))
+        held.begin()
         scheduler = self._registry.apply(config)
         stopped = asyncio.Event()
         self._handle_signals(stopped)

@@ -1,6 +1,7 @@
 """Which GPUs this machine has, and under which index. It outlives every worker, so that totals never go back."""
 
 import math
+from functools import lru_cache
 
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.driver import Options, Poll
@@ -9,8 +10,12 @@ from rigvitals.gpu.reading import GpuReading, Key, Totals, Values, key, series_o
 from rigvitals.metrics.catalog import gpu as m
 
 _ENERGY = key(m.ENERGY)
-_COUNTERS = {name for name, metric in m.BY_NAME.items() if metric.kind == "counter" and metric is not m.ENERGY}
 _USUAL_AGE = 1.5  # in intervals: a reading that just missed the last round still counts in this one
+
+
+@lru_cache(32)
+def _counters(keys: tuple[Key, ...]) -> list[Key]:
+    return [k for k in keys if series_of(k)[0].kind == "counter" and k != _ENERGY]
 
 
 class _Gpu:
@@ -66,7 +71,7 @@ class _Gpu:
 
     def _find_fallen(self, reading: GpuReading) -> list[Key]:
         """A counter that falls is believed the second time. Served at once, one glitch would read as a reset."""
-        counts = {k: v for k, v in reading.values.items() if k[0] in _COUNTERS}
+        counts = {k: reading.values[k] for k in _counters(tuple(reading.values))}
         if not self._fallen and counts == self._counts:
             return []
         self._fallen = {k for k, count in counts.items() if count < self._counts.get(k, 0)} - self._fallen

@@ -8,18 +8,19 @@ from rigvitals.failures import Cause, Failure
 from rigvitals.metrics.catalog.gpu import BY_NAME, GpuId, GpuInfo
 from rigvitals.metrics.model import Metric
 
-Key = tuple[str, ...]  # made by `key`, and read by `series_of` alone
+Key = str  # made by `key`, and read by `series_of` alone. Unlike a tuple, a string remembers its hash.
 Values = dict[Key, float]
 Point = tuple[float, float | None, float | None]  # time, the energy counter in joules, watts
 
 
 def key(metric: Metric, *labels: str) -> Key:
     """Return what a value is kept under: its declaration, and its labels after those of the GPU or instance."""
-    return (metric.name, *labels)
+    return " ".join((metric.name, *labels))
 
 
 def series_of(key: Key) -> tuple[Metric, tuple[str, ...]]:
-    return BY_NAME[key[0]], key[1:]
+    name, *labels = key.split(" ")
+    return BY_NAME[name], tuple(labels)
 
 
 class GpuProcess(NamedTuple):
@@ -88,7 +89,7 @@ class GpuReading(NamedTuple):
         return self.answered or bool(self.values)
 
     def get(self, metric: Metric, *labels: str) -> float | None:
-        return self.values.get((metric.name, *labels))
+        return self.values.get(key(metric, *labels) if labels else metric.name)
 
 
 class Xid(NamedTuple):

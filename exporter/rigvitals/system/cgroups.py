@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -27,10 +27,13 @@ _MEMORY_KEYS = ("anon", "rss", "shmem", "swap", "inactive_file", "pgfault", "pgm
 _MEMORY_PAIR = re.compile(rf"\n((?:total_)?(?:{'|'.join(_MEMORY_KEYS)})) {WHOLE}$", re.MULTILINE)
 
 
-def subfolders(folder: str) -> list[str]:
+def subfolders(folder: str, known: Sequence[str] = ()) -> Sequence[str]:
+    """The number of links tells a leaf, or that the `known` ones are all, without listing sixty files."""
     try:
-        if os.stat(folder).st_nlink == 2:  # a leaf, told without listing its sixty files
-            return []
+        if (count := os.stat(folder).st_nlink - 2) == 0:
+            return ()
+        if count == len(known) and all(os.access(f"{folder}/{name}", os.F_OK) for name in known):
+            return known
         with os.scandir(folder) as entries:
             return sorted([entry.name for entry in entries if entry.is_dir(follow_symlinks=False)])
     except OSError as error:
@@ -51,7 +54,8 @@ def _layout(root: str, there: frozenset[str]) -> tuple[bool, dict[str, str]]:
 class Tree:
     """For one round: what it has read, it remembers, since siblings share their ancestors."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, before: "Tree | None" = None) -> None:
+        self._known: dict[str, Sequence[str]] = before._children if before else {}
         try:
             there = frozenset(os.listdir(root))
         except OSError as error:
@@ -60,7 +64,7 @@ class Tree:
         self.exists = bool(there) or root.is_dir()
         self.v2, self._folders = _layout(str(root), there)
         self._main = self._folders["memory" if "memory" in there else "cpuacct"]
-        self._children: dict[str, list[str]] = {}
+        self._children: dict[str, Sequence[str]] = {}
         self._stats: dict[str, dict[str, int]] = {}
         self._memory_bounds: dict[str, tuple[float, float]] = {}
         self._quotas: dict[str, float] = {}
@@ -147,9 +151,9 @@ class Tree:
     def oom_kills(self, path: str) -> int | None:
         return self.pairs("memory", path, "memory.events" if self.v2 else "memory.oom_control").get("oom_kill")
 
-    def _subfolders(self, path: str) -> list[str]:
+    def _subfolders(self, path: str) -> Sequence[str]:
         if path not in self._children:
-            self._children[path] = subfolders(self._main + path)
+            self._children[path] = subfolders(self._main + path, self._known.get(path, ()))
         return self._children[path]
 
     def _quota(self, path: str) -> float:

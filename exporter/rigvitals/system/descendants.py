@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rigvitals.system.cgroup_paths import parse_membership
 from rigvitals.system.files import read_line
+from rigvitals.system.held_files import held
 from rigvitals.system.pids import Stat, read_amounts, read_stat
 from rigvitals.system.workloads import Usage
 
@@ -96,7 +97,7 @@ class Descendants:
         for pid, stat in members.items():
             for name in _COUNTERS:
                 spent[name] += getattr(stat, name)
-            for name, size in read_amounts(self._proc, pid, "io", "read_bytes", "write_bytes").items():
+            for name, size in read_amounts(self._proc, pid, "io", "read_bytes", "write_bytes", read=held.line).items():
                 if name in moved or pid == next(iter(members)):  # the head's rights decide
                     moved[name] = moved.get(name, 0) + size
         # A child's I/O moves to its parent when it ends, which must not look like a step back.
@@ -107,7 +108,7 @@ class Descendants:
         """Pages that several members may share count once, so this errs on the low side."""
         anonymous, largest, mapped = dict[int, int](), dict[str, int](), 0
         for pid, stat in members.items():
-            status = read_amounts(self._proc, pid, "status", "RssAnon", "RssShmem", "VmSwap")
+            status = read_amounts(self._proc, pid, "status", "RssAnon", "RssShmem", "VmSwap", read=held.line)
             largest = {name: max(size, status.get(name, 0)) for name, size in largest.items()} if anonymous else status
             anonymous[pid] = status.get("RssAnon", 0)
             mapped = max(mapped, stat.resident_bytes - anonymous[pid])

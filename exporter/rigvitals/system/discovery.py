@@ -13,6 +13,7 @@ from rigvitals.metrics.catalog.workloads import WorkloadId, WorkloadInfo
 from rigvitals.system.cgroup_paths import CONTAINER, POD, PROCESS, CgroupOwner, parse_cgroup_path, parse_membership
 from rigvitals.system.cgroups import Tree
 from rigvitals.system.files import read_line
+from rigvitals.system.held_files import held
 from rigvitals.system.pids import Stat, read_stat
 
 _CLOCK_TICKS_S = 0.02
@@ -83,8 +84,8 @@ class Discovery:
         started_s = self._known.get(pid)
         if started_s is None and pid and (earlier := read_stat(self._proc, pid)):
             started_s = earlier.started_s
-        path = parse_membership(read_line(f"{self._proc}/{pid}/cgroup") or "") or "/"
-        if not (stat := read_stat(self._proc, pid)) or stat.state == "Z":
+        path = parse_membership(held.line(f"{self._proc}/{pid}/cgroup") or "") or "/"
+        if not (stat := read_stat(self._proc, pid, held.line)) or stat.state == "Z":
             return None
         if stat.started_s != started_s:
             return None if self._known.pop(pid, None) is None else self.owner(pid, listed_s)
@@ -134,7 +135,7 @@ def boot_time_s(proc: Path) -> float:
     """Return when the machine booted, by the monotonic clock, or minus infinity if that is not known."""
     now = time.monotonic()
     with suppress(ValueError):
-        return now - float((read_line(f"{proc}/uptime") or "").partition(" ")[0])
+        return now - float((held.line(f"{proc}/uptime") or "").partition(" ")[0])
     return -math.inf
 
 

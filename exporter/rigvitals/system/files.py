@@ -13,7 +13,7 @@ MAX_FILE_BYTES = 64 << 20  # a mountinfo of 200,000 mounts
 WHOLE = "([0-9]{1,20})(?![0-9])"
 _MAX_DIGITS = 20
 _CHUNK_BYTES = 65536
-_HALF_PAGE_BYTES = 2048
+HALF_PAGE_BYTES = 2048
 _NUMBER_BYTES = 256
 
 
@@ -47,7 +47,7 @@ def read_line(path: StrPath) -> str | None:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             # The kernel stops short only where the next line would overrun its page, so less than this is all.
-            if len(data := os.read(descriptor, _HALF_PAGE_BYTES)) == _HALF_PAGE_BYTES:
+            if len(data := os.read(descriptor, HALF_PAGE_BYTES)) == HALF_PAGE_BYTES:
                 data += _read_rest(descriptor, path)
         finally:
             os.close(descriptor)

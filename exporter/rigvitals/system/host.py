@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from rigvitals.failures import Failure, failure_of
 from rigvitals.system import portable
-from rigvitals.system.files import WHOLE, read_line, read_text, whole_numbers
+from rigvitals.system.files import WHOLE, read_line, whole_numbers
+from rigvitals.system.held_files import held
 from rigvitals.system.pids import TICKS_PER_S
 
 # Partitions repeat their disk. The rest come and go with pods, by the thousand.
@@ -162,7 +163,7 @@ class HostSampler:
         """Hold each mode at its highest value: idle and iowait can step back, which `rate()` reads as a reset."""
         if not has_proc(self.proc):
             return CpuReading(time.monotonic(), portable.cpu_seconds())
-        text, seconds = read_text(f"{self.proc}/stat"), {}
+        text, seconds = held.text(f"{self.proc}/stat"), {}
         for cpu, ticks in parse_cpu_ticks(text).items():
             now, before = [count / TICKS_PER_S for count in ticks], self._highest.get(cpu)
             if before and before[_IDLE] - now[_IDLE] < _RESTART_S:
@@ -172,7 +173,7 @@ class HostSampler:
         return CpuReading(time.monotonic(), seconds, blocked, forks)
 
     def memory(self) -> MemoryReading:
-        fields = parse_meminfo(read_text(f"{self.proc}/meminfo")) if has_proc(self.proc) else portable.meminfo()
+        fields = parse_meminfo(held.text(f"{self.proc}/meminfo")) if has_proc(self.proc) else portable.meminfo()
         return MemoryReading(time.monotonic(), fields)
 
     def disks(self) -> IoReading:
@@ -180,7 +181,7 @@ class HostSampler:
         if not has_proc(self.proc):
             return _io(portable.diskstats(), patterns, 2, 6, _SECTOR_BYTES)
         # A line has 14, 18 or 20 fields by the kernel's age, and 17 under lxcfs.
-        rows = [row for line in read_text(f"{self.proc}/diskstats").split("\n") if len(row := line.split()) >= 14]
+        rows = [row for line in held.text(f"{self.proc}/diskstats").split("\n") if len(row := line.split()) >= 14]
         reading = _io({row[2]: row[3:] for row in rows}, patterns, 2, 6, _SECTOR_BYTES, "diskstats")
         return reading._replace(numbers={row[2]: (row[0], row[1]) for row in rows if row[2] in reading.devices})
 
@@ -188,7 +189,7 @@ class HostSampler:
         patterns = self.network_include, self.network_exclude
         if not has_proc(self.proc):
             return _io(portable.netdev(), patterns, 0, 8)
-        lines = read_text(f"{net_folder(self.proc)}/dev").split("\n")[2:]
+        lines = held.text(f"{net_folder(self.proc)}/dev").split("\n")[2:]
         rows = (line.rpartition(":") for line in lines if ":" in line)  # a name may hold colons too
         return _io({row[0].strip(" "): row[2].split() for row in rows}, patterns, 0, 8, file="net/dev")
 

@@ -3,6 +3,7 @@
 import os
 import re
 import resource
+from collections.abc import Callable
 from functools import cache
 from operator import itemgetter
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from rigvitals.system.files import WHOLE, read_line
 
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
+_Read = Callable[[str], str | None]
 _PAGE_BYTES = resource.getpagesize()
 _FORKED_WITHOUT_EXEC = 0x40
 _NUMBERS = itemgetter(1, 6, 7, 9, 11, 12, 13, 14, 19, 21)  # counted from the field after the name
@@ -60,13 +62,13 @@ def parse_stat(line: str) -> Stat | None:
     )
 
 
-def read_stat(proc: Path | str, pid: int | str) -> Stat | None:
-    return parse_stat(read_line(f"{proc}/{pid}/stat") or "")
+def read_stat(proc: Path | str, pid: int | str, read: _Read = read_line) -> Stat | None:
+    return parse_stat(read(f"{proc}/{pid}/stat") or "")
 
 
-def read_amounts(proc: Path | str, pid: int | str, file: str, *names: str) -> dict[str, int]:
+def read_amounts(proc: Path | str, pid: int | str, file: str, *names: str, read: _Read = read_line) -> dict[str, int]:
     """Some numbers of `status`, `io` or `smaps_rollup`, with kB as bytes."""
-    found = _amounts(names).findall("\n" + (read_line(f"{proc}/{pid}/{file}") or ""))
+    found = _amounts(names).findall("\n" + (read(f"{proc}/{pid}/{file}") or ""))
     return {name: int(value) * (1024 if kb else 1) for name, value, kb in found}
 
 

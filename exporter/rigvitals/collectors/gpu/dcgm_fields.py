@@ -14,7 +14,7 @@ class Field(NamedTuple):
     help: str
     counter: bool = False
     in_instance: Metric | None = None  # what a MIG instance has in place of its parent's value
-    otherwise: Key = ()  # the source on drivers that lack the first
+    otherwise: Key = ""  # the source on drivers that lack the first
 
 
 def _mega(value: float) -> float:
@@ -49,7 +49,7 @@ def _activity(name: str) -> Field:
     return Field(key(m.ACTIVITY[name]), _same, m.ACTIVITY[name].help, in_instance=m.MIG_ACTIVITY[name])
 
 
-NVLINK_RATE, LAST_XID = ("nvlink rate",), ("last xid",)  # not readings, but worked out from them
+NVLINK_RATE, LAST_XID = "nvlink rate", "last xid"  # not readings, but worked out from them
 
 # fmt: off
 DEFAULT_FIELDS = {

@@ -16,6 +16,7 @@ from rigvitals.failures import Cause, Failure
 from rigvitals.metrics.catalog.node import Filesystem as m
 from rigvitals.metrics.model import Sample
 from rigvitals.system.files import raise_if_ours, read_text
+from rigvitals.system.held_files import held
 from rigvitals.system.host import has_proc
 from rigvitals.system.statfs import Prober
 
@@ -115,7 +116,7 @@ class FilesystemCollector:
     def _list(self) -> Listing:
         """It is read every round, as a filesystem that turns read-only after an error sends no event."""
         try:
-            text, prefix = read_text(f"{self._proc}/1/mountinfo"), ""
+            text, prefix = held.text(f"{self._proc}/1/mountinfo"), ""
         except OSError as error:  # hidepid hides process 1; in our own list, the host's mounts lie under the root
             raise_if_ours(error)
             text, prefix = read_text(f"{self._proc}/self/mountinfo"), self._root

@@ -10,7 +10,8 @@ from rigvitals.collectors.host.sysfs import Reader, find_sources, read_label, re
 from rigvitals.metrics.catalog.node import Netclass
 from rigvitals.metrics.catalog.node_network import Bonding
 from rigvitals.metrics.model import Sample
-from rigvitals.system.files import read_line
+from rigvitals.system.files import is_whole, read_line
+from rigvitals.system.held_files import held
 from rigvitals.system.runtime_power import PowerState
 
 _HEX = re.compile(r"(0x)?[0-9a-f]{1,16}")
@@ -26,6 +27,7 @@ class Link:
 
     def __init__(self, folder: str, name: str) -> None:
         self._folder, self._labels = folder, (name,)
+        held.let_go(f"{folder}/")  # another link may have had this name
         self._power = PowerState.behind(folder)
         self._sources = find_sources(folder, Netclass.FILES, self._labels)
         # The kernel asks the driver for speed and duplex, and many a driver then resumes its card.
@@ -33,10 +35,14 @@ class Link:
         self._details: Kept[list[Sample]] = Kept(SETTINGS_S)
 
     def read(self) -> list[Sample]:
-        if (state := read_line(f"{self._folder}/operstate")) is None:
+        if (state := held.line(f"{self._folder}/operstate")) is None:
             return []
         is_asleep = self._power.is_asleep()
-        samples = read_sources(self._while_asleep if is_asleep else self._sources)  # a speed of -1 means unknown
+        samples: list[Sample] = [
+            (metric, labels, int(text) * unit)
+            for metric, labels, path, unit in (self._while_asleep if is_asleep else self._sources)
+            if is_whole(text := held.line(path) or "")  # a speed of -1 means unknown
+        ]
         details = self._details.get(lambda: list(self._read_details(state, is_asleep)), (state, is_asleep, samples))
         return [(Netclass.UP, self._labels, state == "up"), *samples, *details]
 

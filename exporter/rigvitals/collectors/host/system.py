@@ -24,7 +24,8 @@ from rigvitals.metrics.catalog.node import (
 )
 from rigvitals.metrics.model import Metric, Sample
 from rigvitals.system import portable
-from rigvitals.system.files import WHOLE, is_whole, list_folder, read_int, read_line, read_text, whole_numbers
+from rigvitals.system.files import WHOLE, is_whole, list_folder, read_int, read_line, whole_numbers
+from rigvitals.system.held_files import held
 from rigvitals.system.host import has_proc, parse_pressure
 from rigvitals.system.rapl import read_zones
 
@@ -33,14 +34,14 @@ _LOADS = re.compile(r"([0-9]{1,20}(?:\.[0-9]+)?)(?:\s+|$)" * len(Load.AVERAGES))
 
 
 def collect_stat(proc: Path) -> Iterator[Sample]:
-    for line in read_text(f"{proc}/stat").split("\n") if has_proc(proc) else [f"btime {portable.boot_time():.0f}"]:
+    for line in held.text(f"{proc}/stat").split("\n") if has_proc(proc) else [f"btime {portable.boot_time():.0f}"]:
         key, _, rest = line.partition(" ")
         if key in Stat.TOTALS:
             yield Stat.TOTALS[key], (), whole_numbers(rest.split(None, 1)[:1], "stat")[0]
 
 
 def collect_load(proc: Path) -> Iterator[Sample]:
-    text = read_text(f"{proc}/loadavg") if has_proc(proc) else "{:f} {:f} {:f}".format(*os.getloadavg())
+    text = held.text(f"{proc}/loadavg") if has_proc(proc) else "{:f} {:f} {:f}".format(*os.getloadavg())
     if not (loads := _LOADS.match(text)):
         raise Malformed("loadavg")
     for metric, value in zip(Load.AVERAGES, loads.groups(), strict=True):
@@ -49,7 +50,7 @@ def collect_load(proc: Path) -> Iterator[Sample]:
 
 @needs("/proc")
 def collect_vmstat(proc: Path, wanted: Pattern) -> Iterator[Sample]:
-    words = read_text(f"{proc}/vmstat").split() if has_proc(proc) else []
+    words = held.text(f"{proc}/vmstat").split() if has_proc(proc) else []
     values = words[1::2]
     for at, metric in _vmstat_fields(" ".join(words[:-1:2]), wanted):
         if is_whole(values[at]):
@@ -84,14 +85,14 @@ def collect_hung_tasks(proc: Path) -> Iterator[Sample]:
 @needs("pressure figures (they need Linux 4.20 and psi=1)")
 def collect_pressure(proc: Path) -> Iterator[Sample]:
     for resource, metrics in Pressure.STALLS.items():
-        for extent, seconds in parse_pressure(read_line(f"{proc}/pressure/{resource}") or "").items():
+        for extent, seconds in parse_pressure(held.line(f"{proc}/pressure/{resource}") or "").items():
             if extent in metrics:
                 yield metrics[extent], (), seconds
 
 
 @needs("sys/fs/file-nr in procfs")
 def collect_filefd(proc: Path) -> Iterator[Sample]:
-    if line := read_line(f"{proc}/sys/fs/file-nr"):
+    if line := held.line(f"{proc}/sys/fs/file-nr"):
         allocated, _, maximum = whole_numbers(line.split(), "sys/fs/file-nr", at_least=3)[:3]
         yield Filefd.ALLOCATED, (), allocated
         yield Filefd.MAXIMUM, (), maximum
@@ -129,5 +130,5 @@ def host_name(root: Path) -> str:
 
 def collect_uname(proc: Path, root: Path) -> Iterator[Sample]:
     system = os.uname()
-    domain = read_line(f"{proc}/sys/kernel/domainname") or "(none)"
+    domain = held.line(f"{proc}/sys/kernel/domainname") or "(none)"
     yield Uname.INFO, (domain, system.machine, host_name(root), system.release, system.sysname, system.version), 1

@@ -68,6 +68,7 @@ class WorkloadCollector:
         self._kills = WatchedKills(settings.cgroups, self._read_one)
         self._recent = Recent()
         self._dropped = 0
+        self._tree: Tree | None = None
         self._identities: dict[int, float] = {}
         self._gpu_users: set[WorkloadId] = set()  # one stays a GPU workload between its GPU processes
         self._nameless: set[Part] = set()
@@ -76,7 +77,7 @@ class WorkloadCollector:
 
     def __call__(self) -> Result:
         settings, gpus, jobs = self._settings, [gpu for gpu in self._gpus() if gpu.uuid], self._jobs()
-        tree = Tree(settings.cgroups)
+        tree = self._tree = Tree(settings.cgroups, self._tree)
         unwatched = self._kills.watch(tree) if settings.watches_kills else None
         discovery = Discovery(tree, settings.proc, known=self._identities)
         self._identities = discovery.identities
