@@ -10,6 +10,7 @@ from rigvitals.cli import COMMANDS
 from rigvitals.collectors.gpu import dcgm, dcgm_fields
 from rigvitals.daemon import dcgm_variables, node_collectors, node_flags, registry
 from rigvitals.daemon.config import FLAGS, flag
+from rigvitals.gpu.reading import series_of
 from rigvitals.metrics.catalog import training
 from rigvitals.metrics.catalog.daemon import Status
 from rigvitals.metrics.catalog.index import BY_COLLECTOR
@@ -67,12 +68,12 @@ def settings():
 
 
 def dcgm_table():
-    instead = {dcgm_fields.LAST_XID: ("gpu_xid_errors_total",), dcgm_fields.NVLINK_RATE: ("gpu_nvlink_bytes_total",)}
+    instead = {dcgm_fields.LAST_XID: "gpu_xid_errors_total", dcgm_fields.NVLINK_RATE: "gpu_nvlink_bytes_total"}
     rows = []
     for name, field in dcgm_fields.FIELDS.items():
-        ours, *labels = instead.get(field.source, field.source)
+        metric, labels = series_of(instead.get(field.source, field.source))
         default = "yes" if name in dcgm_fields.DEFAULT_FIELDS else ""
-        rows.append([code(dcgm.PREFIX + name), default, code(ours) + "".join(f" ({code(x)})" for x in labels)])
+        rows.append([code(dcgm.PREFIX + name), default, code(metric.name) + "".join(f" ({code(x)})" for x in labels)])
     return table(["dcgm-exporter", "by default", "ours, in base units"], rows)
 
 

@@ -83,7 +83,7 @@ class _Experience:
     def learn(self, state: _State) -> None:
         self._age += 1
         value, level, roughness = state
-        self._step += (roughness * roughness - self._step) / min(self._age, BLOCK)
+        self._step += (roughness * roughness - self._step) / (self._age if self._age < BLOCK else BLOCK)
         value_spread, level_spread, roughness_spread = self._spreads
         value_spread.add(value, NOISE_SPREADS[0] * self._step)
         level_spread.add(level, NOISE_SPREADS[1] * self._step)

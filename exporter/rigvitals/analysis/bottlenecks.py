@@ -22,7 +22,7 @@ ADVICE = {
 }
 
 _LEANING = 0.8  # the present verdict's thresholds are this much easier to meet
-_SMOOTHING = 0.35
+_KEPT = 0.65  # of the smoothed evidence, in each round
 _ROUNDS_TO_CHANGE = 3
 
 
@@ -97,12 +97,13 @@ def _first_met(evidence: Evidence, has_gpu: bool, leaning: str) -> _Rule:
     else:
         rules = _WITH_GPU if has_gpu else _WITHOUT_GPU
     for rule in rules:
-        ease = _LEANING if rule.bound == leaning else 1
-        for name, least in rule.at_least.items():
+        bound, at_least, below, _ = rule
+        ease = _LEANING if bound == leaning else 1
+        for name, least in at_least.items():
             if name not in evidence or evidence[name] < least * ease:
                 break
         else:
-            if not rule.below or all(n in evidence and evidence[n] < most / ease for n, most in rule.below.items()):
+            if not below or all(n in evidence and evidence[n] < most / ease for n, most in below.items()):
                 return rule
     return _UNKNOWN
 
@@ -120,7 +121,7 @@ class Bottleneck:
 
     def update(self, evidence: Evidence, has_gpu: bool) -> str:
         before = self._smoothed
-        self._smoothed = {name: v + (1 - _SMOOTHING) * (before.get(name, v) - v) for name, v in evidence.items()}
+        self._smoothed = {n: v + _KEPT * (before[n] - v) if n in before else v for n, v in evidence.items()}
         found = _first_met(self._smoothed, has_gpu, self.bound).bound
         self._against = 0 if found == self.bound else self._against + 1
         if self._against >= _ROUNDS_TO_CHANGE or (self._young and self.bound == "unknown"):

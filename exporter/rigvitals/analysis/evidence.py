@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 
 from rigvitals.system.host import CpuReading, IoReading
 from rigvitals.system.workloads import Usage
 
 # Their traffic is also on a real disk. Of the network, only the uplinks come here.
 _STACKED = re.compile(r"dm-|md\d")
+_PACES = {"cores": "cpu_s", "major_faults_per_s": "major_faults"}  # each with the counter of a Usage that gives it
+_PACES |= {f"{what}_waiting": f"{what}_waiting_s" for what in ("cpu", "memory", "io")}
+_COUNTERS = (*_PACES.values(), "read_bytes", "write_bytes", "periods", "throttled_periods")
+_counts = attrgetter(*_COUNTERS)
 
 
 def rate(before: float | None, now: float | None, elapsed_s: float) -> float | None:
@@ -31,26 +36,30 @@ def moved_bytes(before: IoReading, now: IoReading) -> tuple[float, float]:
 def usage_evidence(before: Usage | None, now: Usage) -> dict[str, float]:
     """Return the evidence on one container or process tree."""
     then = before or now
-
-    def pace(field: str) -> float | None:
-        return rate(getattr(then, field), getattr(now, field), now.taken_s - then.taken_s)
-
-    cores, flows = pace("cpu_s"), [flow for way in ("read", "write") if (flow := pace(f"{way}_bytes")) is not None]
-    evidence = {
-        "cores": cores,
-        "cpu_limit_share": _share(cores, now.cpu_limit_cores),
-        "cpu_throttled": _share(pace("throttled_periods"), pace("periods")),
-        **{f"{what}_waiting": pace(f"{what}_waiting_s") for what in ("cpu", "memory", "io")},
-        "io_bytes_per_s": sum(flows) if flows else None,
-        "major_faults_per_s": pace("major_faults"),
-        "memory_limit_share": _share(now.memory_bytes, now.memory_limit_bytes),
+    elapsed_s = now.taken_s - then.taken_s
+    paces = {
+        name: (value - earlier) / elapsed_s
+        for name, earlier, value in zip(_COUNTERS, _counts(then), _counts(now), strict=True)
+        if value is not None and earlier is not None and value >= earlier and elapsed_s > 0
     }
-    return {name: value for name, value in evidence.items() if value is not None}
+    evidence = {name: paces[counter] for name, counter in _PACES.items() if counter in paces}
+    if flows := [paces[counter] for counter in ("read_bytes", "write_bytes") if counter in paces]:
+        evidence["io_bytes_per_s"] = sum(flows)
+    for name, part, whole in (
+        ("cpu_limit_share", paces.get("cpu_s"), now.cpu_limit_cores),
+        ("cpu_throttled", paces.get("throttled_periods"), paces.get("periods")),
+        ("memory_limit_share", now.memory_bytes, now.memory_limit_bytes),
+    ):
+        if part is not None and whole:
+            evidence[name] = part / whole
+    return evidence
 
 
 def workload_evidence(before: Mapping[str, Usage], now: Mapping[str, Usage]) -> dict[str, float]:
     """The containers' amounts add up; of their shares, the worst counts."""
     containers = [usage_evidence(before.get(name), usage) for name, usage in now.items()]
+    if len(containers) == 1:
+        return containers[0]
     all_cores, evidence = sum(container.get("cores", 0) for container in containers), dict[str, float]()
     for container in containers:
         is_sidecar = container.get("cores", all_cores) < all_cores / 10  # whose want of CPU is not the job's
@@ -60,10 +69,6 @@ def workload_evidence(before: Mapping[str, Usage], now: Mapping[str, Usage]) -> 
             elif not (is_sidecar and name.startswith("cpu_")):
                 evidence[name] = max(evidence.get(name, 0), value)
     return evidence
-
-
-def _share(part: float | None, whole: float | None) -> float | None:
-    return part / whole if part is not None and whole else None
 
 
 def combined(gpus: Sequence[dict[str, float]]) -> dict[str, float]:
