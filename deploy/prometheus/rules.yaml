@@ -858,16 +858,8 @@ groups:
     record: node:rigvitals_memory_used:ratio
   - expr: |-
       min by (cluster, node) (
-        label_replace(label_join(
-          rigvitals_memory_exhaustion_seconds
-          unless on (cluster, node, instance) node_memory_MemAvailable_bytes{job="rigvitals"} > 0.4 * (
-            node_memory_MemTotal_bytes{job="rigvitals"} - (
-              node_memory_Hugetlb_bytes{job="rigvitals"}
-              or node_memory_HugePages_Total{job="rigvitals"} * node_memory_Hugepagesize_bytes{job="rigvitals"}
-            ) >= node_memory_MemAvailable_bytes{job="rigvitals"}
-            or node_memory_MemTotal_bytes{job="rigvitals"}
-          )
-        , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")
+        label_replace(label_join(rigvitals_memory_exhaustion_seconds, "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")
+        unless on (cluster, node) node:rigvitals_memory_used:ratio < 0.6
       )
     record: node:rigvitals_memory_exhaustion_seconds:min
   - expr: |-

@@ -56,6 +56,7 @@ def test_the_alerts_fire_only_when_the_rest_runs_short(host):
 
 @each_host
 def test_the_autoscaling_load_and_baseline_are_shares_of_the_rest(host, tmp_path):
-    given = series(host, [20] * 5, '{instance="a"}') | {'rigvitals_memory_baseline_bytes{instance="a"}': [8 * GIB] * 5}
+    given = series(host, [20] * 5, '{instance="a", job="node-exporter"}')
+    given['rigvitals_memory_baseline_bytes{instance="a", job="rigvitals"}'] = [8 * GIB] * 5
     policy = make_policy(tmp_path, interval="1m", window="2m", baseline="measured")
     check_rules(tmp_path, policy, given, [(4, "@replica_load_ratio", 0.75), (4, "@baseline_ratio", 0.1)])

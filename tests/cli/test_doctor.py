@@ -156,3 +156,11 @@ def test_it_checks_what_the_daemon_runs_with(driver, tmp_path, monkeypatch):
     assert "own.sock" in found["kubelet socket"]["finding"]
     assert found["driver"]["finding"] == "its collector is turned off"
     assert "filesystem" not in found["host"]["finding"]
+
+
+def test_a_collector_whose_hardware_is_missing_is_not_said_to_work(driver, tmp_path, monkeypatch):
+    monkeypatch.setenv("RIGVITALS_DISABLE", "gpu,health")
+    monkeypatch.setenv("RIGVITALS_SYSFS", str(tmp_path))
+    working = checks()["host"]["finding"].split(", ")
+    assert "loadavg" in working
+    assert "nvme" not in working

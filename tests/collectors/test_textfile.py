@@ -155,3 +155,15 @@ def test_the_number_of_files_is_bounded(tmp_path):
     scrape = read(tmp_path, **{f"{n:04}": f"m{n} 1\n" for n in range(2100)})
     assert (scrape.get("m1999"), scrape.get("m2000")) == (1, None)
     assert scrape.said == f"{tmp_path}/2000.prom: left out with all that sort after it, past 2,000 files"
+
+
+def test_a_file_may_fill_a_gap_in_the_hosts_metrics_and_loses_only_what_a_collector_gives(serve, tmp_path):
+    files = {"gap.prom": "node_hwmon_ipmi_fan_rpm 5\nnode_md_disks 2\n", "clash.prom": "node_load1 -1\nbackups 3\n"}
+    folder, proc = write_tree(tmp_path / "text", files), write_tree(tmp_path / "proc", {"loadavg": "7 0 0 1/1 1\n"})
+    daemon = serve("--textfile-dir", folder, "--procfs", proc, "--disable", "gpu", "--interval", "100ms")
+    scrape = daemon.until(lambda scrape: scrape.get("backups"))
+    assert [scrape.get(name) for name in ("node_hwmon_ipmi_fan_rpm", "node_md_disks", "node_load1")] == [5, 2, 7]
+    assert list(scrape.by("file", "rigvitals_textfile_error")) == [str(folder / "clash.prom")]
+    (proc / "loadavg").unlink()
+    scrape = daemon.until(lambda scrape: scrape.get("node_load1") == -1)
+    assert scrape.get("node_textfile_scrape_error") == 0

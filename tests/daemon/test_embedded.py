@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -30,7 +31,7 @@ def test_our_collectors_join_a_programs_own_registry(driver):
 
 def test_collectors_can_be_chosen_and_a_wrong_setting_is_named():
     collector = rigvitals.PrometheusCollector(["loadavg"])
-    names = {family.name for family in collector.collect() if family.name.startswith("node_")}
+    names = {family.name for family in collector.collect() if re.match("node_(?!scrape_)", family.name)}
     collector.close()
     assert names == {"node_load1", "node_load5", "node_load15"}
     with pytest.raises(ValueError, match="did you mean 'interval'"):

@@ -181,6 +181,12 @@ def test_a_mistake_gets_one_line_and_no_daemon(settings, capsys, words, complain
     assert complaint in line
 
 
+@pytest.mark.parametrize("given", [r"^[\w-.]+$", r"^[[:alnum:]-.]+$", r"^[a-z\d-.]+$"])
+def test_a_dash_after_a_class_is_itself(settings, given):
+    pattern = settings(f"--collector.netdev.device-exclude={given}").network_exclude
+    assert [name for name in ("br-1.2", "eth0", "a/b", "a:1") if pattern.search(name)] == ["br-1.2", "eth0"]
+
+
 def test_our_own_patterns_read_gos_classes_too(settings):
     pattern = settings("serve", r"--disk-exclude=^sda[[:digit:]]\z").disk_exclude
     assert [name for name in ("sda1", "sda", "sdad]", "sda12") if pattern.search(name)] == ["sda1"]

@@ -49,6 +49,10 @@ class Bench:
         return self.at(0)
 
     def at(self, now):
+        self.tick(now)
+        return self.scrape()
+
+    def tick(self, now):
         async def settle():
             self.scheduler.tick()
             jobs = self.scheduler._jobs.values()
@@ -59,7 +63,6 @@ class Bench:
 
         self.now = now
         self.loop.run_until_complete(settle())
-        return self.scrape()
 
     def scrape(self):
         return Scrape(self.scheduler.snapshot().body(Format.TEXT).decode())
@@ -168,3 +171,30 @@ def test_a_scrape_early_in_a_round_gets_the_last_whole_one_but_a_slow_collector_
     assert scrape_at(5) == (2, 1)
     bench.a.free.clear()
     assert [scrape_at(now) for now in (10, 10.2)] == [(2, 1), (2, 2)]
+
+
+def test_only_the_round_before_a_scrape_is_encoded_and_an_early_scrape_still_gets_the_news(bench):
+    def scrape_at(now):
+        bench.now = now
+        return Scrape(bench.scheduler.scrape(Format.TEXT, False).decode()).get("a")
+
+    def is_encoded_at(now):
+        bench.tick(now)
+        return bench.scheduler.snapshot().ready_body(Format.TEXT, False) is not None
+
+    bench.start()
+    assert scrape_at(2) == 1
+    assert [is_encoded_at(now) for now in (5, 10, 15)] == [False] * 3
+    assert scrape_at(17) == 4
+    assert [is_encoded_at(now) for now in (20, 25, 30, 35)] == [False, False, True, False]
+    assert scrape_at(36) == 8
+
+
+def test_a_collector_that_node_exporter_has_is_reported_under_its_name_for_it_too(bench):
+    bench.start()
+    bench.a.error = Failure(Cause.UNREADABLE, "cause")
+    probes = {"cpu": bench.a, "process_counts": bench.b, "gpu": Probe("c")}
+    bench.scheduler.replace([Plan(name, probe, 5, 3) for name, probe in probes.items()])
+    scrape = bench.at(1)
+    assert scrape.by("collector", "node_scrape_collector_success") == {"cpu": 0, "processes": 1}
+    assert scrape.by("collector", "node_scrape_collector_duration_seconds").keys() == {"cpu", "processes"}

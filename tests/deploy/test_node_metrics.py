@@ -1,6 +1,7 @@
 """The chart beside node_exporter, and in its place."""
 
 import json
+import re
 
 import pytest
 import yaml
@@ -11,6 +12,7 @@ from rigvitals.daemon.host_collectors import HOST_COLLECTORS
 from rigvitals.daemon.optional_collectors import OPTIONAL_COLLECTORS
 from rigvitals.daemon.registry import enabled
 from tests.deploy.chart import PROFILES, pod, rendered
+from tests.deploy.promtool import firing, needed_by, promtool
 from tests.deploy.stack import ShippedPrometheus
 from tests.deploy.test_chart import CLIENT, PRESENT, container, runs_on
 from tests.deploy.test_cluster import as_prometheus_has_it, start_pod  # noqa: F401
@@ -41,6 +43,44 @@ def collectors(config_file):
 
 def test_beside_node_exporter_no_host_collector_runs_but_those_for_the_memory_forecast(collectors):
     assert collectors(PROFILES["with-node-exporter"]) & HOST_COLLECTORS.keys() == {"cpu", "meminfo"}
+
+
+def test_a_host_with_room_does_not_page_when_another_target_tells_its_memory():
+    alert, other = "HostMemoryRunningOut", '{instance="10.0.0.1:9100"}'
+    given = {
+        "rigvitals_memory_exhaustion_seconds": [100] * 40,
+        f"node_memory_MemTotal_bytes{other}": [100] * 40,
+        f"node_memory_MemAvailable_bytes{other}": [50] * 20 + [5] * 20,
+    }
+    promtool(needed_by(alert), given, values=[(19, firing(alert), None), (39, firing(alert), 1)])
+
+
+def test_a_host_with_room_does_not_silence_another_where_targets_have_no_node_label():
+    alert, given = "HostMemoryRunningOut", {}
+    for host, available in (("a", 5), ("b", 90)):
+        target = f'{{instance="{host}", node=""}}'
+        given[f"rigvitals_memory_exhaustion_seconds{target}"] = [100] * 20
+        given[f"node_memory_MemTotal_bytes{target}"] = [100] * 20
+        given[f"node_memory_MemAvailable_bytes{target}"] = [available] * 20
+    promtool(needed_by(alert), given, values=[(19, firing(alert), 1), (19, firing(alert, 'node="a"'), 1)])
+
+
+@pytest.mark.parametrize("profile", ["restricted", "least-privilege"])
+def test_a_profile_without_the_hosts_namespaces_holds_for_the_node_pod_too(profile):
+    for values in ((REPLACE, PROFILES[profile]), (PROFILES[profile], REPLACE)):
+        spec = pod(*values, name=NODE)
+        assert not spec.get("hostNetwork")
+        assert not spec.get("hostPID")
+
+
+@pytest.mark.parametrize("joint", ["=", ","], ids=["one word", "two words"])
+@pytest.mark.parametrize("flag", ["mount-points-exclude", "ignored-mount-points"])
+def test_node_exporters_pattern_of_mounts_still_leaves_out_what_the_pod_covers(flag, joint):
+    given = f"--set=nodeMetrics.extraArgs={{--collector.filesystem.{flag}{joint}^/mnt,--log.level=warn}}"
+    *_, pattern, other = container(REPLACE, given, name=NODE)["args"]
+    mounts = ["/", "/data", "/mnt/a", "/run/lock"]
+    assert [path for path in mounts if re.search(pattern.rpartition("=")[2], path)] == mounts[2:]
+    assert other == "--log.level=warn"
 
 
 def test_a_pod_with_nothing_of_the_host_runs_only_collectors_that_no_namespace_changes(collectors):
@@ -200,7 +240,7 @@ def test_the_stacks_queries_and_our_rules_find_one_host_which_outlasts_the_gpu_p
         joined = f'node_cpu_seconds_total{{mode="idle", job="node-exporter"}} * on (namespace, pod) group_left {placed}'
         assert values(f"count by (node) ({joined})") == [cpus]
         assert values('node_uname_info{job="node-exporter", sysname!="Darwin"}') == [1]
-        # Our forecast's alert joins the two pods on these labels.
+        # A user's own rules may join the two pods on these labels.
         assert values('up{job="rigvitals"} and on (node, instance) node_memory_MemTotal_bytes') == [1]
 
         gpu.process.terminate()

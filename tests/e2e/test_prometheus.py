@@ -70,4 +70,5 @@ def test_promtool_objects_only_to_names_kept_for_compatibility(serve, driver):
         text = daemon.until(lambda s: s.select("gpu_sm_active_ratio")).text
         result = subprocess.run([program("promtool"), "check", "metrics"], input=text, text=True, capture_output=True)
         assert result.returncode in (0, 3), result.stderr
-        assert [line for line in result.stderr.splitlines() if not re.match(r"node_memory_\w+ ", line)] == []
+        node_exporters = r"node_((memory|netstat)_\w+|entropy_\w+_bits) "
+        assert [line for line in result.stderr.splitlines() if not re.match(node_exporters, line)] == []

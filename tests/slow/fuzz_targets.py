@@ -167,6 +167,25 @@ _HOST = {
     "hwmon sys/class/hwmon/hwmon0/temp1_label": "Core 0\n",
     "rapl sys/class/powercap/intel-rapl:0/name": "package-0\n",
     "rapl sys/class/powercap/intel-rapl:0/energy_uj": "5\n",
+    "netstat proc/net/snmp": "Tcp: MaxConn InSegs\nTcp: -1 5\nUdp: InErrors\nUdp: 0\n",
+    "netstat proc/net/snmp6": "Ip6InOctets \t460\nUdp6NoPorts 1\n",
+    "sockstat proc/net/sockstat": "sockets: used 229\nTCP: inuse 4 tw 4 mem 1\n",
+    "softnet proc/net/softnet_stat": "00049279 00000000 00000001" + " 00000000" * 10 + "\n",
+    "conntrack proc/sys/net/netfilter/nf_conntrack_max": "65536\n",
+    "conntrack proc/net/stat/nf_conntrack": "entries found drop\n00000021 00000000 0000000a\n",
+    "arp proc/net/arp": "IP address\n192.0.2.1 0x1 0x2 cc:aa:dd:ee:aa:bb * eth0\n",
+    "udp_queues proc/net/udp": "sl\n 0: 00000000:0016 00000000:0000 0A 00000015:00000002 00:00000000\n",
+    "nfs proc/net/rpc/nfs": "net 70 70 69 45\nrpc 5 1 5\nproc3 22 0 1 2\n",
+    "nfsd proc/net/rpc/nfsd": "rc 0 6 18622\nth 8 0 0.000\nproc4ops 72 0 0 0 1098\n",
+    "schedstat proc/schedstat": "version 15\ncpu0 0 0 5 3 4 2 2045936778 343796328 4767\ndomain0 3 1\n",
+    "mdadm proc/mdstat": "Personalities : [raid1]\nmd0 : active raid1 sda[0] sdb[1](F)\n"
+    "      248896 blocks [2/1] [U_]\n      [=>..]  recovery =  8.5% (167/248896) finish=1min\n",
+    "bonding sys/class/net/bonding_masters": "bond0\n",
+    "bonding sys/class/net/bond0/bonding/slaves": "eth0 eth1\n",
+    "interrupts proc/interrupts": "  CPU0 CPU2\n 0: 18 0 IO-APIC 2-edge timer\nNMI: 4 5 Non-maskable\nERR: 0\n",
+    "mountstats proc/1/mountinfo": "1 1 0:5 / /a rw - nfs4 s:/ rw,addr=192.0.2.1\n",
+    "mountstats proc/1/mountstats": "device s:/ mounted on /a with fstype nfs4 statvers=1.1\n\tage:\t9\n"
+    "\txprt:\ttcp 832 0 1 0 11 6428 6428 0 12154 0\n\tper-op statistics\n\t READ: 1 1 0 2 3 6 79 80\n",
 }
 
 
@@ -185,7 +204,7 @@ def host_files(root):
     write_tree(root, files)
     for name in {name.partition("/")[0] for name in files}:
         trees = {"procfs": root / name / "proc", "sysfs": root / name / "sys", "rootfs": root / name}
-        collectors[name] = daemons_collectors(**trees, enable="processes")[name]
+        collectors[name] = daemons_collectors(**trees, enable="processes,interrupts,mountstats")[name]
         one_round(collectors[name])
     return replacing_one(root, files, collect)
 

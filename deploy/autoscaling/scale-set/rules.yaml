@@ -17,7 +17,8 @@ groups:
       signal: memory
   - record: rigvitals:autoscale_baseline_ratio
     expr: |-
-      avg(rigvitals_memory_baseline_bytes{job="workers"} / (
+      avg(max by (cluster, instance) (rigvitals_memory_baseline_bytes{job="workers"})
+      / max by (cluster, instance) (
       node_memory_MemTotal_bytes{job="workers"} - (node_memory_Hugetlb_bytes{job="workers"}
       or node_memory_HugePages_Total{job="workers"} * node_memory_Hugepagesize_bytes{job="workers"})
       >= node_memory_MemAvailable_bytes{job="workers"}

@@ -28,7 +28,8 @@ def baseline(policy: Policy, signal: str) -> str:
     if (given := policy.baselines[signal]) is not None:
         return f"vector({given})"
     nodes = policy.in_cluster + policy.nodes
-    return f"avg({selector(BASELINE.name, nodes)} / {_ordinary_memory(nodes)})"
+    each = "max by (cluster, instance)"  # the host's memory may come from another pod, under another job
+    return f"avg({each} ({selector(BASELINE.name, nodes)})\n/ {each} {_ordinary_memory(nodes)})"
 
 
 def _ordinary_memory(nodes: tuple[Matcher, ...]) -> str:

@@ -3,20 +3,21 @@
 import os
 import re
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from rigvitals.collectors import Result
 from rigvitals.failures import Cause, Failure, failure_of
 from rigvitals.metrics.catalog.node import Textfile as m
-from rigvitals.metrics.model import Sample
+from rigvitals.metrics.model import Metric, Sample, names_taken_by
 from rigvitals.system.locked_files import is_abandoned
 
 MAX_FILE_BYTES = 1 << 20
 MAX_FILES, MAX_TOTAL_BYTES, MAX_TOTAL_SERIES = 2000, 16 << 20, 100_000
 
 _TOO_MUCH = f"left out, past {MAX_TOTAL_SERIES:,} series or {MAX_TOTAL_BYTES >> 20} MiB in all files; write fewer"
+_GIVEN = "is given by a collector too, so the file's is left out; stop writing it, or turn that collector off"
 _SERIES_LINE = re.compile(rb"^[ \t\0]*[^#\s\0]", re.MULTILINE)
 _SCRAPE_NAMES = re.compile(  # Prometheus adds these to every scrape
     r"up|scrape_(duration_seconds|timeout_seconds|samples_scraped|samples_post_metric_relabeling|series_added"
@@ -41,8 +42,14 @@ def _expand(folder: Path) -> list[Path]:
 
 
 class TextfileCollector:
-    def __init__(self, folders: Path | Sequence[Path] | None, reserved: str) -> None:
-        """A folder may be a glob. `reserved` is a pattern for the names of the daemon's own metrics."""
+    def __init__(
+        self, folders: Path | Sequence[Path] | None, reserved: str, of_host: Callable[[], Iterable[Metric]] = tuple
+    ) -> None:
+        """A folder may be a glob. `reserved` is a pattern for the names of the daemon's own metrics.
+
+        The host's names are not reserved, since people fill gaps with them. `of_host` gives those that are in use now.
+        """
+        self._of_host, self._host_metrics = of_host, frozenset[Metric]()
         self._folders = [folders] if isinstance(folders, Path) else folders or ()
         self._reserved = reserved
         self._files: dict[str, _File] = {}
@@ -64,8 +71,10 @@ class TextfileCollector:
         files |= {folder: _File((0, 0, 0), str(error.strerror)) for folder, error in errors.items()}
         for path in paths[MAX_FILES : MAX_FILES + 1]:
             files[path] = _File((0, 0, 0), f"left out with all that sort after it, past {MAX_FILES:,} files")
-        if files != self._files:
-            self._files, self._merged = files, self._merge(files)
+        host_metrics = frozenset(self._of_host() if files else ())
+        if (files, host_metrics) != (self._files, self._host_metrics):
+            self._files, self._host_metrics = files, host_metrics
+            self._merged = self._merge(files)
         return self._merged
 
     def _load_all(self, paths: list[str]) -> dict[str, _File]:
@@ -114,14 +123,25 @@ class TextfileCollector:
         samples: list[Sample] = []
         failures = []
         claims = _Claims(self._reserved)
+        taken = _names(self._host_metrics)
         for path, file in files.items():
-            fault = file.content if isinstance(file.content, str) else claims.add(path, file.content)
-            if fault or isinstance(file.content, str):
-                failures.append(Failure(Cause.LEFT_OUT, path, str(fault)))
-                samples.append((m.FILE_ERROR, (path,), 1))
+            if isinstance(file.content, str):
+                fault: str | None = file.content
             else:
-                samples += [*file.content, (m.MODIFIED, (path,), file.modified)]
+                clashes = {metric for metric in {sample[0] for sample in file.content} if _names([metric]) & taken}
+                rest = [sample for sample in file.content if sample[0] not in clashes]
+                if not (fault := claims.add(path, rest)):
+                    samples += [*rest, (m.MODIFIED, (path,), file.modified)]
+                    if clashes:
+                        fault = f"{min(metric.family for metric in clashes)} {_GIVEN}"
+            if fault:
+                failures.append(Failure(Cause.LEFT_OUT, path, fault))
+                samples.append((m.FILE_ERROR, (path,), 1))
         return Result([*samples, (m.ERROR, (), bool(failures))], failures)
+
+
+def _names(metrics: Iterable[Metric]) -> set[str]:
+    return {name for metric in metrics for name in names_taken_by(metric)}
 
 
 class _Claims:
@@ -134,8 +154,6 @@ class _Claims:
 
     def add(self, path: str, samples: list[Sample]) -> str | None:
         """Takes all of a file's names and series, or none and says why."""
-        from rigvitals.collectors.textformat import names_taken_by
-
         names: dict[str, tuple[str, str]] = {}
         for metric in dict.fromkeys(sample[0] for sample in samples):
             owner = (metric.family, metric.kind)

@@ -10,17 +10,12 @@ from prometheus_client.parser import text_string_to_metric_families as parse_fam
 
 from rigvitals.inputs.text import encoding_of
 from rigvitals.metrics.encoding import ENDING, Encoder, Format
-from rigvitals.metrics.model import Kind, Metric, Sample
+from rigvitals.metrics.model import SUFFIXES, Kind, Metric, Sample
 
 MAX_LINE_CHARACTERS = 16384
 
 # The library would add the missing `_total` to such a counter, which would rename the user's series.
 _BARE_COUNTER = re.compile(r"^(\s*#[ \t]*TYPE[ \t]+\S+(?<!_total)[ \t]+)counter\b")
-_SUFFIXES = {
-    "counter": ("", "_total", "_created"),
-    "histogram": ("", "_bucket", "_count", "_sum", "_created"),
-    "summary": ("", "_count", "_sum", "_created"),
-}
 
 
 class _Timestamp(Exception):
@@ -50,12 +45,6 @@ def _parse(text: str) -> list[Sample]:
     return [sample for family in _regrouped(list(parse_families(text))) for sample in _checked(family)]
 
 
-def names_taken_by(metric: Metric) -> list[str]:
-    """OpenMetrics keeps these names for the metric's family, whether it uses them or not."""
-    stem = metric.family.removesuffix("_total") if metric.kind == "counter" else metric.family
-    return [stem + suffix for suffix in _SUFFIXES.get(metric.kind, ("",))]
-
-
 def _first_fault(lines: list[str]) -> str:
     malformed = 'is not of the form name{label="text"} 1.5, with a valid name and a value that fits a float'
     for number, text in enumerate(lines, 1):
@@ -76,7 +65,7 @@ def _regrouped(families: list[Family]) -> list[Family]:
             homes[family.name].samples += family.samples
         else:
             grouped.append(family)
-            homes |= {family.name + suffix: family for suffix in _SUFFIXES.get(family.type, ("",))}
+            homes |= {family.name + suffix: family for suffix in SUFFIXES.get(family.type, ("",))}
     return grouped
 
 

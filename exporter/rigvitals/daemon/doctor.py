@@ -60,7 +60,8 @@ def check_up(config: Config) -> list[Check]:
         *_node(results["health"].reading if "health" in results else None),
     ]
     others = [_of(name, result) for name, result in results.items() if name not in _OWN_CHECKS]
-    checks.append(Check("host", "works", ", ".join(c.subject for c in others if c.state == "works") or "nothing"))
+    working = [check.subject for check in others if check.state == "works" and results[check.subject].samples]
+    checks.append(Check("host", "works", ", ".join(working) or "nothing"))
     checks += [check for check in others if check.state != "works"]
     return checks + ([_of("textfile", results.get("textfile"), "all files are good")] if config.textfile_dir else [])
 

@@ -36,7 +36,7 @@ from rigvitals.gpu.nvidia.supervisor import Supervisor
 from rigvitals.gpu.reading import GpuReading
 from rigvitals.metrics.catalog.daemon import Status
 from rigvitals.metrics.catalog.index import BY_COLLECTOR
-from rigvitals.metrics.model import declared_in
+from rigvitals.metrics.model import Metric, declared_in
 from rigvitals.system.cgroup_paths import SLURM
 from rigvitals.system.host import HostReading
 from rigvitals.system.podresources import Allocation
@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from rigvitals.collectors.gpu.dcgm_pods import GpuPods
 
 _HOST_PARTS = ("cpu", "meminfo", "diskstats", "netdev")  # in the order of a HostReading
+_OF_HOST = (*HOST_COLLECTORS, *OPTIONAL_COLLECTORS)
 _LIBRARY_LOADS_WITHIN_S = 10
 _IPMI_EVERY_ROUNDS, _IPMI_TIMEOUT_S = 12, 60
 _ANALYSED = (*_HOST_PARTS, "gpu", "workloads", "perf")
@@ -110,8 +111,9 @@ def _gpu_settings(config: Config) -> Settings:
 
 
 def _own_names(config: Config) -> str:
-    """A pattern for the metrics that the enabled collectors may give, which a text file must leave alone."""
-    rows = [row for name in enabled(config) for row in declared_in(BY_COLLECTOR[name])] + declared_in(Status)
+    """A pattern for the metrics that the enabled collectors may give, but for the host's."""
+    rows = [row for name in enabled(config) if name not in _OF_HOST for row in declared_in(BY_COLLECTOR[name])]
+    rows += declared_in(Status)
     names = [row.name.replace("<field>", ".+") for row in rows]
     names += [name.removesuffix("_total") for name in names if name.endswith("_total")]
     if dcgm := _gpu_settings(config).dcgm:
@@ -119,11 +121,15 @@ def _own_names(config: Config) -> str:
     return "|".join(names)
 
 
+def _textfile_arguments(c: Config, r: Registry) -> tuple[object, ...]:
+    return c.textfile_dir, _own_names(c), r.host_metrics
+
+
 # fmt: off
 COLLECTORS = {
     **HOST_COLLECTORS,
     **OPTIONAL_COLLECTORS,
-    "textfile": Entry(textfile.TextfileCollector, lambda c, _: (c.textfile_dir, _own_names(c))),
+    "textfile": Entry(textfile.TextfileCollector, _textfile_arguments, after=_OF_HOST),
     "gpu": Entry(GpuCollector, lambda c, _: (SimulatedRig if c.demo else Supervisor,)),
     "kubelet": Entry(kubelet.KubeletCollector, lambda c, _: (c.pod_resources_socket, 0.8 * c.timing("kubelet")[1])),
     "slurm": Entry(slurm.SlurmCollector, _slurm_arguments, after=("gpu",)),
@@ -265,6 +271,10 @@ class Registry:
 
     def host(self) -> HostReading:
         return HostReading(*map(self.reading, _HOST_PARTS))
+
+    def host_metrics(self) -> set[Metric]:
+        results = map(self._scheduler.result, _OF_HOST) if self._scheduler else ()
+        return {sample[0] for result in results if result for sample in result.samples}
 
     def readings(self) -> Readings:
         host = self.host()

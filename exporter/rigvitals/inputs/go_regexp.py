@@ -1,6 +1,7 @@
 """Go's regular expressions, respelled so that Python's `re` finds the same names."""
 
 import re
+from itertools import pairwise
 
 _POSIX_CLASSES = {  # as the first and last character of each range
     "alnum": "09AZaz",
@@ -26,6 +27,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _MEMBER = re.compile(rf"{_POSIX}|{_ESCAPE}|.", re.DOTALL)
+_INNER_CLASS = re.compile(rf"{_POSIX}|\\[dswDSW]")
 _SPELLINGS = {r"\z": r"\Z", "(?<": "(?P<", "{,": r"\{,"}
 
 
@@ -66,7 +68,10 @@ def _atom(token: str) -> str:
 
 def _class(token: str) -> str:
     start = "[^" if token.startswith("[^") else "["
-    return start + "".join(map(_member, _MEMBER.findall(token[len(start) : -1]))) + "]"
+    members = _MEMBER.findall(token[len(start) : -1])
+    # In Go, a `-` after a class such as `\w` is itself, and begins no range.
+    members = [r"\-" if m == "-" and _INNER_CLASS.match(b) else m for b, m in pairwise(["", *members])]
+    return start + "".join(map(_member, members)) + "]"
 
 
 def _member(token: str) -> str:

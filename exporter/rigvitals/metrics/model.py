@@ -4,6 +4,11 @@ import re
 from typing import Literal
 
 Kind = Literal["gauge", "counter", "untyped", "histogram", "summary"]
+SUFFIXES = {
+    "counter": ("", "_total", "_created"),
+    "histogram": ("", "_bucket", "_count", "_sum", "_created"),
+    "summary": ("", "_count", "_sum", "_created"),
+}
 
 _METRIC_NAME = re.compile(r"[a-zA-Z_:][a-zA-Z0-9_:]*")
 _LABEL_NAME = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*")
@@ -79,6 +84,12 @@ class Template:
 # The metric, its label values in the declared order, and the value. A plain tuple: thousands are
 # made every round.
 Sample = tuple[Metric, tuple[str, ...], float]
+
+
+def names_taken_by(metric: Metric) -> list[str]:
+    """OpenMetrics keeps these names for the metric's family, whether it uses them or not."""
+    stem = metric.family.removesuffix("_total") if metric.kind == "counter" else metric.family
+    return [stem + suffix for suffix in SUFFIXES.get(metric.kind, ("",))]
 
 
 def declared_in(namespace: object) -> list[Metric | Template]:

@@ -123,7 +123,7 @@ def test_a_file_may_ask_for_a_field_in_both_spellings():
 
 
 def test_thermal_violation_is_there_on_a_driver_with_one_thermal_counter():
-    gpu = gpu_reading(0, more={("gpu_throttled_seconds_total", "thermal"): 2})
+    gpu = gpu_reading(0, more={"gpu_throttled_seconds_total thermal": 2})
     scrape = collected(lambda: Compat(parse_counters("dcgm_thermal_violation, counter", "f"), "n1").samples(gpu, None))
     assert scrape.get("dcgm_thermal_violation") == 2e9
 

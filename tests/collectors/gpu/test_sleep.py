@@ -49,5 +49,5 @@ def test_its_neighbour_is_read_meanwhile(rig, driver, laptop):
 @pytest.mark.parametrize(("slept_ms", "busy", "let_go"), [(900, 0, [30, 45, 60, 675]), (900, 0.3, []), (0, 0, [])])
 def test_an_idle_one_that_has_slept_before_is_let_go_of_so_that_it_can_again(laptop, slept_ms, busy, let_go):
     laptop.set(FIRST, **{"power/runtime_status": "active", "power/runtime_suspended_time": slept_ms})
-    sleep, reading = Sleep(laptop.sys), gpu_reading(0)._replace(values={("gpu_utilization_ratio",): busy}, processes=())
+    sleep, reading = Sleep(laptop.sys), gpu_reading(0)._replace(values={"gpu_utilization_ratio": busy}, processes=())
     assert [now for now in range(0, 690, 15) if sleep.review([reading], now)[1]] == let_go

@@ -81,6 +81,7 @@ def test_a_mount_that_never_answers_costs_only_itself_and_one_thread(filesystems
         return statvfs(path)
 
     monkeypatch.setattr(os, "statvfs", hanging)
+    before = set(threading.enumerate())
     collect = filesystems(mount("/nfs", "0:50"), mount("/nfs/x", "0:50"), mount("/data"), interval="1s")
     try:
         for _ in range(20):
@@ -88,7 +89,8 @@ def test_a_mount_that_never_answers_costs_only_itself_and_one_thread(filesystems
             assert scrape.by("mountpoint", "node_filesystem_device_error") == {"/nfs": 1, "/nfs/x": 1, "/data": 0}
             assert set(scrape.by("mountpoint", "node_filesystem_size_bytes")) == {"/data"}
         assert len(calls) == 1
-        eventually(lambda: sum(thread.name == "statvfs" for thread in threading.enumerate()) == 1)
+        collect.close()  # which ends the thread that serves the other mounts
+        eventually(lambda: sum(thread.name == "statvfs" for thread in set(threading.enumerate()) - before) == 1)
     finally:
         revived.set()
     eventually(lambda: collected(collect).get("node_filesystem_size_bytes", mountpoint="/nfs"))

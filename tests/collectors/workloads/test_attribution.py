@@ -73,7 +73,7 @@ def test_a_process_outside_any_container_is_its_own_workload(node):
 def test_a_process_that_exits_during_the_read_is_nobodys(node2, monkeypatch):
     node2.pod("a", pids=[10])
     node2.gpu(0, (10, GIB), (0, GIB), (77, GIB))
-    read_line = discovery.read_line
+    read_line = discovery.held.line
 
     def exiting(path):
         if str(path).endswith("/10/cgroup"):
@@ -81,7 +81,7 @@ def test_a_process_that_exits_during_the_read_is_nobodys(node2, monkeypatch):
             return None
         return read_line(path)
 
-    monkeypatch.setattr(discovery, "read_line", exiting)
+    monkeypatch.setattr(discovery.held, "line", exiting)
     scrape = node2.read()
     assert (memory(scrape), scrape.by("kind", "workload_info")) == ({}, {"pod": 1})
 

@@ -8,6 +8,8 @@ access:
   kubeletSocket: false
 config:
   disable: [workloads]
+nodeMetrics:
+  hostNetwork: false
 priorityClassName: ""
 networkPolicy:
   enabled: true

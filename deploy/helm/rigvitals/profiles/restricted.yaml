@@ -8,4 +8,6 @@ access:
   hostRoot: false
   podLogs: false
   kubeletSocket: false
+nodeMetrics:
+  hostNetwork: false
 priorityClassName: ""

@@ -381,17 +381,10 @@ hosts:
   - record: node:rigvitals_memory_exhaustion_seconds:min
     by: node
     take: min
-    scraped: true
     # This one pages. A host that is still 40 % free is loading a data set, more likely than running out.
     expr: |-
-      rigvitals_memory_exhaustion_seconds
-      unless on (node, instance) node_memory_MemAvailable_bytes{<hostJob>} > 0.4 * (
-        node_memory_MemTotal_bytes{<hostJob>} - (
-          node_memory_Hugetlb_bytes{<hostJob>}
-          or node_memory_HugePages_Total{<hostJob>} * node_memory_Hugepagesize_bytes{<hostJob>}
-        ) >= node_memory_MemAvailable_bytes{<hostJob>}
-        or node_memory_MemTotal_bytes{<hostJob>}
-      )
+      <scraped>rigvitals_memory_exhaustion_seconds</scraped>
+      unless on (node) node:rigvitals_memory_used:ratio < 0.6
   - record: node:rigvitals_oom_kills:increase_10m
     by: node
     scraped: true

@@ -29,14 +29,9 @@
 {{- if $v.access.hostRoot -}}
   {{- $_ := set $config "rootfs" "/host/root" -}}
   {{- $_ := set $config "udev_data" "/host/udev" -}}
-  {{- /* What the pod covers up cannot be measured. */ -}}
-  {{- $covered := list "^/run/" -}}
-  {{- range include "rigvitals.covered" $v | fromYamlArray -}}
-    {{- $covered = append $covered (printf "^%s($|/)" (regexQuoteMeta .)) -}}
-  {{- end -}}
   {{- $exclude := $settings.mountExclude -}}
   {{- if kindIs "string" $own.mount_exclude }}{{ $exclude = $own.mount_exclude }}{{ end -}}
-  {{- $_ := set $own "mount_exclude" (prepend $covered $exclude | compact | join "|") -}}
+  {{- $_ := set $own "mount_exclude" (include "rigvitals.mountExclude" (list $v $exclude)) -}}
 {{- else -}}
   {{- $off = concat $off (list "filesystem" "os") -}}
 {{- end -}}
@@ -68,6 +63,31 @@
 {{- with $enable }}{{ $_ := set $config "enable" (uniq .) }}{{ end -}}
 {{- with concat (default list $v.config.disable) $off }}{{ $_ := set $config "disable" (uniq .) }}{{ end -}}
 {{- toYaml $config -}}
+{{- end -}}
+
+{{/* Takes the values and a pattern, and adds what the pod covers up, since that cannot be measured. */}}
+{{- define "rigvitals.mountExclude" -}}
+{{- $patterns := list (last .) "^/run/" -}}
+{{- range include "rigvitals.covered" (first .) | fromYamlArray -}}
+  {{- $patterns = append $patterns (printf "^%s($|/)" (regexQuoteMeta .)) -}}
+{{- end -}}
+{{- compact $patterns | join "|" -}}
+{{- end -}}
+
+{{/* Takes the values. A flag beats the daemon's file, so one for the mounts must leave out what the file does. */}}
+{{- define "rigvitals.args" -}}
+{{- $flag := `^--(mount-exclude|collector\.filesystem\.(mount-points-exclude|ignored-mount-points))` -}}
+{{- $args := list "serve" -}}
+{{- range $arg := .extraArgs -}}
+  {{- if $.access.hostRoot -}}
+    {{- $start := toString $arg | regexFind (printf "%s=" $flag) -}}
+    {{- if or $start (last $args | toString | regexMatch (printf "%s$" $flag)) -}}
+      {{- $arg = print $start (include "rigvitals.mountExclude" (list $ (trimPrefix $start $arg))) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $args = append $args $arg -}}
+{{- end -}}
+{{- toJson $args -}}
 {{- end -}}
 
 {{/* Refuses what the daemon would refuse. Takes a place, a value, and its entry in settings.yaml. */}}

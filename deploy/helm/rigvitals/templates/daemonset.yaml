@@ -67,7 +67,7 @@ spec:
         - name: rigvitals
           image: {{ include "rigvitals.image" $ }}
           imagePullPolicy: {{ $v.image.pullPolicy }}
-          args: {{ prepend $v.extraArgs "serve" | toJson }}
+          args: {{ include "rigvitals.args" $v }}
           env:
             {{- include "rigvitals.env" $pod | trim | nindent 12 }}
           ports:
