@@ -126,7 +126,7 @@ class Scheduler:
         wake_at = now + 3600
         with self._starting:
             self._ask_due(now)
-        self._runners.start(self._take_asked(now))
+        self._runners.start(self._take_asked())
         for job in self._jobs.values():
             wake_at = min(wake_at, job.due)
             began = job.asked if job.running_since is None else job.running_since
@@ -195,13 +195,14 @@ class Scheduler:
                     self._asked.append(job)
                     self._before_round = (now, self._snapshots[None]) if None in self._snapshots else None
 
-    def _take_asked(self, now: float) -> list[Task]:
+    def _take_asked(self) -> list[Task]:
         """A job waits for those before it, but never past their deadline or its own next round.
 
         The quickest go first, so that one which is always slow needs no second thread.
         """
         with self._starting:
             asked, self._asked, started = self._asked, [], []
+            now = self._clock()  # under the lock, so that no job starts before it was asked for
             for job in asked:
                 if job.plan.after and self._must_wait(job, now):
                     self._asked.append(job)
@@ -224,7 +225,7 @@ class Scheduler:
             result = Result(failures=[_late(job)])
         job.handed_in = result
         if self._asked and not self._runners.has_waiting:  # they would be last in the queue anyway
-            self._runners.add(self._take_asked(now))
+            self._runners.add(self._take_asked())
         return partial(self._finish, job, result, began, now)
 
     def _finish(self, job: _Job, result: Result, began: float, now: float) -> None:
@@ -242,7 +243,7 @@ class Scheduler:
     def _go_on(self) -> None:
         self._going_on = False
         now = self._clock()
-        self._runners.start(self._take_asked(now))
+        self._runners.start(self._take_asked())
         running = [job for job in self._jobs.values() if job.running_since is not None and job.up is not False]
         if not running:
             self._before_round = None

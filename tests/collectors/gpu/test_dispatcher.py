@@ -8,7 +8,8 @@ import pytest
 
 from rigvitals.gpu.nvidia.worker import dispatcher, outbox
 from rigvitals.gpu.reading import GpuReading
-from tests.support.scrapes import eventually
+from tests.support.driver import hopper
+from tests.support.scrapes import eventually, write_tree
 
 
 @pytest.fixture
@@ -76,3 +77,14 @@ def test_a_slow_round_keeps_no_reading_back_for_more_than_a_second_of_readings(b
     for index, taken_s in [*enumerate([0] * 4), *enumerate([5, 5.6, 6.2, 6.8])]:
         box.hold(GpuReading(index, taken_s=taken_s))
     assert sent[4:] == [[0, 1, 2]]
+
+
+@pytest.mark.parametrize("first", ["", "signal.pthread_sigmask(signal.SIG_SETMASK, []), "], ids=["plain", "no mask"])
+def test_the_alarm_of_a_slow_call_does_not_end_a_worker_that_has_an_agents_thread(
+    rig, driver, tmp_path, monkeypatch, first
+):
+    agent = f"import signal, threading, time\nthreading.Thread(target=lambda: ({first}time.sleep(99))).start()\n"
+    monkeypatch.setenv("PYTHONPATH", str(write_tree(tmp_path / "site", {"sitecustomize.py": agent})))
+    gpus = rig(hopper(0))
+    driver.set({"init_ms": 300})
+    assert gpus.until(lambda scrape: scrape.get("gpu_up") or "ended" in scrape.said).get("gpu_up") == 1

@@ -4,6 +4,7 @@ import pytest
 
 from rigvitals.failures import Effect
 from rigvitals.gpu.nvidia.worker.gate import as_text
+from rigvitals.gpu.nvidia.worker.links import NvLinks
 from tests.support.driver import MIB, hopper, mig_device, now_us, uuid
 
 NOT_SUPPORTED, NO_PERMISSION, NO_SUCH_FUNCTION, UNKNOWN = 3, 4, 13, 999
@@ -233,3 +234,10 @@ def test_mps_clients_share_the_servers_use_unless_they_have_their_own(rig, sampl
     listed |= {f"busy.{n}": f"{pid} {percent}" for n, (pid, percent) in enumerate(samples.items())}
     (status,) = rig(hopper(utilization=90, **listed)).settled().reading
     assert {process.pid: process.utilization for process in status.reading.processes} == expected
+
+
+def test_nvlink_errors_are_summed_once_a_link_that_failed_turns_out_not_to_count_them():
+    links, first, second = NvLinks(2), "gpu_nvlink_errors_total crc 0", "gpu_nvlink_errors_total crc 1"
+    for served, sums in (({first, second}, {}), ({first}, {"gpu_nvlink_errors_total crc": 5})):
+        links.extract(values := {first: 5}, served.copy)
+        assert values == sums

@@ -105,6 +105,30 @@ def test_the_daemons_own_mounts_are_read_again_when_one_comes_and_only_then(tmp_
         subprocess.run(["mount", "-t", "tmpfs", "none", sys.argv[1]], check=True)
         assert sys.argv[1] in mounts.text()
     """
+    run_with_own_mounts(code, tmp_path)
+
+
+def test_a_filesystem_is_still_measured_after_a_folder_above_it_is_renamed(tmp_path):
+    write_tree(tmp_path, {"a/disk/x": "", "proc/x": ""})
+    for name in ("1", "self"):
+        (tmp_path / "proc" / name).symlink_to("/proc/self")
+    code = """if True:
+        import os, re, subprocess, sys
+        from pathlib import Path
+        from rigvitals.collectors.host.filesystems import FilesystemCollector, Filter
+        os.chdir(sys.argv[1])
+        subprocess.run(["mount", "-t", "tmpfs", "none", "a/disk"], check=True)
+        points, types = Filter(re.compile("/disk$"), None), Filter(None, None)
+        collect = FilesystemCollector(Path("proc"), Path("/"), points, types, 9)
+        assert not collect().failures
+        os.rename("a", "b")
+        sizes = [labels[-1] for metric, labels, _ in collect().samples if metric.name == "node_filesystem_size_bytes"]
+        assert os.path.abspath("b/disk") in sizes
+    """
+    run_with_own_mounts(code, tmp_path)
+
+
+def run_with_own_mounts(code, tmp_path):
     in_namespace = [program("unshare"), "--map-root-user", "--mount"]
     if subprocess.run([*in_namespace, "true"], check=False).returncode:
         pytest.skip("needs a mount namespace of its own")

@@ -122,6 +122,7 @@ class FilesystemCollector:
             text, prefix = read_text(f"{self._proc}/self/mountinfo"), self._root
         if text == self._listing.text:
             return self._listing
+        self._own.forget()  # a folder above a mount point may have been renamed, which sends no event
         listing = Listing(text, [], {}, [])
         for mount in parse_mountinfo(text):
             point = mount.point[len(prefix) :] or "/"
@@ -169,6 +170,9 @@ class WatchedMounts:
             except FileNotFoundError:  # a /proc in which this process is not
                 return ""
         return self._text
+
+    def forget(self) -> None:
+        self._text = None
 
     def _watch(self) -> "select.poll | None":
         if os.stat(self._path).st_size:  # a copy of /proc, whose files send no events

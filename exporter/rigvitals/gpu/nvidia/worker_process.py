@@ -21,6 +21,8 @@ class WorkerProcess:
     def __init__(self) -> None:
         """Raise OSError if it cannot be started."""
         self._channel, theirs = socket.socketpair()
+        # The worker inherits this, so its alarm cannot go to a thread that a tracing agent starts before its main().
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
         try:
             boot = _BOOT.format([str(path) for path in sys.path], theirs.fileno())
             self.process = subprocess.Popen(
@@ -34,6 +36,7 @@ class WorkerProcess:
             self._channel.close()
             raise
         finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()
         self.gone = False
         self._receiver = Receiver(self._channel)

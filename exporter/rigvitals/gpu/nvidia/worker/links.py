@@ -31,11 +31,12 @@ class NvLinks:
         self._found: list[float | None] = []  # what the next two were worked out from
         self._sums: Values = {}
         self._up: dict[int, bool] = {}
+        self._lacks_a_link = False  # which may yet turn out to be unsupported, with no change in the values
 
     def extract(self, values: Values, served: Callable[[], set[Key]]) -> dict[int, bool]:
         """Replace the links' own values by the errors of all together, and return each link's state."""
         found = list(map(values.pop, self._keys, repeat(None)))
-        if found != self._found:
+        if found != self._found or self._lacks_a_link:
             own = {k: value for k, value in zip(self._keys, found, strict=True) if value is not None}
             self._found, self._sums = found, self._add_errors(own, served)
             self._up = {link: _UP[int(state)] for link, k in self._states.items() if (state := own.get(k, -1)) in _UP}
@@ -43,12 +44,14 @@ class NvLinks:
         return self._up
 
     def _add_errors(self, own: Values, served: Callable[[], set[Key]]) -> Values:
-        sums = {}
+        sums, self._lacks_a_link = {}, False
         for kind, keys in self._errors.items():
             counts = [own[k] for k in keys if k in own]
             # A sum that lacks one link would fall, which reads as a counter reset.
             if counts and (len(counts) == len(keys) or len(counts) == len(served().intersection(keys))):
                 sums[key(m.NVLINK_ERRORS, kind)] = sum(counts)
+            elif counts:
+                self._lacks_a_link = True
         return sums
 
 

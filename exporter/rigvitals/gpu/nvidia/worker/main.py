@@ -88,8 +88,9 @@ class Worker:
                 from rigvitals.gpu.nvidia.worker.capture import CallLog
 
                 Gate.log = CallLog(self._send).add
-            # Threads inherit this. A probe leaves the alarm to end it, which works whatever its stuck call holds.
-            signal.pthread_sigmask(signal.SIG_UNBLOCK if request.call_limit_s else signal.SIG_BLOCK, [signal.SIGALRM])
+            if request.call_limit_s:  # a probe leaves the alarm to end it, which works whatever its stuck call holds
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
             self._start(self._begin, request)
             return
         for index, slot in enumerate(self._slots):
@@ -187,8 +188,8 @@ def main(descriptor: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: worker.stop())
     for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):  # `pkill -f` finds the worker too
         signal.signal(number, signal.SIG_IGN)
-    signal.signal(signal.SIGURG, lambda *_: None)
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    for number in (signal.SIGURG, signal.SIGALRM):  # the parent has blocked the second, for `Dispatcher.watch`
+        signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGURG])
     gc.freeze()  # the modules stay for ever, so no collection need walk them
     worker.run()
