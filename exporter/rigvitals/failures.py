@@ -14,6 +14,7 @@ class Effect(Enum):
 
 class Cause(Enum):
     effect: Effect
+    __hash__ = object.__hash__  # Enum's own is a call into Python, for each failure of each round
 
     def __new__(cls, effect: Effect) -> "Cause":
         cause = object.__new__(cls)

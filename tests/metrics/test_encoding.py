@@ -54,8 +54,8 @@ def test_names_that_are_not_utf8_may_collide_and_the_first_stands():
 
 
 def test_a_snapshot_is_encoded_once_and_ends_once(monkeypatch):
-    calls, encode = [], Encoder.__call__
-    monkeypatch.setattr(Encoder, "__call__", lambda self, samples: calls.append(1) or encode(self, samples))
+    calls, encode = [], Encoder.in_parts
+    monkeypatch.setattr(Encoder, "in_parts", lambda self, samples: calls.append(1) or encode(self, samples))
     snapshot = Snapshot({"a": Batch([(RAW, (), 1)]), "b": Batch([(EVENTS, ("x",), 2)])})
     body = snapshot.body(Format.OPENMETRICS)
     assert gzip.decompress(snapshot.body(Format.OPENMETRICS, gzip=True)) == body

@@ -199,6 +199,8 @@ class Registry:
         if "analysis" in plans and "analysis" not in config.collectors:  # it keeps up with its quickest source
             quickest_s = min(plans[name].interval_s for name in ("analysis", *_ANALYSED) if name in plans)
             plans["analysis"] = plans["analysis"]._replace(interval_s=quickest_s)
+        if "textfile" in plans and not config.textfile_dir:
+            plans["textfile"] = plans["textfile"]._replace(after=())
         if "ipmi" in plans:  # its own interval is the BMC's; an answer is taken up in the next round
             plans["ipmi"] = plans["ipmi"]._replace(interval_s=min(config.interval, plans["ipmi"].interval_s))
         return list(plans.values())

@@ -279,7 +279,9 @@ def _late(job: _Job) -> Failure:
 
 
 def _log_news(job: _Job, things: list[Failure | str], now: float) -> None:
-    job.standing &= set(things)
+    if job.standing == (news := set(things)):
+        return
+    job.standing &= news
     for thing in things:
         if thing in job.standing:
             continue

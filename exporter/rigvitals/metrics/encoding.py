@@ -1,7 +1,8 @@
 """Samples as Prometheus text 0.0.4 or OpenMetrics 1.0.
 
 The set of series hardly ever changes from one round to the next, so all the text around the values is
-prepared once, as a format string. `benchmarks/encoding.py` compares this with prometheus-client.
+prepared once, as a format string. Most values hardly ever change either, and their text is kept whole.
+`benchmarks/encoding.py` compares this with prometheus-client.
 """
 
 import math
@@ -9,11 +10,14 @@ import operator
 import re
 from collections.abc import Sequence
 from enum import Enum
+from itertools import chain, compress
+from typing import NamedTuple
 
 from rigvitals.metrics.model import Metric, Sample
 
 
 class Format(Enum):
+    __hash__ = object.__hash__  # Enum's own is a call into Python, for each batch of each scrape
     TEXT = "text/plain; version=0.0.4; charset=utf-8"
     OPENMETRICS = "application/openmetrics-text; version=1.0.0; charset=utf-8"
 
@@ -38,39 +42,69 @@ def by_family(samples: Sequence[Sample]) -> dict[str, list[int]]:
     return {name: list(positions.values()) for name, positions in families.items()}
 
 
+class Text(NamedTuple):
+    """One round, in two parts that each hold whole families. It lacks the format's `ENDING`."""
+
+    steady: bytes = b""  # the families whose values have never changed
+    changing: bytes = b""
+
+
 class Encoder:
-    """Encodes successive rounds of one collector. The result lacks the format's `ENDING`."""
+    """Encodes successive rounds of one collector."""
 
     def __init__(self, format: Format) -> None:
         self._format = format
         self._series: object = None
-        self._order: list[int] = []
+        self._changing: set[str] = set()  # families
+        self._order: list[int] = []  # of their samples, in the template
         self._template = ""
+        self._steady = b""
+        self._steady_at: list[int] = []
+        self._steady_values: list[float] = []
 
     def __call__(self, samples: Sequence[Sample]) -> bytes:
-        if not samples:
-            return b""
-        # Not `zip(*samples)`: its iterator for each sample would set the garbage collector off again and again.
-        metrics, labels, values = [s[0] for s in samples], [s[1] for s in samples], [s[2] for s in samples]
-        if (metrics, labels) != self._series:
-            self._prepare(samples)
-            self._series = (metrics, labels)
-        spell = operator.pos if math.isfinite(sum(values)) else _spell  # +True is 1
-        return (self._template % tuple(map(spell, map(values.__getitem__, self._order)))).encode()
+        return b"".join(self.in_parts(samples))
 
-    def _prepare(self, samples: Sequence[Sample]) -> None:
-        order: list[int] = []
-        lines = []
-        forms: dict[Metric, str] = {}
-        for positions in by_family(samples).values():
-            order += positions
-            lines.append(_header(samples[positions[0]][0], self._format).replace("%", "%%"))
-            for position in positions:
-                metric, values, _ = samples[position]
-                if _SPECIAL.search("".join(values)):
-                    values = tuple(_quote(value).replace("%", "%%") for value in values)
-                lines.append((forms.get(metric) or forms.setdefault(metric, _form(metric))) % values)
-        self._order, self._template = order, "".join(lines)
+    def in_parts(self, samples: Sequence[Sample]) -> Text:
+        if not samples:
+            return Text()
+        # Not `zip(*samples)`: its iterator for each sample would set the garbage collector off again and again.
+        series, values = ([s[0] for s in samples], [s[1] for s in samples]), [s[2] for s in samples]
+        if series != self._series:
+            self._prepare(samples, values)
+            self._series = series
+        elif (now := list(map(values.__getitem__, self._steady_at))) != self._steady_values:
+            moved = compress(self._steady_at, map(operator.ne, now, self._steady_values))
+            self._changing |= {samples[position][0].family for position in moved}
+            self._prepare(samples, values)
+        return Text(self._steady, _fill(self._template, list(map(values.__getitem__, self._order))))
+
+    def _prepare(self, samples: Sequence[Sample], values: list[float]) -> None:
+        families = by_family(samples)
+        self._changing &= families.keys()
+        steady, changing = ([p for f, p in families.items() if (f in self._changing) is so] for so in (False, True))
+        self._steady_at, self._order = list(chain(*steady)), list(chain(*changing))
+        self._steady_values = list(map(values.__getitem__, self._steady_at))
+        self._steady = _fill(_template(samples, steady, self._format), self._steady_values)
+        self._template = _template(samples, changing, self._format)
+
+
+def _template(samples: Sequence[Sample], families: list[list[int]], format: Format) -> str:
+    lines = []
+    forms: dict[Metric, str] = {}
+    for positions in families:
+        lines.append(_header(samples[positions[0]][0], format).replace("%", "%%"))
+        for position in positions:
+            metric, labels, _ = samples[position]
+            if _SPECIAL.search("".join(labels)):
+                labels = tuple(_quote(label).replace("%", "%%") for label in labels)
+            lines.append((forms.get(metric) or forms.setdefault(metric, _form(metric))) % labels)
+    return "".join(lines)
+
+
+def _fill(template: str, values: list[float]) -> bytes:
+    spell = operator.pos if math.isfinite(sum(values)) else _spell  # +True is 1
+    return (template % tuple(map(spell, values))).encode()
 
 
 def _spell(value: float) -> object:

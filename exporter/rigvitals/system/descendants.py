@@ -24,6 +24,7 @@ class _Family:
         self.members: dict[tuple[int, float], Stat] = {}  # by pid and start
         self.ended = dict.fromkeys(_COUNTERS, 0.0)
         self.io: dict[str, int] = {}
+        self.statuses: dict[tuple[int, Stat], dict[str, int]] = {}  # each member's memory, as last read
         self.inherited: dict[int, int] = {}  # of each member's anonymous bytes, those that another is counted for
         self.has_pss = False
 
@@ -107,8 +108,12 @@ class Descendants:
     def _memory(self, family: _Family, members: dict[int, Stat], reads_pss: bool) -> _Figures:
         """Pages that several members may share count once, so this errs on the low side."""
         anonymous, largest, mapped = dict[int, int](), dict[str, int](), 0
+        known, family.statuses = family.statuses, {}
         for pid, stat in members.items():
-            status = read_amounts(self._proc, pid, "status", "RssAnon", "RssShmem", "VmSwap", read=held.line)
+            # With the same faults and resident size in `stat`, no page has come or gone.
+            if (status := known.get((pid, stat))) is None:
+                status = read_amounts(self._proc, pid, "status", "RssAnon", "RssShmem", "VmSwap", read=held.line)
+            family.statuses[pid, stat] = status
             largest = {name: max(size, status.get(name, 0)) for name, size in largest.items()} if anonymous else status
             anonymous[pid] = status.get("RssAnon", 0)
             mapped = max(mapped, stat.resident_bytes - anonymous[pid])

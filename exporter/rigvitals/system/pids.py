@@ -4,7 +4,7 @@ import os
 import re
 import resource
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +34,7 @@ class Stat(NamedTuple):
     is_fork: bool = False  # it has not called exec, so it may share its parent's pages
 
 
+@lru_cache(64)  # the line of a process that sleeps stays the same
 def parse_stat(line: str) -> Stat | None:
     """The name is any 15 bytes, brackets and spaces included."""
     head, _, tail = line.rpartition(")")

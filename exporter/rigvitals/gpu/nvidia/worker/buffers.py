@@ -29,8 +29,11 @@ class Buffer:
         self.newest_us = 0  # by the driver's clock, never ours
         self._dry = False  # then all is asked for, in case the driver's clock has gone back
         self._room = 0
+        self._space, self._pointer = memoryview(b""), object()
         self._depth = 0
         self._step_us = float("inf")
+        self._since, self._type, self._count = ctypes.c_ulonglong(), ctypes.c_uint(), ctypes.c_uint()
+        self._arguments = kind, self._since, ctypes.byref(self._type), ctypes.byref(self._count)
 
     @property
     def exists(self) -> bool:
@@ -48,13 +51,14 @@ class Buffer:
             if (size := self._ask(0, None)) is None:
                 return [], []
             self._room = max(2 * size[1], _LEAST_ROOM)
-        space = bytearray(self._room * _SAMPLE_BYTES)
-        answer = self._ask(self._room, pointer(space))
+            space = bytearray(self._room * _SAMPLE_BYTES)
+            self._space, self._pointer = memoryview(space), pointer(space)
+        answer = self._ask(self._room, self._pointer)
         self._dry = answer is None
         if answer is None or answer[0] >= len(VALUE_FORMATS):
             self._room = self._room if answer or self._gate.last_code != TOO_SMALL else 0
             return [], []
-        stamps, values = _columns(memoryview(space)[: answer[1] * _SAMPLE_BYTES], VALUE_FORMATS[answer[0]][0])
+        stamps, values = _columns(self._space[: answer[1] * _SAMPLE_BYTES], VALUE_FORMATS[answer[0]][0])
         if stamps and stamps[-1] < self.newest_us:
             self.newest_us = 0
         elif seen := bisect_right(stamps, self.newest_us):
@@ -67,8 +71,7 @@ class Buffer:
 
     def _ask(self, room: int, space: object) -> tuple[int, int] | None:
         """The values' type and their number."""
-        gate, value_type, count = self._gate, ctypes.c_uint(), ctypes.c_uint(room)
-        since = ctypes.c_ulonglong(0 if self._dry else self.newest_us)
-        arguments = self._kind, since, ctypes.byref(value_type), ctypes.byref(count), space
-        answered = gate.call("nvmlDeviceGetSamples", gate.handle, *arguments, key=("samples", self._kind), bare=True)
-        return (value_type.value, count.value) if answered else None
+        gate, key = self._gate, ("samples", self._kind)
+        self._since.value, self._count.value = 0 if self._dry else self.newest_us, room
+        answered = gate.call("nvmlDeviceGetSamples", gate.handle, *self._arguments, space, key=key, bare=True)
+        return (self._type.value, self._count.value) if answered else None

@@ -1,6 +1,7 @@
 """The processes on one GPU."""
 
 import ctypes
+import struct
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from rigvitals.gpu.reading import GpuProcess
 
 _COMPUTE, _MPS = "Compute", "MPSCompute"
 _OTHERS = ("Graphics", _MPS)
+_PID_AND_MEMORY = struct.Struct("IQ")  # the start of an nvmlProcessInfo_t, whose attributes pynvml is slow to give
 _BY_PROCESS = "nvmlDeviceGetProcessUtilization"
 
 
@@ -35,12 +37,13 @@ class Processes:
             for kind in kinds:
                 listed = self._list(kind, handle)
                 answered |= listed is not None
-                for process in listed or ():
+                for pid, used in map(_PID_AND_MEMORY.unpack_from, listed or ()):
                     in_use.add(kind)
-                    clients.update([process.pid] if kind == _MPS else [])
+                    if kind == _MPS:
+                        clients.add(pid)
                     # A process can be in two lists, each with the whole of its memory.
-                    if memory.get((process.pid, instance)) is None:
-                        memory[process.pid, instance] = used if (used := process.usedGpuMemory) < 2**46 else None
+                    if memory.get((pid, instance)) is None:
+                        memory[pid, instance] = used if used < 2**46 else None
         if not answered or len(self._gate.errors) > errors_before:  # a partial list would misplace the energy
             self._in_use = set(kinds)
             return None
