@@ -104,7 +104,8 @@ class Health:
             found[_SILENCES[cause]] = RESET if now - self._silent_since >= _HUNG_AFTER_S else WATCH
         else:
             self._silent_since = None
-            found.update([_STATED[cause]] if cause in _STATED else [])
+            if cause in _STATED:
+                found.update([_STATED[cause]])
         if self._recovery_changed_s is not None and reading.get(m.RECOVERY_ACTION) is None:
             found["recovery_action"] = WATCH
         found.update(self._lasting())
@@ -128,5 +129,5 @@ class Health:
             yield _FLAGS[flag]
         if sum(filter(None, map(known.get, _RETIRED))) >= _MAX_RETIRED_PAGES:
             yield "retired_pages_exhausted", REPLACE
-        if asked := known.get(key(m.RECOVERY_ACTION)):
+        if asked := known.get(m.RECOVERY_ACTION.name):
             yield "recovery_action", _RECOVERY.get(int(asked), WATCH)

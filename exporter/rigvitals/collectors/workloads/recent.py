@@ -42,11 +42,9 @@ class Recent:
             before = entry.containers.get(name, usage)
             peaks = [peak for peak in (usage.peak_bytes, usage.memory_bytes, before.peak_bytes) if peak is not None]
             entry.containers[name] = containers[name] = usage._replace(peak_bytes=max(peaks, default=None))
-        entry.reading = reading._replace(
-            containers=containers,
-            oom_kills=None if reading.oom_kills is None else reading.oom_kills + entry.earlier_kills,
-            info=reading.info.completed_by(entry.reading.info),
-        )
+        kills = None if reading.oom_kills is None else reading.oom_kills + entry.earlier_kills
+        info = reading.info if reading.info == entry.reading.info else reading.info.completed_by(entry.reading.info)
+        entry.reading = reading._replace(containers=containers, oom_kills=kills, info=info)
         return entry.reading
 
     def see_last_look(self, reading: WorkloadReading) -> None:

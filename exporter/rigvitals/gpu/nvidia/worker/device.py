@@ -21,6 +21,7 @@ from rigvitals.metrics.catalog import gpu as m
 
 _SHARES_HOST_MEMORY = re.compile(r"\b(GB10|Orin|Thor)\b")  # their memory figures, if any, mislead
 _MEMORY_TOTAL, *_MEMORY_PARTS = map(key, (m.MEMORY_TOTAL, m.MEMORY_USED, m.MEMORY_FREE, m.MEMORY_RESERVED))
+_UTILIZATION = key(m.UTILIZATION)
 _USUAL_REASONS = 0x1FF
 _REASONS = {key(m.THROTTLED, reason): bit for reason, bit in table.THROTTLE_BITS.items()}
 _MONITORED = {name: key(metric) for name, metric in m.ACTIVITY.items()} | {w: key(m.PCIE_RATE, w) for w in ("tx", "rx")}
@@ -72,12 +73,12 @@ class Device:
         self._instances = Instances(gate, monitored)
         self._processes = Processes(gate)
 
-    def read(self, options: Options) -> GpuReading:
+    def read(self, options: Options, watches_xids: bool) -> GpuReading:
         self._keep("once", False, self._read_once)
         values = self._load.read()
         taken_s, nvlinks = self._load.taken_s, self._nvlinks.extract(values, self._load.served)
         if not values and (self.gate.errors or self._load.served()):
-            return GpuReading(self.gate.slot, self.uuid, taken_s, info=self._info)
+            return GpuReading(self.gate.slot, self.uuid, taken_s, info=self._info, watches_xids=watches_xids)
         self._meter.add(taken_s, values.get(table.ENERGY.key))
         self.outdated = self._meter.reset_s is not None
         self._check_memory(values)
@@ -86,8 +87,8 @@ class Device:
             self._read_the_rest(values, options)
         for kept in self._kept.values():
             values |= kept
-        parts = self._info, nvlinks, self._mig, self._listed, span
-        return GpuReading(self.gate.slot, self.uuid, taken_s, values, *parts, unsupported=self._lacking, answered=True)
+        parts = self.gate.slot, self.uuid, taken_s, values, self._info, nvlinks, self._mig, self._listed, span
+        return GpuReading(*parts, unsupported=self._lacking, watches_xids=watches_xids, answered=True)
 
     def close(self) -> None:
         self._instances.close()
@@ -115,7 +116,7 @@ class Device:
         now_and_then = self._now_and_then.tick()
         pace = self._keep("pace", True, lambda: self._pace.read() | self._throttling() | self._activity())
         # An idle link slows down, so what it was before the load began is no evidence of what it is under load.
-        self._busy_rounds = self._busy_rounds + 1 if load.get(key(m.UTILIZATION), 0) >= _BUSY else 0
+        self._busy_rounds = self._busy_rounds + 1 if load.get(_UTILIZATION, 0) >= _BUSY else 0
         doubted = self._busy_rounds in (1, 2) and self._link_is_slow()
         self._keep("link", now_and_then or doubted, self._link.read)
         if not self._brief:
@@ -126,7 +127,7 @@ class Device:
         self.outdated |= bool(was_split and split and was_split != split)
         self._mig = self._instances.read() if any(split.values()) else ()
         self._listed = self._processes.read(self._instances.handles, now_and_then, shares=not self._brief)
-        if options.pcie_sample and key(m.PCIE_RATE, "tx") not in pace:
+        if options.pcie_sample and _MONITORED["tx"] not in pace:
             pace |= self._pcie_sample.read()
         if was_split is None:
             self._lacking = self._unsupported()

@@ -79,7 +79,8 @@ def _field_values(type_words: bytes) -> tuple[struct.Struct, bool]:
 def _function(name: str, bare: bool) -> Callable[..., Any] | None:
     """A `bare` one lacks pynvml's wrapper, which spends microseconds on each element of an array, or a second call."""
     if bare:
-        return lambda *arguments: pynvml._nvmlCheckReturn(pynvml._nvmlGetFunctionPointer(name)(*arguments)) or None
+        find, check = pynvml._nvmlGetFunctionPointer, pynvml._nvmlCheckReturn
+        return lambda *arguments: check(code) if (code := find(name)(*arguments)) else None
     return getattr(pynvml, name, None)
 
 

@@ -8,7 +8,7 @@ from rigvitals.gpu.nvidia.worker import table
 from rigvitals.gpu.nvidia.worker.buffers import POWER, UTILIZATION, Buffer
 from rigvitals.gpu.nvidia.worker.gate import Gate
 from rigvitals.gpu.nvidia.worker.rows import Reader
-from rigvitals.gpu.reading import Point, Span, Values, key
+from rigvitals.gpu.reading import Point, Span, Values
 from rigvitals.metrics.catalog import gpu as m
 
 _LONGEST_SAMPLE_S = 1.0  # a longer gap between utilisation samples is idle time
@@ -44,7 +44,7 @@ class Sampler:
 
     def trace(self) -> None:
         values = self._point.read()
-        self._trace.append((self._point.taken_s, values.get(key(m.ENERGY)), values.get(key(m.POWER))))
+        self._trace.append((self._point.taken_s, values.get(table.ENERGY.key), values.get(table.FAST_POWER.key)))
 
     def finish(self, values: Values, options: Options) -> Span:
         """Return what has happened since the last call."""
@@ -64,9 +64,9 @@ class Sampler:
         return span
 
     def _show(self, values: Values, gap_s: float) -> None:
-        if (watts := values.get(key(m.POWER))) is not None:
+        if (watts := values.get(table.FAST_POWER.key)) is not None:
             self._peak_watts = max(self._peak_watts or 0, watts)
-        now, ratio = time.monotonic(), values.get(key(m.UTILIZATION))
+        now, ratio = time.monotonic(), values.get(table.FAST_UTILIZATION.key)
         if ratio is not None:
             unseen_s = 0 if self._buffer_is_live else now - self._counted_until
             self._busy_s = (self._busy_s or 0) + (ratio * unseen_s if unseen_s <= gap_s else 0)

@@ -62,6 +62,7 @@ LINK = Unit(1, 64, blank=0)
 
 ALL_LINKS = 0xFFFFFFFF
 MEMORY_V2 = (pynvml.nvmlMemory_v2,)  # the first version counts the reservation as used
+_RATES = pynvml.c_nvmlUtilization_t
 _THRESHOLDS = ("shutdown", "slowdown", "memory_max", "gpu_max")  # in the order of NVML's enum and fields
 _KINDS = ("corrected", "uncorrected")
 
@@ -80,8 +81,14 @@ THROTTLE_BITS = {  # 0x1 says only that the GPU is idle
 }
 
 
+def _member(structure: Any, name: str) -> Any:
+    """Return a getter that goes past pynvml's attribute access, which is ten times slower."""
+    return getattr(structure, name).__get__
+
+
 def _memory(part: str) -> tuple[Call, Call]:
-    return Call("GetMemoryInfo", MEMORY_V2, attrgetter(part)), Call("GetMemoryInfo", (), attrgetter(part))
+    new, old = _member(pynvml.c_nvmlMemory_v2_t, part), _member(pynvml.c_nvmlMemory_t, part)
+    return Call("GetMemoryInfo", MEMORY_V2, new), Call("GetMemoryInfo", (), old)
 
 
 def _remapped(part: int) -> tuple[Field, Call]:
@@ -99,8 +106,8 @@ HIGHEST_POWER_LIMIT = row(key(m.POWER_LIMIT, "highest"), MILLIWATTS._replace(bla
                           Call("GetPowerManagementLimitConstraints", (), itemgetter(1)), *POWER_LIMIT.sources)
 NVLINK_COUNT = row(key(m.NVLINK_UP), Unit(0, 128), Field(91))
 LOAD = (  # in every round, a brief one too
-    row(key(m.UTILIZATION), PERCENT, Call("GetUtilizationRates", (), attrgetter("gpu"))),
-    row(key(m.MEMORY_BUSY), PERCENT, Call("GetUtilizationRates", (), attrgetter("memory"))),
+    row(key(m.UTILIZATION), PERCENT, Call("GetUtilizationRates", (), _member(_RATES, "gpu"))),
+    row(key(m.MEMORY_BUSY), PERCENT, Call("GetUtilizationRates", (), _member(_RATES, "memory"))),
     row(key(m.MEMORY_TOTAL), BYTES, *_memory("total")),
     row(key(m.MEMORY_USED), BYTES, *_memory("used")),
     row(key(m.MEMORY_FREE), BYTES, *_memory("free")),
@@ -117,7 +124,7 @@ PACE = (  # in every round, or once a second in brief ones
 
 CONDITION = (  # in every round but brief ones
     POWER_LIMIT,
-    row(key(m.MEMORY_RESERVED), BYTES, Call("GetMemoryInfo", MEMORY_V2, attrgetter("reserved"))),
+    row(key(m.MEMORY_RESERVED), BYTES, Call("GetMemoryInfo", MEMORY_V2, _member(pynvml.c_nvmlMemory_v2_t, "reserved"))),
     row(key(m.MEMORY_TEMPERATURE), SENSOR, Field(82)),
     row(key(m.THROTTLED_TIME, "sw_power_cap"), NANOSECONDS, Field(74)),
     row(key(m.THROTTLED_TIME, "sync_boost"), NANOSECONDS, Field(76)),
