@@ -21,6 +21,7 @@ def main():
     for metric, labels, value in samples:
         families[metric].add_metric(labels, value)
     encode, registry = Encoder(Format.TEXT), SimpleNamespace(collect=families.values)
+    encode([(metric, labels, 0) for metric, labels, _ in samples])  # so that no family counts as steady
     ours, theirs = (
         min(timeit.repeat(job, number=1, repeat=50))
         for job in (lambda: encode(samples), lambda: generate_latest(registry))

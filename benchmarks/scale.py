@@ -24,6 +24,7 @@ import psutil
 from rigvitals.collectors import run_once
 from rigvitals.daemon.config import load_config
 from rigvitals.daemon.registry import Registry
+from rigvitals.daemon.server import tune_garbage_collection
 from rigvitals.metrics.encoding import Format
 from rigvitals.metrics.snapshot import Batch, Snapshot
 from tests.support import driver as stand_in
@@ -32,7 +33,7 @@ from tests.support.scrapes import write_tree
 
 GPUS, CPUS, PODS, PROCESSES, DISKS, PORTS = 8, 256, 110, 2000, 8, 8
 WARM_UP_ROUNDS = 3
-WORKER, ENCODING, RESHAPING = "gpu worker", "encoding", "encoding, new series"
+WORKER, ENCODING, RESHAPING, GARBAGE = "gpu worker", "encoding", "encoding, new series", "garbage collection"
 _MEMORY_STAT = (  # the rest of a 6.8 kernel's lines
     "file kernel kernel_stack pagetables sec_pagetables percpu sock vmalloc zswap zswapped file_mapped file_dirty "
     "file_writeback swapcached anon_thp file_thp shmem_thp inactive_anon active_anon active_file unevictable "
@@ -65,7 +66,7 @@ def build_node(root: Path, times: int) -> Node:
             stat = (folder / "memory.stat").read_text() + "".join(f"{key} 123456\n" for key in _MEMORY_STAT.split())
             files = {"memory.stat": stat, "cgroup.events": "populated 1\nfrozen 0\n", "cpuset.cpus.effective": "0-255"}
             write_tree(folder, files | {f"{what}.pressure": _PRESSURE for what in ("cpu", "memory", "io")})
-    write_tree(root, _host_files(times))
+    write_tree(root, _host_files(times) | _cpu_files(times) | _device_files(times))
     return node
 
 
@@ -93,6 +94,38 @@ def _host_files(times: int) -> dict[str, str]:
     files |= {f"sys/class/infiniband/mlx5_{n}/ports/1/{file}": "4" for n in ports for file in port}
     sensors = [(n // 64, n % 64, kind) for n in range(CPUS * times // 2) for kind in ("input", "label", "max", "crit")]
     return files | {f"sys/class/hwmon/hwmon{chip}/temp{n}_{kind}": "50000" for chip, n, kind in sensors}
+
+
+def _cpu_files(times: int) -> dict[str, str]:
+    cpus = range(CPUS * times)
+    clock = {f"cpufreq/{name}_freq": "2600000" for name in ("scaling_cur", "scaling_min", "scaling_max", "cpuinfo_max")}
+    clock |= {"cpufreq/scaling_governor": "powersave", "cpufreq/scaling_available_governors": "performance powersave"}
+    clock |= {f"thermal_throttle/{part}_throttle_count": "3" for part in ("core", "package")}
+    domains = "".join(f"domain{n} ffff{' 12345' * 36}\n" for n in range(3))
+    files = {
+        "proc/schedstat": "version 15\n" + "".join(f"cpu{n}{' 123456789' * 9}\n{domains}" for n in cpus),
+        "proc/net/softnet_stat": "".join(f"{'0001e240 ' * 12}{n:08x}\n" for n in cpus),
+        "proc/net/stat/nf_conntrack": "entries found invalid drop\n"
+        + "00000021 00000000 0000000a 00000000\n" * len(cpus),
+        "proc/sys/net/netfilter/nf_conntrack_max": "65536",
+    }
+    for n in cpus:
+        place = {"topology/core_id": str(n % 64), "topology/physical_package_id": str(n // 128)}
+        files |= {f"sys/devices/system/cpu/cpu{n}/{file}": value for file, value in (clock | place).items()}
+    return files
+
+
+def _device_files(times: int) -> dict[str, str]:
+    pods, drive = range(PODS * times), ("state", "model", "serial", "nvme0n1/queue/logical_block_size", "nvme0n1/nuse")
+    files = {
+        "proc/net/arp": "\n" + "".join(f"10.0.0.1 0x1 0x2 cc:aa:dd:ee:aa:bb * veth{n:08x}\n" for n in pods),
+        "proc/net/udp": "\n" + " 0: 00000000:0035 00000000:0000 07 00000000:00000000 00:00000000\n" * len(pods),
+    }
+    files |= {f"proc/net/{name}": Path("/proc/net", name).read_text() for name in ("snmp", "netstat", "sockstat")}
+    for n in range(DISKS * times):
+        files |= {f"sys/class/nvme/nvme{n}/{file}": "live" if file == "state" else "512" for file in drive}
+        files[f"run/udev/data/b259:{n}"] = "E:ID_MODEL=drive\nE:ID_FS_TYPE=xfs\n"
+    return files
 
 
 class Daemon:
@@ -151,17 +184,24 @@ class Daemon:
 
 
 def time_rounds(daemon: Daemon, rounds: int) -> dict[str, tuple[float, int]]:
-    """Each part's CPU time in ms, and its series. The mean, since only some rounds collect garbage."""
+    """Each part's mean CPU time in ms, and its series. Garbage collection is a part, whichever other sets it off."""
     spent: dict[str, list[float]] = {}
-    series = {}
+    series, collecting_s = {}, 0.0
+
+    def see_collection(phase: str, _: object) -> None:
+        nonlocal collecting_s
+        collecting_s += time.process_time() * (1 if phase == "stop" else -1)
 
     def measure(name: str, part: Callable[[], int]) -> None:
-        began = time.process_time()
+        began = time.process_time() - collecting_s
         series[name] = part()
-        spent.setdefault(name, []).append(1000 * (time.process_time() - began))
+        spent.setdefault(name, []).append(1000 * (time.process_time() - collecting_s - began))
 
+    gc.callbacks.append(see_collection)
     for _ in range(rounds):
         daemon.round(measure)
+    gc.callbacks.remove(see_collection)
+    spent[GARBAGE] = [1000 * collecting_s / rounds]
     # Apart, and back to back: between rounds the worker drains the driver's buffers, which goes by the second.
     (worker,) = daemon.registry.worker_pids()
     for _ in range(rounds):
@@ -257,6 +297,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--profile", metavar="PART", help="profile this part on the second node")
     arguments = parser.parse_args()
+    tune_garbage_collection()
     usual = run(1, arguments.rounds, None)
     print_table(usual, run(arguments.times, arguments.rounds, arguments.profile), arguments.times)
 

@@ -70,3 +70,17 @@ def test_a_snapshot_is_encoded_once_and_ends_once(monkeypatch):
 def test_a_bad_declaration_fails_where_it_is_made(kind, name, labels):
     with pytest.raises(ValueError, match=r"valid|_total"):
         kind(name, "Help.", labels)
+
+
+@pytest.mark.parametrize("format", Format)
+@given(rounds=st.lists(st.tuples(*[st.sampled_from([0, 1, 2.5, math.inf, None])] * 4), max_size=8))
+def test_a_value_that_stood_still_is_not_served_once_it_has_moved_and_gzip_reads_the_same(format, rounds):
+    series = [(LEVEL, ("x", "y")), (EVENTS, ("x",)), (LEVEL, ("x", "z")), (RAW, ())]
+    batch = Batch()
+    for values in rounds:
+        samples = [(*named, value) for named, value in zip(series, values, strict=True) if value is not None]
+        snapshot = Snapshot({"x": (batch := Batch(samples, batch))})
+        scrape = Scrape(gzip.decompress(snapshot.body(format, gzip=True)).decode(), format is Format.OPENMETRICS)
+        read = {(s.name, *s.labels.values()): s.value for s in scrape.samples}
+        assert read == {(metric.name, *labels): value for metric, labels, value in samples}
+        assert scrape.text.encode() == snapshot.body(format)

@@ -111,8 +111,7 @@ class Daemon:
         serving = asyncio.create_task(_QuietServer(settings, self._sockets, stopped).serve(sockets=[]))
         serving.add_done_callback(lambda _: stopped.set())
         sys.setswitchinterval(0.0003)  # a scrape during a round waits this long for the interpreter, several times
-        gc.freeze()  # the modules stay for ever, so no collection need walk them
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        tune_garbage_collection()
         await stopped.wait()
         log.info("stopping")
         await asyncio.gather(serving, scheduler.close(_CLOSE_WITHIN_S))
@@ -149,3 +148,8 @@ class Daemon:
         if self._registry.gpu:
             log.info("letting go of the driver" if released else "taking the driver again")
             self._registry.gpu.release(released)
+
+
+def tune_garbage_collection() -> None:
+    gc.freeze()  # the modules stay for ever, so no collection need walk them
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

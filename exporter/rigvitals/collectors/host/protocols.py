@@ -16,7 +16,7 @@ from rigvitals.system.files import WHOLE, is_whole, read_int, read_line
 _PAGE_BYTES = resource.getpagesize()
 _SOCKET_WORDS = re.compile(rf"(\w{{1,32}}):|(\w{{1,32}}) {WHOLE}", re.ASCII)
 _UDP_QUEUES = re.compile(r" (?!00000000:00000000)([0-9A-F]{8}):([0-9A-F]{8}) ")
-_HEX_TABLE = re.compile(r"(?:[0-9a-f]{1,16}(?:\s+|$))*")
+_HEX_TEXT = re.compile(r"[0-9a-f \n]*")
 _SOFTNET_CPU = 12  # the column that says whose line it is, since Linux 5.10; an offline CPU has no line
 
 
@@ -61,7 +61,7 @@ def collect_softnet(net: str) -> Iterator[Sample]:
 
 
 def _hex_rows(text: str, file: str) -> list[list[str]]:
-    if not _HEX_TABLE.fullmatch(text):
+    if not _HEX_TEXT.fullmatch(text) or max(map(len, text.split()), default=0) > 16:
         raise Malformed(file)
     return [line.split() for line in text.splitlines()]
 
