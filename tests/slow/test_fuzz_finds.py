@@ -43,6 +43,11 @@ def test_a_malformed_table_is_named_and_gives_no_reading(collector, file, conten
     assert scrape.said == f"{file} in procfs is not in the kernel's format"
 
 
+def test_a_cpu_whose_number_is_too_long_for_a_path_costs_no_other(tmp_path):
+    proc = write_tree(tmp_path, {"stat": f"cpu{NO_INT} 1 0 1 1 0\ncpu0 100 0 1 1 0\n"})
+    assert collected(daemons_collectors(procfs=proc)["cpu"]).get("node_cpu_seconds_total", cpu="0", mode="user") == 1
+
+
 def test_a_mount_point_with_a_nul_costs_only_itself(tmp_path):
     lines = "1 1 8:1 / /a\0b rw - ext4 /dev/a rw\n2 1 8:2 / / rw - ext4 /dev/b rw\n"
     collector = daemons_collectors(procfs=write_tree(tmp_path, {"1/mountinfo": lines}))["filesystem"]

@@ -11,7 +11,7 @@ from rigvitals.collectors.host.storage import describe_disk
 from rigvitals.collectors.host.sysfs import Source, read_sources
 from rigvitals.metrics.catalog.node import Cpu, Disks, Meminfo, Netdev
 from rigvitals.metrics.model import Metric, Sample
-from rigvitals.system.files import list_folder, read_line
+from rigvitals.system.files import is_whole, list_folder, read_line
 from rigvitals.system.host import CPU_MODES, HostSampler, IoReading
 
 _CPU_METRICS = [*[Cpu.SECONDS] * len(CPU_MODES), Cpu.GUEST, Cpu.GUEST]
@@ -50,7 +50,7 @@ class CpuCollector:
 def _throttles(folder: str, cpus: Iterable[str]) -> list[Source]:
     """Every thread of a core, and every core of a package, shows the same count, so one of them is read."""
     paths: dict[tuple[Metric, tuple[str, ...]], str] = {}
-    for place in (f"{folder}/cpu{cpu}" for cpu in cpus if cpu.isdigit()):
+    for place in (f"{folder}/cpu{cpu}" for cpu in cpus if is_whole(cpu)):
         if not (files := list_folder(f"{place}/thermal_throttle")):
             continue
         core, package = read_line(f"{place}/topology/core_id"), read_line(f"{place}/topology/physical_package_id")
