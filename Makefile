@@ -37,7 +37,7 @@ docs: .venv/.run  ## rewrite the generated parts of docs/
 generate: .venv/.dev  ## rewrite the dashboards, the rule file and the plain manifests (needs helm)
 	$(BIN)/python -m deploy.generate
 
-bench: .venv/.dev .venv/.bench tools bytecode  ## about 25 minutes, on a quiet machine
+bench: .venv/.dev .venv/.bench tools bytecode  ## about 35 minutes, on a quiet machine
 	$(BIN)/python -m benchmarks.cost $(ARGS)
 	$(BIN)/python -m benchmarks.driver_calls
 	$(BIN)/python -m benchmarks.health
