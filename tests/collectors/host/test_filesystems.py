@@ -80,6 +80,9 @@ def test_a_mount_that_never_answers_costs_only_itself_and_one_thread(filesystems
             revived.wait()
         return statvfs(path)
 
+    def probers():
+        return sum(thread.name == "statvfs" for thread in set(threading.enumerate()) - before)
+
     monkeypatch.setattr(os, "statvfs", hanging)
     before = set(threading.enumerate())
     collect = filesystems(mount("/nfs", "0:50"), mount("/nfs/x", "0:50"), mount("/data"), interval="1s")
@@ -89,8 +92,10 @@ def test_a_mount_that_never_answers_costs_only_itself_and_one_thread(filesystems
             assert scrape.by("mountpoint", "node_filesystem_device_error") == {"/nfs": 1, "/nfs/x": 1, "/data": 0}
             assert set(scrape.by("mountpoint", "node_filesystem_size_bytes")) == {"/data"}
         assert len(calls) == 1
-        collect.close()  # which ends the thread that serves the other mounts
-        eventually(lambda: sum(thread.name == "statvfs" for thread in set(threading.enumerate()) - before) == 1)
+        # One is stuck, and one stays for the other mounts until the collector is closed.
+        eventually(lambda: probers() == 2)
+        collect.close()
+        eventually(lambda: probers() == 1)
     finally:
         revived.set()
     eventually(lambda: collected(collect).get("node_filesystem_size_bytes", mountpoint="/nfs"))
