@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 
@@ -31,9 +30,10 @@ def test_our_collectors_join_a_programs_own_registry(driver):
 
 def test_collectors_can_be_chosen_and_a_wrong_setting_is_named():
     collector = rigvitals.PrometheusCollector(["loadavg"])
-    names = {family.name for family in collector.collect() if re.match("node_(?!scrape_)", family.name)}
+    names = {family.name for family in collector.collect() if family.name.startswith("node_")}
     collector.close()
-    assert names == {"node_load1", "node_load5", "node_load15"}
+    status = {"node_scrape_collector_success", "node_scrape_collector_duration_seconds"}
+    assert names == {"node_load1", "node_load5", "node_load15"} | status
     with pytest.raises(ValueError, match="did you mean 'interval'"):
         rigvitals.PrometheusCollector(intervall="1s")
 

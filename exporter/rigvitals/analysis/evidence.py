@@ -38,9 +38,9 @@ def usage_evidence(before: Usage | None, now: Usage) -> dict[str, float]:
     then = before or now
     elapsed_s = now.taken_s - then.taken_s
     paces = {
-        name: (value - earlier) / elapsed_s
+        name: pace
         for name, earlier, value in zip(_COUNTERS, _counts(then), _counts(now), strict=True)
-        if value is not None and earlier is not None and value >= earlier and elapsed_s > 0
+        if (pace := rate(earlier, value, elapsed_s)) is not None
     }
     evidence = {name: paces[counter] for name, counter in _PACES.items() if counter in paces}
     if flows := [paces[counter] for counter in ("read_bytes", "write_bytes") if counter in paces]:

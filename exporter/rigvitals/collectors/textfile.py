@@ -125,19 +125,24 @@ class TextfileCollector:
         claims = _Claims(self._reserved)
         taken = _names(self._host_metrics)
         for path, file in files.items():
-            if isinstance(file.content, str):
-                fault: str | None = file.content
-            else:
-                clashes = {metric for metric in {sample[0] for sample in file.content} if _names([metric]) & taken}
-                rest = [sample for sample in file.content if sample[0] not in clashes]
-                if not (fault := claims.add(path, rest)):
-                    samples += [*rest, (m.MODIFIED, (path,), file.modified)]
-                    if clashes:
-                        fault = f"{min(metric.family for metric in clashes)} {_GIVEN}"
+            served, fault = _serve(path, file, claims, taken)
+            samples += served
             if fault:
                 failures.append(Failure(Cause.LEFT_OUT, path, fault))
                 samples.append((m.FILE_ERROR, (path,), 1))
         return Result([*samples, (m.ERROR, (), bool(failures))], failures)
+
+
+def _serve(path: str, file: _File, claims: "_Claims", taken: set[str]) -> tuple[list[Sample], str | None]:
+    """Return what may be served of one file, and what is wrong with it. The host's collectors use the `taken` names."""
+    if isinstance(file.content, str):
+        return [], file.content
+    clashes = {metric for metric in {sample[0] for sample in file.content} if _names([metric]) & taken}
+    rest = [sample for sample in file.content if sample[0] not in clashes]
+    if fault := claims.add(path, rest):
+        return [], fault
+    fault = f"{min(metric.family for metric in clashes)} {_GIVEN}" if clashes else None
+    return [*rest, (m.MODIFIED, (path,), file.modified)], fault
 
 
 def _names(metrics: Iterable[Metric]) -> set[str]:

@@ -129,5 +129,5 @@ class Health:
             yield _FLAGS[flag]
         if sum(filter(None, map(known.get, _RETIRED))) >= _MAX_RETIRED_PAGES:
             yield "retired_pages_exhausted", REPLACE
-        if asked := known.get(m.RECOVERY_ACTION.name):
+        if asked := known.get(key(m.RECOVERY_ACTION)):
             yield "recovery_action", _RECOVERY.get(int(asked), WATCH)

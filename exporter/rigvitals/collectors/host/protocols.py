@@ -6,6 +6,7 @@ import resource
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 
 from rigvitals.collectors.host.patterns import Filter, Pattern
 from rigvitals.failures import Malformed
@@ -61,9 +62,10 @@ def collect_softnet(net: str) -> Iterator[Sample]:
 
 
 def _hex_rows(text: str, file: str) -> list[list[str]]:
-    if not _HEX_TEXT.fullmatch(text) or max(map(len, text.split()), default=0) > 16:
+    rows = [line.split() for line in text.splitlines()]
+    if not _HEX_TEXT.fullmatch(text) or max(map(len, chain(*rows)), default=0) > 16:
         raise Malformed(file)
-    return [line.split() for line in text.splitlines()]
+    return rows
 
 
 def is_our_namespace(proc: str, net: str) -> bool:

@@ -59,6 +59,11 @@ def as_text(value: str | bytes | None) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else value or ""
 
 
+def member(structure: Any, name: str) -> Any:
+    """Return a getter that goes past pynvml's attribute access, which is a call into Python."""
+    return getattr(structure, name).__get__
+
+
 def pointer(space: bytearray) -> object:
     return ctypes.byref(ctypes.c_char.from_buffer(space))
 

@@ -1,7 +1,6 @@
 """The processes on one GPU."""
 
 import ctypes
-import struct
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,12 +8,12 @@ from typing import Any
 
 import pynvml
 
-from rigvitals.gpu.nvidia.worker.gate import Gate
+from rigvitals.gpu.nvidia.worker.gate import Gate, member
 from rigvitals.gpu.reading import GpuProcess
 
 _COMPUTE, _MPS = "Compute", "MPSCompute"
 _OTHERS = ("Graphics", _MPS)
-_PID_AND_MEMORY = struct.Struct("IQ")  # the start of an nvmlProcessInfo_t, whose attributes pynvml is slow to give
+_pid, _used_bytes = (member(pynvml.c_nvmlProcessInfo_v2_t, name) for name in ("pid", "usedGpuMemory"))
 _BY_PROCESS = "nvmlDeviceGetProcessUtilization"
 
 
@@ -37,7 +36,8 @@ class Processes:
             for kind in kinds:
                 listed = self._list(kind, handle)
                 answered |= listed is not None
-                for pid, used in map(_PID_AND_MEMORY.unpack_from, listed or ()):
+                for process in listed or ():
+                    pid, used = _pid(process), _used_bytes(process)
                     in_use.add(kind)
                     if kind == _MPS:
                         clients.add(pid)

@@ -63,11 +63,12 @@ class Slot:
         if self.trace_every_s:  # rounds may follow each other too closely to leave time for a point
             device.sampler.trace()
         reading = device.read(self.options, self._watches_xids)
-        if gate.needs_reset or gate.errors or not reading.up:
+        if gate.needs_reset or not reading.up:
             cause = Cause.GPU_RESET_REQUIRED if gate.needs_reset else Cause.GPU_FAILING
-            failure_now = Failure(cause) if gate.needs_reset or not reading.up else None
-            reading = reading._replace(failure=failure_now, errors=tuple(dict.fromkeys(gate.errors)))
-            gate.needs_reset, gate.errors = False, []
+            reading = reading._replace(failure=Failure(cause))
+        if gate.errors:
+            reading = reading._replace(errors=tuple(dict.fromkeys(gate.errors)))
+        gate.needs_reset, gate.errors = False, []
         if device.outdated:
             self._forget()
         return reading

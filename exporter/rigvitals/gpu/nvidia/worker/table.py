@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import pynvml
 
+from rigvitals.gpu.nvidia.worker.gate import member
 from rigvitals.gpu.reading import Key, key
 from rigvitals.metrics.catalog import gpu as m
 
@@ -81,13 +82,8 @@ THROTTLE_BITS = {  # 0x1 says only that the GPU is idle
 }
 
 
-def _member(structure: Any, name: str) -> Any:
-    """Return a getter that goes past pynvml's attribute access, which is ten times slower."""
-    return getattr(structure, name).__get__
-
-
 def _memory(part: str) -> tuple[Call, Call]:
-    new, old = _member(pynvml.c_nvmlMemory_v2_t, part), _member(pynvml.c_nvmlMemory_t, part)
+    new, old = member(pynvml.c_nvmlMemory_v2_t, part), member(pynvml.c_nvmlMemory_t, part)
     return Call("GetMemoryInfo", MEMORY_V2, new), Call("GetMemoryInfo", (), old)
 
 
@@ -106,8 +102,8 @@ HIGHEST_POWER_LIMIT = row(key(m.POWER_LIMIT, "highest"), MILLIWATTS._replace(bla
                           Call("GetPowerManagementLimitConstraints", (), itemgetter(1)), *POWER_LIMIT.sources)
 NVLINK_COUNT = row(key(m.NVLINK_UP), Unit(0, 128), Field(91))
 LOAD = (  # in every round, a brief one too
-    row(key(m.UTILIZATION), PERCENT, Call("GetUtilizationRates", (), _member(_RATES, "gpu"))),
-    row(key(m.MEMORY_BUSY), PERCENT, Call("GetUtilizationRates", (), _member(_RATES, "memory"))),
+    row(key(m.UTILIZATION), PERCENT, Call("GetUtilizationRates", (), member(_RATES, "gpu"))),
+    row(key(m.MEMORY_BUSY), PERCENT, Call("GetUtilizationRates", (), member(_RATES, "memory"))),
     row(key(m.MEMORY_TOTAL), BYTES, *_memory("total")),
     row(key(m.MEMORY_USED), BYTES, *_memory("used")),
     row(key(m.MEMORY_FREE), BYTES, *_memory("free")),
@@ -124,7 +120,7 @@ PACE = (  # in every round, or once a second in brief ones
 
 CONDITION = (  # in every round but brief ones
     POWER_LIMIT,
-    row(key(m.MEMORY_RESERVED), BYTES, Call("GetMemoryInfo", MEMORY_V2, _member(pynvml.c_nvmlMemory_v2_t, "reserved"))),
+    row(key(m.MEMORY_RESERVED), BYTES, Call("GetMemoryInfo", MEMORY_V2, member(pynvml.c_nvmlMemory_v2_t, "reserved"))),
     row(key(m.MEMORY_TEMPERATURE), SENSOR, Field(82)),
     row(key(m.THROTTLED_TIME, "sw_power_cap"), NANOSECONDS, Field(74)),
     row(key(m.THROTTLED_TIME, "sync_boost"), NANOSECONDS, Field(76)),
