@@ -51,7 +51,7 @@ panels: tests/panels/node_modules/.installed  ## fetch Grafana's libraries, for 
 tests/panels/node_modules/.installed: tests/panels/install tests/panels/package-lock.json
 	tests/panels/install
 
-frameworks: .venv/.frameworks  ## install torch, Lightning, XGBoost and Dask, whose tests are else skipped
+frameworks: .venv/.frameworks  ## install torch, Lightning, transformers, XGBoost and Dask, whose tests are else skipped
 
 # As a wheel's install does. Where PYTHONDONTWRITEBYTECODE is set, every start would else compile the package.
 bytecode: | $(BIN)/python

@@ -23,7 +23,8 @@ def test_a_recording_of_version_1_opens_whole():
     report = json.loads(rigvitals("report", "--json", VERSION_1).stdout)
     assert (report["duration_seconds"], report["peak_memory_bytes"], report["bottleneck"]) == (4, 3000, "compute")
     assert [(gpu["energy_joules"], gpu["utilization_ratio"]) for gpu in report["gpus"]] == [(1200, 0.9)]
-    assert report["phases"] == [{"name": "=cmd|' /C calc'!A0", "duration_seconds": 3, "peak_memory_bytes": 3000}]
+    phases = [(phase["name"], phase["duration_seconds"], phase["peak_memory_bytes"]) for phase in report["phases"]]
+    assert phases == [("=cmd|' /C calc'!A0", 3, 3000)]
     assert len(list(package.read_recording(VERSION_1))) == len(VERSION_1.read_text().splitlines())
 
 

@@ -26,6 +26,7 @@ def add_recording_arguments(parser: argparse.ArgumentParser, required: bool) -> 
     )
     parser.add_argument("--force", action="store_true", help="overwrite the file if it exists")
     parser.add_argument("--hz", type=_hertz, default=10, help="samples a second (default: 10)")
+    parser.add_argument("--no-thin", dest="thin", action="store_false", help="keep every sample, however long the run")
 
 
 def _expand(path: str) -> str:
@@ -65,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     require_linux()
     signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
-    session = Session("machine", arguments.hz, arguments.out, arguments.force, warn)
+    session = Session("machine", arguments.hz, arguments.out, arguments.force, warn, thin=arguments.thin)
     session.start()
     print(f"rigvitals: recording to {printable(arguments.out)}; Ctrl-C ends it", file=sys.stderr)
     deadline = time.monotonic() + (arguments.duration or float("inf"))

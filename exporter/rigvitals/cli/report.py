@@ -11,9 +11,11 @@ from typing import TextIO
 
 from rigvitals import units
 from rigvitals.errors import InputError, printable, warn
+from rigvitals.recording.merging import merge
 from rigvitals.recording.reader import csv_writer, read_rows
-from rigvitals.recording.summary import Summary, merge
-from rigvitals.recording.wording import as_page, as_text
+from rigvitals.recording.report_page import as_page
+from rigvitals.recording.summary import Summary
+from rigvitals.recording.wording import as_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import resource
 import shutil
 import signal
 import sys
@@ -14,7 +13,6 @@ from rigvitals.errors import InputError, printable, warn
 from rigvitals.recording.clients import CLIENTS, only_the_client
 from rigvitals.recording.command import Command
 from rigvitals.recording.session import Session
-from rigvitals.system.pids import read_amounts
 
 _GRACE_S = 0.5
 
@@ -38,7 +36,9 @@ def run(arguments: argparse.Namespace) -> int:
         _warn(f"{only_the_client(name)}. {CLIENTS[name]}")
     session = None
     try:
-        session = Session("command", arguments.hz, arguments.out, arguments.force, _warn, arguments.perf)
+        session = Session(
+            "command", arguments.hz, arguments.out, arguments.force, _warn, arguments.perf, thin=arguments.thin
+        )
         session.not_the_jobs = command.witness.pids
         session.start(name)  # its arguments may hold secrets
     except InputError:
@@ -58,7 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
     command.unblock()
     if session:
         with suppress(Exception):  # the command's status matters more than our verdict
-            _conclude(session, status, usage)
+            session.stop(status, usage)
+            print(session.verdict(), file=sys.stderr)
     return status
 
 
@@ -87,16 +88,6 @@ class _EarlyVerdict:
             session.note_signal(signal.SIGTERM)
             if not self._ended.wait(_GRACE_S):
                 print(session.verdict(running=True), file=sys.stderr, flush=True)
-
-
-def _conclude(session: Session, status: int, usage: resource.struct_rusage) -> None:
-    facts = {"exit_status": status, "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 3)}
-    # The kernel knows the largest process's exact peak, which may lie between two samples. It starts from our size.
-    # Our own ru_maxrss would not tell that, as it starts in turn from the size of whatever launched us.
-    if usage.ru_maxrss * 1024 > 2 * read_amounts("/proc", "self", "status", "VmHWM").get("VmHWM", float("inf")):
-        facts["peak_process_memory_bytes"] = usage.ru_maxrss * 1024
-    session.stop(status == 128 + signal.SIGKILL, **facts)
-    print(session.verdict(), file=sys.stderr)
 
 
 def _warn(message: str) -> None:

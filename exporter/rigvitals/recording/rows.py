@@ -15,7 +15,8 @@ Row = dict[str, Any]
 
 FORMAT, VERSION = "rigvitals-recording", 1
 EVENTS = ("cycles", "instructions", "cache_misses")
-TEXTS = ("type", "format", "host", "scope", "command", "name", "uuid", "process", "message", "client")
+TEXTS: tuple[str, ...] = ("type", "format", "host", "scope", "command", "name", "uuid", "process", "message", "client")
+TEXTS += ("job", "what", "file", "function")
 NUMBERS = (
     *("elapsed_seconds", "version", "timestamp", "hz"),
     *("cpu_seconds", "cpu_limit_cores", "cpu_periods", "cpu_throttled_periods", "memory_bytes", "memory_limit_bytes"),
@@ -23,6 +24,7 @@ NUMBERS = (
     "spike_memory_bytes",
     *("gpu", "own_processes", "other_processes", "unmeasured_seconds", *gpu_rows.COLUMNS),
     *("thread", *EVENTS, "signal", "exit_status", "oom_kills", "peak_process_memory_bytes"),
+    *("rank", "line", "weight"),
 )
 _IS_TEXT = dict.fromkeys(TEXTS, True) | dict.fromkeys(NUMBERS, False)
 _encode = json.JSONEncoder(separators=(",", ":")).encode

@@ -1,12 +1,14 @@
 """One recording in progress: a thread that samples on a grid, and hands each row to the file and the summary."""
 
 import os
+import resource
+import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from functools import partial
-from typing import Literal
+from typing import Literal, Protocol
 
 from rigvitals.errors import InputError
 from rigvitals.failures import failure_of
@@ -18,11 +20,20 @@ from rigvitals.recording.subjects import Job, Machine
 from rigvitals.recording.summary import Summary
 from rigvitals.recording.threads import Threads
 from rigvitals.recording.wording import as_text
+from rigvitals.system.footprint import Member
 from rigvitals.ui.failures import describe
 
 Scope = Literal["command", "process", "machine"]  # our descendants; those and ourselves; everything
 LOWEST_HZ, HIGHEST_HZ = 0.01, 100
 _FINEST_S = 0.005
+
+
+class Locator(Protocol):
+    """Finds the lines of a job's code that leak, take the time or wait."""
+
+    def rows(self, members: Mapping[int, Member], last: bool) -> list[Row]: ...
+
+    def pids(self) -> list[int]: ...
 
 
 class Session:
@@ -36,8 +47,13 @@ class Session:
         overwrite: bool,
         warn: Callable[[str], None],
         perf: bool = False,
+        *,
+        pid: int | None = None,
+        thin: bool = True,
+        locator: Locator | None = None,
     ) -> None:
-        self._scope, self._hz, self._warn = scope, hz, warn
+        """`pid` is the process to record, if that is not this one."""
+        self._scope, self._hz, self._warn, self._locator = scope, hz, warn, locator
         self._once = Once()
         self.summary = Summary()
         self._stopping = threading.Event()
@@ -47,7 +63,7 @@ class Session:
         self._thread = threading.Thread(target=self._follow, name="rigvitals-recorder", daemon=True)
         self._gpus = Gpus(self._report)
         self._threads = Threads(self._report) if perf else None
-        self._subject = Machine() if scope == "machine" else Job(os.getpid(), scope == "process", self.own_pids)
+        self._subject = Machine() if scope == "machine" else Job(pid or os.getpid(), scope == "process", self.own_pids)
         self._origin = time.monotonic()
         try:  # last, so that a kill while the driver starts leaves no empty file
             self.writer = Writer(path, overwrite, self._report) if path else None
@@ -79,10 +95,15 @@ class Session:
 
     def own_pids(self) -> list[int]:
         """The recorder's own children."""
-        return [*self._gpus.pids(), *self.not_the_jobs()]
+        return [*self._gpus.pids(), *self.not_the_jobs(), *(self._locator.pids() if self._locator else ())]
 
-    def stop(self, was_killed: bool = False, **facts: float) -> None:
-        end: Row = {"type": "end", "elapsed_seconds": self._elapsed_s()} | facts
+    def stop(self, exit_status: int | None = None, usage: resource.struct_rusage | None = None) -> None:
+        """Of a command, give how it ended and what `wait4` says that it used."""
+        end: Row = {"type": "end", "elapsed_seconds": self._elapsed_s()}
+        end |= {} if exit_status is None else {"exit_status": exit_status}
+        if usage:
+            end["cpu_seconds"] = round(usage.ru_utime + usage.ru_stime, 3)
+        was_killed = exit_status == 128 + signal.SIGKILL
         self._stopping.set()
         self._thread.join(5)  # it may be stuck, on a dead disk or in another process's memory map
         if not self._thread.is_alive():
@@ -117,7 +138,8 @@ class Session:
         sample = self._sample_subject()
         members = self._subject.tree.members if isinstance(self._subject, Job) else None
         threads, totals = self._threads.update(() if last else members or ()) if self._threads else ([], {})
-        return [*self._gpus.rows(members, self._origin, last), *threads, sample | totals]
+        places = self._locator.rows(members or {}, last) if self._locator else []
+        return [*self._gpus.rows(members, self._origin, last), *threads, *places, sample | totals]
 
     def _elapsed_s(self) -> float:
         return round(time.monotonic() - self._origin, 3)

@@ -3,7 +3,7 @@
 import heapq
 import signal
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from rigvitals import units
 from rigvitals.analysis.bottlenecks import ADVICE
@@ -12,6 +12,7 @@ from rigvitals.recording.curves import Curve
 from rigvitals.recording.gpu_summary import GpuSummary
 from rigvitals.recording.rows import EVENTS, Row
 from rigvitals.recording.verdicts import STRETCH_S, Verdicts
+from rigvitals.recording.where.places import Places
 
 _MAX_GPUS, _MAX_PHASES, _MAX_THREADS = 256, 100, 20
 _SAME_PEAK = 1.2
@@ -24,6 +25,7 @@ class Summary:
         self.elapsed_s = 0.0
         self._gpus: dict[object, GpuSummary] = {}
         self._verdicts = Verdicts()
+        self._places = Places()
         self._last: Row = {}  # of the samples
         self._last_living: Row = {}
         self._peak: Row = {}
@@ -35,7 +37,7 @@ class Summary:
         self._sigterm_s: float | None = None
         self._handlers: dict[str, Callable[[Row], None]] = {"header": self._header, "end": self._end.update}
         self._handlers |= {"sample": self._sample, "gpu": self._gpu, "mark": self._mark, "thread": self._thread}
-        self._handlers |= {"warning": self._warning, "signal": self._signal}
+        self._handlers |= {"warning": self._warning, "signal": self._signal, "where": self._places.add}
 
     def add(self, row: Row) -> None:
         now = row["elapsed_seconds"]
@@ -133,6 +135,7 @@ class Summary:
             "warnings": [*self._warnings, *missing],
             "phases": list(self._phases.values()),
             "threads": self._threads,
+            "where": self._places.result(),
         }
         return figures | (_OUT_OF_MEMORY if figures["killed_for_memory"] else {})
 
@@ -149,40 +152,3 @@ _OUT_OF_MEMORY = {
     "evidence": "the kernel killed it for memory",
     "advice": ADVICE["memory_capacity"],
 }
-
-
-def merge(parts: Sequence[Row]) -> Row:
-    """The ranks of one job. Memory is that of the rank with the most; a GPU that several saw counts once."""
-    if len(parts) == 1:
-        return parts[0]
-
-    def total(name: str) -> float | None:
-        values = [part[name] for part in parts if part[name] is not None]
-        return sum(values) if values else None
-
-    seconds: dict[str, float] = defaultdict(float)
-    for part in parts:
-        for bound, share in part["bottleneck_shares"].items():
-            seconds[bound] += share * part["duration_seconds"]
-    shares = {b: s / sum(seconds.values()) for b, s in sorted(seconds.items(), key=lambda item: -item[1]) if s}
-    telling = max(parts, key=lambda part: (part["killed_for_memory"], shares.get(part["bottleneck"], 0)))
-    gpus: dict[object, Row] = {}
-    for number, gpu in sorted(
-        ((n, g) for n, p in enumerate(parts) for g in p["gpus"]), key=lambda item: item[1]["energy_joules"] or 0
-    ):
-        gpus[gpu["uuid"] or (number, gpu["index"])] = gpu
-    starts = [part["timestamp"] or 0 for part in parts]
-    ends = [start + part["duration_seconds"] for start, part in zip(starts, parts, strict=True)]
-    return max(parts, key=lambda part: (part["killed_for_memory"], part["peak_memory_bytes"] or 0)) | {
-        **{name: total(name) for name in ("cpu_seconds", "cpu_cores", "read_bytes", "write_bytes")},
-        "cpu_limit_cores": None,  # ranks may or may not share their CPUs
-        **{name: telling[name] for name in ("bottleneck", "evidence", "advice")},
-        "timestamp": min(starts) or None,
-        "duration_seconds": max(ends) - min(starts) if all(starts) else max(part["duration_seconds"] for part in parts),
-        "complete": all(part["complete"] for part in parts),
-        "exit_status": max((part["exit_status"] for part in parts if part["exit_status"] is not None), default=None),
-        "bottleneck_shares": shares,
-        "gpus": sorted(gpus.values(), key=lambda gpu: (gpu["host"] or "", gpu["index"])),
-        "warnings": list(dict.fromkeys(words for part in parts for words in part["warnings"])),
-        "parts": list(parts),
-    }

@@ -1,0 +1,1 @@
+"""`run --where`: the lines of a job that leak, take the time or wait."""
