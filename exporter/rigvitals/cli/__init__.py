@@ -22,6 +22,7 @@ COMMANDS = {
     "run": "run a command, record it, and say what held it back",
     "record": "record the whole machine to a file",
     "report": "give the verdict on recordings, or on an nvidia-smi CSV log",
+    "compare": "set two runs side by side: time, memory, energy and verdicts",
     "anomalies": "find the anomalies in a timestamp,value file",
     "autoscale": "write scaling rules from a policy, or try a policy on past load",
 }
@@ -29,7 +30,11 @@ _NODE_EXPORTER_WORD = re.compile(r"--(no-)?(web|path|collector|log|runtime)\.|@"
 
 
 class _Parser(argparse.ArgumentParser):
+    surplus_advice = ""  # a subcommand's, for a command line with too many arguments
+
     def error(self, message: str) -> NoReturn:
+        if self.surplus_advice and re.match("unrecognized arguments: [^-]", message):
+            raise InputError(f"{message[:200]}; {self.surplus_advice}")
         raise InputError(f"{message}; see '{self.prog} --help'")
 
 
@@ -72,6 +77,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"rigvitals.cli.{name.replace('-', '_')}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
+            parser.surplus_advice = getattr(module, "SURPLUS_ADVICE", "")
     try:
         arguments = _parse(parser, words, stands_in)
         status: int = arguments.run(arguments)

@@ -1,6 +1,13 @@
 """A series of any length in a fixed number of points, for plots."""
 
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from statistics import median
+
+Points = Mapping[float, float | None]  # by rising time; None is a gap
+
 _MAX_POINTS = 600
+_GAP_S, _GAP_STEPS = 2.0, 10  # a step longer than both of these is a gap in the readings
 
 
 class Curve:
@@ -33,3 +40,34 @@ class Curve:
             bucket[:] = bucket[0] + total, bucket[1] + count, max(bucket[2], highest)
         else:
             self._buckets[index] = [total, count, highest]
+
+
+def with_gaps(points: Mapping[float, float]) -> Points:
+    """Mark each pause in the readings. A step is judged by its neighbours too, since a long recording is thinned."""
+    times = list(points)
+    steps = [later - earlier for earlier, later in pairwise(times)]
+    usual_s = median(steps or [0])
+    marked: dict[float, float | None] = dict(points)
+    for index, step_s in enumerate(steps):
+        around = [usual_s, *steps[max(0, index - 1) : index], *steps[index + 1 : index + 2]]
+        if step_s > max(_GAP_S, _GAP_STEPS * max(around)):
+            marked[round(times[index] + step_s / 2, 1)] = None
+    return dict(sorted(marked.items()))
+
+
+def aligned(series: Sequence[Points]) -> tuple[list[float], list[list[float | None]]]:
+    """Give the times of all the series, and each one's values at those times.
+
+    Between two of its own points, a series has the value of the straight line that a plot would draw there.
+    """
+    times = sorted({time_s for points in series for time_s in points})
+    place = {time_s: index for index, time_s in enumerate(times)}
+    columns = []
+    for points in series:
+        values = [points.get(time_s) for time_s in times]
+        for (then, before), (now, after) in pairwise(points.items()):
+            if before is not None and after is not None:
+                for index in range(place[then] + 1, place[now]):
+                    values[index] = before + (after - before) * (times[index] - then) / (now - then)
+        columns.append(values)
+    return times, columns

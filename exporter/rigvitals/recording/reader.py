@@ -4,15 +4,23 @@ import csv
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from typing import Any, TextIO
 
-from rigvitals.inputs.tables import inert, open_lines, shown_name
+from rigvitals.errors import InputError
+from rigvitals.inputs.tables import DELIMITERS, MAX_TITLE_LINES, inert, open_lines, shown_name, split
+from rigvitals.inputs.timestamps import TimeReader
 from rigvitals.once import Once
 from rigvitals.recording import rows
+from rigvitals.recording.display import Display
 from rigvitals.recording.rows import Row
 from rigvitals.recording.smi_log import parse_log
 from rigvitals.recording.summary import Summary
+
+
+class EmptyFileError(InputError):
+    """A file has no line, as when a rank was killed before its recorder began."""
 
 
 def read_rows(
@@ -37,11 +45,25 @@ def read_rows(
             yield number, line
 
     with open_lines(path) as lines:
-        first = next(lines, (1, ""))
+        if (first := next(lines, None)) is None:
+            raise EmptyFileError(
+                f"{shown_name(path)}, line 1: the file is empty, so it is neither a rigvitals recording nor a log; "
+                "record the run again"
+            )
         again = counted(chain([first], lines))
         yield from (
             rows.parse_rows(again, warn_once) if first[1].startswith("{") else parse_log(again, columns, warn_once)
         )
+
+
+def log_start_s(path: str) -> float | None:
+    """Return the first date and time in a log, read as UTC whatever its zone was, or None if there is none."""
+    if path == "-" or not os.path.isfile(path):  # a pipe cannot be read again
+        return None
+    times = TimeReader()
+    with open_lines(path) as lines:
+        cells = (cell for _, line in islice(lines, MAX_TITLE_LINES) for d in DELIMITERS for cell in split(line, d))
+        return next((time_s for cell in cells if ":" in cell and (time_s := times.seconds(cell)) is not None), None)
 
 
 def csv_writer(file: TextIO) -> Callable[[Row], None]:
@@ -57,6 +79,14 @@ class Recording:
     def __init__(self, path: str, columns: Sequence[str] | None = None) -> None:
         self.path = path
         self._columns = columns
+        self._display = Display("Recording", path, partial(read_rows, path, columns=columns))
+
+    def __repr__(self) -> str:
+        return self._display.line()
+
+    def _repr_html_(self) -> str | None:
+        """Return the verdict and the plots, for a notebook's cell."""
+        return self._display.html()
 
     def __iter__(self) -> Iterator[Row]:
         return read_rows(self.path, lambda words: warnings.warn(words, stacklevel=2), self._columns)

@@ -5,20 +5,27 @@ import os
 import tempfile
 import weakref
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from rigvitals.recording.reader import Recording
+from rigvitals.recording.display import Display
+from rigvitals.recording.reader import Recording, read_rows
 from rigvitals.recording.rows import Row
 from rigvitals.recording.session import HIGHEST_HZ, LOWEST_HZ, Session
+
+_NOT_STARTED = "nothing is recorded yet; use the recorder in a with block"
 
 
 class Recorder:
     """`with Recorder(hz=10) as r:` records this process, its descendants and their GPUs, in the background.
 
-    The rows go to `path`, or to a temporary file that lasts as long as the recorder does.
+    The rows go to `path`, or to a temporary file that lasts as long as the recorder does. They are thinned as
+    the run gets long, unless `thin` is false.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, *, hz: float = 10, overwrite: bool = False) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, *, hz: float = 10, overwrite: bool = False, thin: bool = True
+    ) -> None:
         if not LOWEST_HZ <= hz <= HIGHEST_HZ:
             raise ValueError(f"hz must be from {LOWEST_HZ} to {HIGHEST_HZ}, not {hz}")
         self._pid = os.getpid()
@@ -28,14 +35,16 @@ class Recorder:
             weakref.finalize(self, _remove, path, self._pid)
             overwrite = True
         self.path = os.path.abspath(path)
-        self._hz, self._overwrite = hz, overwrite
+        self._hz, self._overwrite, self._thin = hz, overwrite, thin
+        self._display = Display("Recorder", self.path, partial(read_rows, self.path))
         self._session: Session | None = None
         self._recording = False
 
     def __enter__(self) -> "Recorder":
         if self._session:
             raise RuntimeError("a Recorder records once; make another")
-        self._session = Session("process", self._hz, self.path, self._overwrite, logging.getLogger("rigvitals").warning)
+        warn = logging.getLogger("rigvitals").warning
+        self._session = Session("process", self._hz, self.path, self._overwrite, warn, thin=self._thin)
         self._session.start()
         self._pid, self._recording = os.getpid(), True
         return self
@@ -44,6 +53,13 @@ class Recorder:
         if self._session and os.getpid() == self._pid:  # a forked child leaves the parent's recording alone
             self._recording = False
             self._session.stop()
+
+    def __repr__(self) -> str:
+        return self._display.line(self._recording) if self._session else f"<Recorder: {_NOT_STARTED}>"
+
+    def _repr_html_(self) -> str | None:
+        """Return the verdict and the plots so far, for a notebook's cell."""
+        return self._display.html(self._recording) if self._session else f"<p><b>Recorder</b>: {_NOT_STARTED}</p>"
 
     def mark(self, name: str) -> None:
         """Begins a phase, which lasts until the next mark."""
@@ -64,7 +80,7 @@ class Recorder:
 
     def _so_far(self) -> Recording:
         if not self._session:
-            raise RuntimeError("nothing is recorded yet; use the recorder in a with block")
+            raise RuntimeError(_NOT_STARTED)
         return Recording(self.path)
 
 

@@ -19,18 +19,38 @@ class Text:
 
 
 @dataclass(frozen=True)
+class Heading:
+    words: str
+
+    def html(self) -> str:
+        return f"<h2>{escape(self.words)}</h2>"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A sentence that the reader must not miss."""
+
+    words: str
+
+    def html(self) -> str:
+        return f'<p class="notice">{escape(self.words)}</p>'
+
+
+@dataclass(frozen=True)
 class Table:
-    """The first column names the rows; the others are aligned as numbers."""
+    """The first column names the rows; the others are aligned as numbers, unless they hold sentences."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    sentences: bool = False
 
     def html(self) -> str:
         def row(tag: str, cells: Sequence[str]) -> str:
             return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
         body = "".join(row("td", cells) for cells in self.rows)
-        return f'<div class="table"><table><thead>{row("th", self.header)}</thead><tbody>{body}</tbody></table></div>'
+        kind = "table sentences" if self.sentences else "table"
+        return f'<div class="{kind}"><table><thead>{row("th", self.header)}</thead><tbody>{body}</tbody></table></div>'
 
 
 @dataclass(frozen=True)
@@ -39,6 +59,7 @@ class Line:
     values: Sequence[float | None]  # None is a gap
     filled: bool = False
     dashed: bool = False
+    colour: int | None = None  # its place among the page's colours, if that is not its place in the plot
 
 
 @dataclass(frozen=True)
@@ -60,7 +81,10 @@ class Plot:
         return f'<figure>{caption}<script type="application/json">{data}</script></figure>'
 
 
-def page(title: str, parts: Iterable[Text | Table | Plot]) -> str:
+Part = Text | Heading | Notice | Table | Plot
+
+
+def page(title: str, parts: Iterable[Part]) -> str:
     """Every string is shown as text."""
     style = _static("vendor/uPlot.min.css") + _static("page.css")
     script = _static("vendor/uPlot.iife.min.js") + _static("page.js")

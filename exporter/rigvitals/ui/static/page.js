@@ -16,7 +16,7 @@
   }
 
   const series = (plot) => (line, index) => {
-    const own = () => colour(`line-${index % COLOURS}`);
+    const own = () => colour(`line-${(line.colour ?? index) % COLOURS}`);
     return {
       label: line.name,
       stroke: own,
