@@ -6,7 +6,8 @@ from typing import NamedTuple
 # Whichever of these are known. All are shares from 0 to 1 unless they name a unit.
 #   gpu_busy, sm_active, gpu_bandwidth, gpu_math (the busiest arithmetic unit), gpu_slowed, pcie_share,
 #   nvlink_bytes_per_s, cores, cpu_limit_share, cpu_throttled, cpu_waiting, runnable, io_waiting, io_bytes_per_s,
-#   memory_waiting, memory_limit_share, major_faults_per_s, instructions_per_cycle, misses_per_kilo_instruction
+#   memory_waiting, memory_limit_share, major_faults_per_s, instructions_per_cycle, misses_per_kilo_instruction,
+#   waiting (the main thread is blocked on a lock, pipe or socket; only a recording has it)
 Evidence = Mapping[str, float]
 
 ADVICE = {
@@ -74,12 +75,14 @@ _CPU_WORK = (
 _REST = (
     _Rule("cpu", {"cpu_limit_share": 0.85}, {}, "it used {cpu_limit_share:.0%} of the CPU that it may have"),
     _Rule("cpu", {"cores": 0.7}, {}, "it kept {cores:.1f} cores busy"),
-    _Rule("cpu", {"runnable": 0.7, "cores": _QUIET}, {},
+    _Rule("cpu", {"runnable": 0.7, "cores": 0}, {},
           "it wanted a CPU {runnable:.0%} of the time, and got {cores:.2f} cores"),
 )
+_BLOCKED = "it was blocked on a lock, pipe or socket {waiting:.0%} of the time"
 _WITH_GPU = (*_MEMORY, *_GPU, *_HOST, *_REST,
+             _Rule("waiting", {"waiting": 0.5}, {"gpu_busy": 0.25}, _BLOCKED),  # or it may be for its own GPU
              _Rule("idle", {}, {"gpu_busy": _QUIET}, "the GPU was {gpu_busy:.0%} busy"))
-_WITHOUT_GPU = (*_MEMORY, *_HOST, *_CPU_WORK, *_REST,
+_WITHOUT_GPU = (*_MEMORY, *_HOST, *_CPU_WORK, *_REST, _Rule("waiting", {"waiting": 0.5}, {}, _BLOCKED),
                 _Rule("idle", {}, {"cores": _QUIET}, "it used {cores:.2f} cores"))
 # fmt: on
 _UNKNOWN = _Rule("unknown", {}, {}, "nothing that was measured is near a limit")

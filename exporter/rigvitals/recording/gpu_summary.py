@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from rigvitals import units
 from rigvitals.gpu.energy import EnergyMeter
 from rigvitals.recording.curves import Curve
-from rigvitals.recording.rows import Row
+from rigvitals.recording.rows import MEANS, PEAKS, Row
 
 _PLOTTED = ("utilization_ratio", "memory_used_bytes", "power_watts", "temperature_celsius")
 _LATE_S = 1.0
+_SHORTEST_USE_S = 1.5  # the driver is asked for its processes once a second
 _LONG_GAP_S, _LONG_GAP_STEPS = 60, 20  # a gap past both of these is a pause of the log, of which nothing is known
 
 
@@ -21,7 +22,10 @@ class GpuSummary:
     def __init__(self, first: Row) -> None:
         self.curves: dict[str, Curve] = defaultdict(Curve)
         self.used_by_job = self.shared = False
+        self.spent: tuple[float, float, float] | None = None  # from when, until when, and the joules of the last row
+        self._blind = False  # at some time the driver did not say whose processes were on it
         self._skipped_s = 0.0
+        self._activity = (0.0, 0.0)  # the area under `sm_active_ratio`, and the time that it covers
         self.index = int(first.get("gpu", 0))
         self._about = {"index": self.index, "uuid": first.get("uuid"), "name": first.get("name")}
         self._highest: dict[str, float] = {}
@@ -41,31 +45,44 @@ class GpuSummary:
         now, before, self._before = row["elapsed_seconds"], self._before, row
         self.used_by_job |= bool(row.get("own_processes"))
         self.shared |= bool(row.get("other_processes"))
+        self._blind |= "own_processes" not in row
         for name in ("memory_total_bytes", *_PLOTTED):
             if name in row:
-                self._highest[name] = max(self._highest.get(name, 0), row[name])
-                self.curves[name].add(now, row[name])
+                top = max(row[name], row.get(PEAKS.get(name, name), 0))
+                self._highest[name] = max(self._highest.get(name, 0), top)
+                self.curves[name].add(now, row.get(MEANS[name], row[name]) if name in MEANS else top)
         if before and (step_s := now - before["elapsed_seconds"]) > 0:
             # Only now can the first step show for a pause.
             if self._steps == 1 and self._meter.source != "counter" and _is_pause(self._step_s, step_s):
                 self._skipped_s += self._step_s
                 self._restart()
                 self._integrate(before)
+            if "sm_active_ratio" in row:
+                self._activity = self._activity[0] + step_s * row["sm_active_ratio"], self._activity[1] + step_s
             self._steps += 1
             self._step_s = self._step_s if self._step_s and _is_pause(step_s, self._step_s) else step_s
         self._integrate(row)
 
     def _integrate(self, row: Row) -> None:
-        now, paused = row["elapsed_seconds"], False
+        now, paused, meter = row["elapsed_seconds"], False, self._meter
+        joules, uneven_joules = meter.joules, 0.0
         for name in (name for name in ("utilization_ratio", "power_watts") if name in row):
             (then, before), self._last[name] = self._last.get(name, (now, 0)), (now, row[name])
             if paused := _is_pause(step_s := now - then, self._step_s):
                 self._skipped_s += step_s if name == "power_watts" else 0
             elif step_s > 0:
                 area = self._areas.setdefault(name, [0, 0])
-                area[:] = area[0] + step_s * (before + row[name]) / 2, area[1] + step_s
-        if self._meter.add(now, row.get("energy_joules"), row.get("power_watts"), gap=paused):
+                mean = row.get(MEANS[name], straight := (before + row[name]) / 2)
+                area[:] = area[0] + step_s * mean, area[1] + step_s
+                uneven_joules = step_s * (mean - straight) if name == "power_watts" else 0
+        self.spent = None
+        if meter.add(now, row.get("energy_joules"), row.get("power_watts"), gap=paused):
+            meter.joules += uneven_joules if meter.source == "power" else 0
+            self.spent = (self._counted_s, now, meter.joules - joules) if meter.source else None
             self._counted_s = now
+
+    def _seen_s(self) -> float:
+        return float((self._before or {}).get("elapsed_seconds", 0) - self._late_s)
 
     def holes(self) -> Iterator[str]:
         """What the figures lack between the first reading and the last."""
@@ -85,6 +102,7 @@ class GpuSummary:
         tail_s = tail_s if tail_s > _LATE_S + 2 * (1 / hz if hz else self._step_s) else 0
         return self._about | {
             "utilization_ratio": means.get("utilization_ratio", self._highest.get("utilization_ratio")),
+            "sm_active_ratio": self._activity[0] / self._activity[1] if self._activity[1] else None,
             "peak_memory_bytes": self._highest.get("memory_used_bytes"),
             "memory_total_bytes": self._highest.get("memory_total_bytes"),
             "energy_joules": self._meter.joules if self._meter.source else None,
@@ -93,6 +111,7 @@ class GpuSummary:
             "peak_power_watts": self._highest.get("power_watts"),
             "peak_temperature_celsius": self._highest.get("temperature_celsius"),
             "shared": self.shared,
+            "used_by_job": self.used_by_job or (None if self._blind or self._seen_s() < _SHORTEST_USE_S else False),
             "unmeasured_start_seconds": self._late_s,
             "unmeasured_end_seconds": round(tail_s, 3),
         }

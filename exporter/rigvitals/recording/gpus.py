@@ -1,6 +1,5 @@
 """The GPU rows of a recording: of every GPU, or of a job's own."""
 
-import os
 import time
 from collections.abc import Callable, Mapping
 
@@ -11,8 +10,8 @@ from rigvitals.gpu.driver import Options
 from rigvitals.gpu.nvidia.cuda_order import visible_gpus
 from rigvitals.gpu.nvidia.supervisor import Supervisor
 from rigvitals.gpu.reading import GpuReading
+from rigvitals.recording.job_cgroup import PROC
 from rigvitals.recording.rows import Row
-from rigvitals.recording.subjects import PROC
 from rigvitals.system.discovery import boot_time_s, has_foreign_pids, is_the_listed_process, open_gpu_devices
 from rigvitals.system.footprint import Member
 from rigvitals.ui.failures import describe
@@ -27,14 +26,19 @@ _LATE_S = 1.0
 class Gpus:
     """A GPU is a job's from when one of its processes is seen there, or if CUDA_VISIBLE_DEVICES names it."""
 
-    def __init__(self, warn: Callable[[str], None]) -> None:
+    def __init__(self, warn: Callable[[str], None], environment: Mapping[str, str]) -> None:
+        """`environment` is the job's."""
+        self.rank_above: Callable[[int], int | None] = lambda _: None  # the pid of a process's rank
         self._warn = warn
+        self._environment = environment
         self._client = GpuClient(Supervisor(), Options(brief=True))
         self.pids = self._client.driver.pids
         self._foreign = has_foreign_pids(PROC)
         self._boot_s = boot_time_s(PROC)
         self._own: set[str] = set()
         self._look_around_due = 0.0
+        self._openers: dict[str, int | None] = {}
+        self._devices_due: dict[str, float] = {}
         self._latest: dict[str, GpuReading] = {}  # since the recording began
         self._unwritten: dict[str, Row] = {}
         self._round = self._client.start(_START_WITHIN_S)
@@ -51,7 +55,7 @@ class Gpus:
         )
         if round.failure and round.failure.cause not in (Cause.DRIVER_STARTING, Cause.NO_DRIVER):
             self._warn(f"no GPU readings: {describe(round.failure, with_traceback=True)}")
-        named = list(round.gpus) if members is None else visible_gpus(os.environ, round.gpus)
+        named = list(round.gpus) if members is None else visible_gpus(self._environment, round.gpus)
         self._own |= {gpu.uuid for gpu in named or () if gpu.uuid}
         if everywhere and members is not None and named and all(gpu.uuid for gpu in named):
             self._look_around_due = now + _GLANCE_EVERY_S
@@ -68,7 +72,7 @@ class Gpus:
         before, self._latest[gpu.uuid] = self._latest.get(gpu.uuid), gpu
         row: Row = {"type": "gpu", "elapsed_seconds": round(gpu.taken_s - origin, 3), "gpu": gpu.index}
         row |= {"uuid": gpu.uuid, "name": gpu.info.name} | gpu_row(gpu, before)
-        own = None if members is None else self._own_processes(gpu, members)
+        own = None if members is None else self._own_pids(gpu, members)
         earlier = self._unwritten.pop(gpu.uuid, None)  # its work began some time after that reading
         if not (own or gpu.uuid in self._own):
             self._unwritten[gpu.uuid] = row
@@ -77,7 +81,10 @@ class Gpus:
         if before is None and row["elapsed_seconds"] > _LATE_S:
             row["unmeasured_seconds"] = row["elapsed_seconds"]
         if own is not None:
-            row |= {"own_processes": own, "other_processes": max(0, len(gpu.processes or ()) - own)}
+            row |= {"own_processes": len(own)} if own or not self._is_blind(gpu) else {}
+            row |= {} if gpu.processes is None else {"other_processes": max(0, len(gpu.processes) - len(own))}
+            ranks = set(map(self.rank_above, own))
+            row |= {"rank_pid": ranks.pop()} if len(ranks) == 1 and None not in ranks else {}
         return [earlier, row] if earlier else [row]
 
     def _never_read(self, named: list[GpuReading] | None) -> list[Row]:
@@ -93,12 +100,17 @@ class Gpus:
             {"type": "warning", "message": f"no GPU readings: {words}"} for words in dict.fromkeys(map(describe, known))
         ]
 
-    def _own_processes(self, gpu: GpuReading, members: Mapping[int, Member]) -> int:
-        listed = [(p, members[p.pid].stat) for p in gpu.processes or () if p.pid in members]
-        own = sum(
-            is_the_listed_process(PROC, p.pid, self._boot_s + stat.started_s, p.listed_s, False) for p, stat in listed
-        )
-        if not own and (gpu.processes is None or (self._foreign and gpu.processes)) and gpu.uuid not in self._own:
-            # The driver's pids mean nothing here, so a device that the job has open must do.
-            return int(any(f"/dev/nvidia{gpu.info.minor}" in open_gpu_devices(PROC, pid) for pid in members))
-        return own
+    def _is_blind(self, gpu: GpuReading) -> bool:
+        """Return whether the driver lists no processes, or pids that mean nothing here."""
+        return gpu.processes is None or (self._foreign and bool(gpu.processes))
+
+    def _own_pids(self, gpu: GpuReading, members: Mapping[int, Member]) -> list[int]:
+        listed = [(p, self._boot_s + members[p.pid].stat.started_s) for p in gpu.processes or () if p.pid in members]
+        own = [p.pid for p, started_s in listed if is_the_listed_process(PROC, p.pid, started_s, p.listed_s, False)]
+        if own or not self._is_blind(gpu):
+            return own
+        opener = self._openers.get(gpu.uuid)  # a device that the job has open must do
+        if opener not in members and gpu.taken_s >= self._devices_due.get(gpu.uuid, 0):
+            device, self._devices_due[gpu.uuid] = f"/dev/nvidia{gpu.info.minor}", gpu.taken_s + _LOOK_AROUND_EVERY_S / 2
+            opener = self._openers[gpu.uuid] = next((p for p in members if device in open_gpu_devices(PROC, p)), None)
+        return [opener] if opener and opener in members else []

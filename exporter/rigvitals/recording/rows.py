@@ -13,10 +13,16 @@ from rigvitals.inputs.tables import LineError
 
 Row = dict[str, Any]
 
-FORMAT, VERSION = "rigvitals-recording", 1
+FORMAT, VERSION = "rigvitals-recording", 2
+_READABLE = (1, VERSION)  # 2 may be thinned, and its memory leaves out files on disk
 EVENTS = ("cycles", "instructions", "cache_misses")
-TEXTS: tuple[str, ...] = ("type", "format", "host", "scope", "command", "name", "uuid", "process", "message", "client")
-TEXTS += ("job", "what", "file", "function")
+# Of a GPU's readings since its last row, where rows between were left out.
+MEANS = {"utilization_ratio": "mean_utilization_ratio", "power_watts": "mean_power_watts"}
+PEAKS = {name: f"peak_{name}" for name in ("memory_used_bytes", "power_watts", "temperature_celsius")}
+TEXTS = (
+    *("type", "format", "host", "scope", "command", "name", "uuid", "process", "message", "client"),
+    *("job", "waits_on", "what", "file", "function"),
+)
 NUMBERS = (
     *("elapsed_seconds", "version", "timestamp", "hz"),
     *("cpu_seconds", "cpu_limit_cores", "cpu_periods", "cpu_throttled_periods", "memory_bytes", "memory_limit_bytes"),
@@ -24,7 +30,10 @@ NUMBERS = (
     "spike_memory_bytes",
     *("gpu", "own_processes", "other_processes", "unmeasured_seconds", *gpu_rows.COLUMNS),
     *("thread", *EVENTS, "signal", "exit_status", "oom_kills", "peak_process_memory_bytes"),
-    *("rank", "line", "weight"),
+    *("shared_memory_bytes", "library_bytes", "other_memory_bytes", "memory_limit_requested"),
+    *("forks", "copied_memory_bytes", "uncopied_memory_bytes"),
+    *("observed_seconds", "cpu_waiting_seconds", "io_waiting_seconds", "waiting_seconds"),
+    *("rank", "rank_pid", "line", "weight", *MEANS.values(), *PEAKS.values()),
 )
 _IS_TEXT = dict.fromkeys(TEXTS, True) | dict.fromkeys(NUMBERS, False)
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -41,6 +50,7 @@ class Writer:
 
     def __init__(self, path: str, overwrite: bool, report: Callable[[str], None]) -> None:
         self.failed = False
+        self.written_bytes = 0
         self._path = path
         self._report = report
         try:
@@ -55,6 +65,7 @@ class Writer:
 
     def write(self, rows: list[Row]) -> None:
         data = "".join(_encode(row) + "\n" for row in rows).encode()
+        self.written_bytes += len(data)
         try:
             while data and not self.failed:
                 data = data[os.write(self._descriptor, data) :]
@@ -79,7 +90,7 @@ def parse_rows(lines: Iterator[tuple[int, str]], warn: Callable[[int, str], None
     first = _parse(line)
     if first is None or first.get("format") != FORMAT:
         raise LineError(number, "this is not the first line of a rigvitals recording")
-    if first.get("version") != VERSION:
+    if first.get("version") not in _READABLE:
         raise LineError(number, f"the format's version is {first.get('version')}, not {VERSION}; upgrade rigvitals")
     for number, line in chain([(number, line)], lines):  # noqa: B020
         if (row := _parse(line)) is None:

@@ -15,17 +15,22 @@ from rigvitals.failures import failure_of
 from rigvitals.metrics.encoding import as_utf8
 from rigvitals.once import Once
 from rigvitals.recording.gpus import Gpus
+from rigvitals.recording.launch import header_facts, read_environment
+from rigvitals.recording.memory_advice import warning
 from rigvitals.recording.rows import Row, Writer, header
 from rigvitals.recording.subjects import Job, Machine
 from rigvitals.recording.summary import Summary
+from rigvitals.recording.thinning import Thinner
 from rigvitals.recording.threads import Threads
 from rigvitals.recording.wording import as_text
 from rigvitals.system.footprint import Member
+from rigvitals.system.pids import read_amounts
 from rigvitals.ui.failures import describe
 
 Scope = Literal["command", "process", "machine"]  # our descendants; those and ourselves; everything
 LOWEST_HZ, HIGHEST_HZ = 0.01, 100
 _FINEST_S = 0.005
+_TIME_TO_ACT_S = 120
 
 
 class Locator(Protocol):
@@ -61,9 +66,14 @@ class Session:
         self._sampled_s = -1.0
         self.not_the_jobs: Callable[[], list[int]] = list  # more children of the recorder's own
         self._thread = threading.Thread(target=self._follow, name="rigvitals-recorder", daemon=True)
-        self._gpus = Gpus(self._report)
+        self._environment = read_environment(pid) if pid else os.environ
+        self._gpus = Gpus(self._report, self._environment)
+        self._thinner = Thinner() if thin else None
+        self._warned_left_s = float("inf")
         self._threads = Threads(self._report) if perf else None
         self._subject = Machine() if scope == "machine" else Job(pid or os.getpid(), scope == "process", self.own_pids)
+        if isinstance(self._subject, Job):
+            self._gpus.rank_above = self._subject.waits.rank_above
         self._origin = time.monotonic()
         try:  # last, so that a kill while the driver starts leaves no empty file
             self.writer = Writer(path, overwrite, self._report) if path else None
@@ -73,7 +83,8 @@ class Session:
 
     def start(self, command: str = "") -> None:
         self._origin = time.monotonic()
-        facts = {"scope": self._scope, "hz": self._hz, "command": as_utf8(command) or None}
+        facts: Row = {"scope": self._scope, "hz": self._hz, "command": as_utf8(command) or None}
+        facts |= {} if self._scope == "machine" else header_facts(self._environment)
         self._emit([header(timestamp=round(time.time(), 3), host=as_utf8(os.uname().nodename), **facts)])
         self._thread.start()
 
@@ -81,7 +92,7 @@ class Session:
         """With a sample of its own: the sampler may have been kept from the interpreter's lock for the whole phase."""
         if self._sampling.acquire(timeout=0.1):
             try:
-                self._try(lambda: [self._sample_subject()] if self._elapsed_s() > self._sampled_s + _FINEST_S else [])
+                self._try(lambda: self._sample_subject(True) if self._elapsed_s() > self._sampled_s + _FINEST_S else [])
             finally:
                 self._sampling.release()
         self._emit([{"type": "mark", "name": as_utf8(name[:200])}])
@@ -109,10 +120,20 @@ class Session:
         if not self._thread.is_alive():
             with suppress(OSError):  # as when there is no descriptor left
                 end["oom_kills"] = self._subject.oom_kills(was_killed)
+                end |= self._last_peak(usage) if usage else {}
             self._emit([end])
             if self.writer:
                 self.writer.close()
         self._gpus.close()
+
+    def _last_peak(self, usage: resource.struct_rusage) -> Row:
+        """The kernel knows the largest process's exact peak, which may come after the last sample."""
+        # It starts from our size. Our own ru_maxrss would not tell that, as it starts from that of our launcher.
+        ours, highest = read_amounts("/proc", "self", "status", "VmHWM").get("VmHWM"), usage.ru_maxrss * 1024
+        if not (isinstance(self._subject, Job) and ours and highest > 2 * ours):
+            return {}
+        peak = self._subject.tree.unseen_peak_bytes(highest, usage.ru_minflt)
+        return {"peak_process_memory_bytes": peak} if peak else {}
 
     def _follow(self) -> None:
         while True:
@@ -121,6 +142,8 @@ class Session:
                 self._try(partial(self._sample, last))
             if last:
                 return
+            if self._scope != "machine":
+                self._try(self._warn_of_a_leak)
             self._stopping.wait((1 - (time.monotonic() - self._origin) * self._hz % 1) / self._hz)
 
     def _try(self, sample: Callable[[], list[Row]]) -> None:
@@ -130,16 +153,25 @@ class Session:
             if self._once.is_new((failure := failure_of(error))._replace(detail="")):
                 self._warn(f"a sample failed: {describe(failure, with_traceback=True)}")
 
-    def _sample_subject(self) -> Row:
+    def _warn_of_a_leak(self) -> list[Row]:
+        """Warn once, and again whenever a quarter of the time is left, while that is time enough to act."""
+        with self._emitting:
+            leak = self.summary.memory.threat()
+        if leak and leak.left_s is not None and leak.left_s < self._warned_left_s / 4:
+            self._warned_left_s = leak.left_s if leak.left_s > _TIME_TO_ACT_S else 0
+            self._warn(warning(leak))
+        return []
+
+    def _sample_subject(self, at_mark: bool = False) -> list[Row]:
         self._sampled_s = self._elapsed_s()
-        return {"type": "sample", "elapsed_seconds": self._sampled_s} | self._subject.sample()
+        return [{"type": None, "elapsed_seconds": self._sampled_s} | row for row in self._subject.sample(at_mark)]
 
     def _sample(self, last: bool) -> list[Row]:
-        sample = self._sample_subject()
+        *others, sample = self._sample_subject()
         members = self._subject.tree.members if isinstance(self._subject, Job) else None
         threads, totals = self._threads.update(() if last else members or ()) if self._threads else ([], {})
         places = self._locator.rows(members or {}, last) if self._locator else []
-        return [*self._gpus.rows(members, self._origin, last), *threads, *places, sample | totals]
+        return [*self._gpus.rows(members, self._origin, last), *threads, *places, *others, sample | totals]
 
     def _elapsed_s(self) -> float:
         return round(time.monotonic() - self._origin, 3)
@@ -150,7 +182,7 @@ class Session:
                 row.setdefault("elapsed_seconds", self._elapsed_s())
                 self.summary.add({name: value for name, value in row.items() if value is not None})
             if self.writer:
-                self.writer.write(rows)
+                self.writer.write(self._thinner.take(rows, self.writer.written_bytes) if self._thinner else rows)
 
     def _report(self, message: str) -> None:
         if self._once.is_new(message):

@@ -1,21 +1,22 @@
 """What is recorded besides the GPUs: one job, or the whole machine. Counters run from the first sample."""
 
 import os
-from collections.abc import Callable, Collection
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator
 
 from rigvitals.analysis.evidence import moved_bytes
+from rigvitals.metrics.encoding import as_utf8
 from rigvitals.recording.clients import CLIENTS
+from rigvitals.recording.job_cgroup import PROC, JobCgroup
 from rigvitals.recording.rows import Row
-from rigvitals.system.cgroup_paths import parse_membership
-from rigvitals.system.cgroups import Tree
-from rigvitals.system.files import read_line
+from rigvitals.recording.waits import Waits
+from rigvitals.system.footprint import Member
 from rigvitals.system.host import HostReading, HostSampler, read_oom_kills
 from rigvitals.system.process_tree import ProcessTree
-from rigvitals.system.usage import UsageReader
 from rigvitals.system.workloads import Usage
 
-PROC, _SYS, _CGROUPS = Path("/proc"), Path("/sys"), Path("/sys/fs/cgroup")
+_SLOW_EVERY_S = 1.0
+_MAX_PROCESS_ROWS = 16  # at a time
+_SMALLEST_CHANGE_BYTES = 1 << 19
 
 
 class Job:
@@ -23,68 +24,67 @@ class Job:
 
     def __init__(self, root: int, counts_root: bool, ignored: Callable[[], Collection[int]]) -> None:
         self.tree = ProcessTree(root, counts_root, ignored)
-        self._pid = root
+        self.waits = Waits()
+        self._cgroup = cgroup = JobCgroup()
+        cgroup.refresh(root)
+        self.oom_kills = cgroup.oom_kills
         self._origin = self.tree.read().usage if counts_root else Usage(0)
-        self._kills_before: dict[str, int] = {}  # by cgroup
-        self._kills: dict[str, int] = {}
-        self._host_kills_before = read_oom_kills(PROC)
-        self._limits = self._read_limits()
-        self._limits_due = 0.0
+        self.tree.shared_memory.of_cgroup = lambda: cgroup.shared_bytes({os.getpid(), *self.tree.members, *ignored()})
+        self._slow_due = 0.0
+        self._lowest: dict[int, int] = {}  # of each process's memory, since the last slow sample
+        self._written: dict[int, int] = {}
 
-    def sample(self) -> Row:
+    def sample(self, at_mark: bool = False) -> list[Row]:
+        """Return rows, of which the last is the sample. At a mark, the job is always seen making that mark."""
         reading = self.tree.read()
         usage, origin, states = reading.usage, self._origin, {stat.state for stat in reading.living}
-        if usage.taken_s >= self._limits_due and reading.largest_pid:
-            self._pid, self._limits_due = reading.largest_pid, usage.taken_s + 1
-            self._limits = self._read_limits() or self._limits
+        living = [member for member in self.tree.members.values() if member.stat.resident_bytes]
+        self._lowest = {m.pid: min(m.memory_bytes, self._lowest.get(m.pid, m.memory_bytes)) for m in living}
+        if not at_mark:
+            self.waits.observe(self.tree.members)
+        rows = []
+        if usage.taken_s >= self._slow_due and reading.largest_pid:
+            self._slow_due = usage.taken_s + _SLOW_EVERY_S
+            self._cgroup.refresh(reading.largest_pid, usage.memory_bytes)
+            rows = [*self._process_rows(living), *self.waits.rank_rows()]
         row = {
+            "type": "sample",
             "cpu_seconds": round((usage.cpu_s or 0) - (origin.cpu_s or 0), 2),
             "read_bytes": (usage.read_bytes or 0) - (origin.read_bytes or 0),
             "write_bytes": (usage.write_bytes or 0) - (origin.write_bytes or 0),
-            "major_faults": usage.major_faults,
+            "major_faults": (usage.major_faults or 0) - (origin.major_faults or 0),
             "processes": len(reading.living),
             "running": int("R" in states) if states else None,
             "blocked": int("D" in states) if states else None,
             "memory_bytes": usage.memory_bytes,
+            "shared_memory_bytes": usage.shared_bytes,
+            "library_bytes": max((member.libraries for member in living), default=None),
             "pid": reading.largest_pid,
             "process": reading.largest_name,
             "process_memory_bytes": reading.largest_bytes,
             "spike_memory_bytes": reading.spike_bytes,
             "client": next((stat.name for stat in reading.living if stat.name in CLIENTS), None),
         }
-        return {name: value for name, value in (row | self._limits).items() if value is not None}
+        row |= _copies(living) | self.waits.columns() | self._cgroup.limits
+        return [*rows, {name: value for name, value in row.items() if value is not None}]
 
-    def oom_kills(self, was_killed: bool) -> int:
-        """In its cgroups. One that went with the job took its count along, so after a SIGKILL the host's counts too."""
-        for path in self._kills_before:
-            self._note_kills(Tree(_CGROUPS), path)
-        own = sum(count - self._kills_before[path] for path, count in self._kills.items())
-        gone = not self._kills or any(Tree(_CGROUPS).oom_kills(path) is None for path in self._kills)
-        return own or (read_oom_kills(PROC) - self._host_kills_before if was_killed and gone else 0)
+    def _process_rows(self, living: list[Member]) -> Iterator[Row]:
+        """Yield a row for each of the processes whose memory has changed most."""
+        lowest, self._lowest = self._lowest, {}
+        self._written = {pid: size for pid, size in self._written.items() if pid in lowest}
+        changes = {pid: abs(size - self._written.get(pid, 0)) for pid, size in lowest.items()}
+        for member in sorted(living, key=lambda member: -changes[member.pid])[:_MAX_PROCESS_ROWS]:
+            if changes[member.pid] >= _SMALLEST_CHANGE_BYTES:
+                self._written[member.pid] = size = lowest[member.pid]
+                name = as_utf8(member.stat.name)
+                yield {"type": "process", "pid": member.pid, "process": name, "process_memory_bytes": size}
 
-    def _read_limits(self) -> Row:
-        try:
-            cpus = len(os.sched_getaffinity(self._pid))
-        except OSError:
-            return {}
-        tree = Tree(_CGROUPS)
-        path = (parse_membership(read_line(f"{PROC}/{self._pid}/cgroup") or "") or "").rstrip("/")
-        if not os.path.isdir(tree.folder("memory", path)):  # a container has only its own cgroup mounted
-            path = ""
-        self._note_kills(tree, path)
-        stat = tree.pairs("cpu", path, "cpu.stat")
-        limits = UsageReader(tree, PROC, _SYS).limits(path)
-        return {
-            "memory_limit_bytes": limits.get("memory_limit_bytes"),
-            "cpu_limit_cores": min(limits.get("cpu_limit_cores") or cpus, cpus),
-            "cpu_periods": stat.get("nr_periods"),
-            "cpu_throttled_periods": stat.get("nr_throttled"),
-        }
 
-    def _note_kills(self, tree: Tree, path: str) -> None:
-        if (count := tree.oom_kills(path)) is not None:
-            self._kills_before.setdefault(path, count)
-            self._kills[path] = count
+def _copies(living: list[Member]) -> Row:
+    if not (forks := [member for member in living if member.copied or member.uncopied]):
+        return {}
+    copied, uncopied = sum(fork.copied for fork in forks), sum(fork.uncopied for fork in forks)
+    return {"forks": len(forks), "copied_memory_bytes": copied, "uncopied_memory_bytes": uncopied}
 
 
 class Machine:
@@ -94,7 +94,7 @@ class Machine:
         self._totals = dict.fromkeys(("cpu_seconds", "read_bytes", "write_bytes"), 0.0)
         self._kills_before = read_oom_kills(PROC)
 
-    def sample(self) -> Row:
+    def sample(self, at_mark: bool = False) -> list[Row]:
         before, now = self._before, self._sampler.read(with_disks=True)
         self._before, totals = now, self._totals
         if before.cpu and now.cpu:
@@ -108,7 +108,7 @@ class Machine:
             "cpu_limit_cores": len(now.cpu.seconds) if now.cpu else None,
             "blocked": int(bool(now.cpu.blocked)) if now.cpu else None,
         }
-        return {name: round(value, 2) for name, value in (totals | row).items() if value is not None}
+        return [{"type": "sample"} | {name: round(v, 2) for name, v in (totals | row).items() if v is not None}]
 
     def oom_kills(self, was_killed: bool) -> int:
         return read_oom_kills(PROC) - self._kills_before

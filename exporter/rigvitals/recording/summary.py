@@ -3,19 +3,24 @@
 import heapq
 import signal
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from rigvitals import units
 from rigvitals.analysis.bottlenecks import ADVICE
 from rigvitals.recording.clients import only_the_client
 from rigvitals.recording.curves import Curve
 from rigvitals.recording.gpu_summary import GpuSummary
+from rigvitals.recording.memory import MemorySummary
+from rigvitals.recording.memory_advice import memory_advice
+from rigvitals.recording.phases import Phases
 from rigvitals.recording.rows import EVENTS, Row
+from rigvitals.recording.stragglers import MAX_RANKS
 from rigvitals.recording.verdicts import STRETCH_S, Verdicts
 from rigvitals.recording.where.places import Places
 
-_MAX_GPUS, _MAX_PHASES, _MAX_THREADS = 256, 100, 20
+_MAX_GPUS, _MAX_THREADS = 256, 20
 _SAME_PEAK = 1.2
+_NEAR_THE_LIMIT = 0.8
 
 
 class Summary:
@@ -25,25 +30,27 @@ class Summary:
         self.elapsed_s = 0.0
         self._gpus: dict[object, GpuSummary] = {}
         self._verdicts = Verdicts()
+        self.memory = MemorySummary()
         self._places = Places()
         self._last: Row = {}  # of the samples
         self._last_living: Row = {}
         self._peak: Row = {}
         self._end: Row = {}
-        self._phase: Row | None = None
-        self._phases: dict[str, Row] = {}
+        self._phases = Phases()
+        self._ranks: dict[int, Row] = {}  # the last row of each
         self._threads: list[Row] = []
         self._warnings: list[str] = []
         self._sigterm_s: float | None = None
         self._handlers: dict[str, Callable[[Row], None]] = {"header": self._header, "end": self._end.update}
-        self._handlers |= {"sample": self._sample, "gpu": self._gpu, "mark": self._mark, "thread": self._thread}
+        self._handlers |= {"sample": self._sample, "gpu": self._gpu, "mark": self._phases.see_mark, "rank": self._rank}
+        self._handlers |= {"process": self.memory.see_process, "thread": self._thread}
         self._handlers |= {"warning": self._warning, "signal": self._signal, "where": self._places.add}
 
     def add(self, row: Row) -> None:
         now = row["elapsed_seconds"]
         if now > self.elapsed_s:
-            if self._phase is not None:
-                self._phase["duration_seconds"] += now - self.elapsed_s
+            if phase := self._phases.current:
+                phase.duration_s += now - self.elapsed_s
             self.elapsed_s = now
         if handler := self._handlers.get(row["type"]):
             handler(row)
@@ -58,7 +65,7 @@ class Summary:
 
     def _header(self, row: Row) -> None:
         self.header.update(row)
-        self._verdicts.see_command(row.get("command"))
+        self._verdicts.see_header(row)
 
     def _signal(self, row: Row) -> None:
         if row.get("signal") == signal.SIGTERM and self._sigterm_s is None:
@@ -69,14 +76,16 @@ class Summary:
         if "cpu_seconds" in row and "cpu_seconds" in before and (step_s := now - before["elapsed_seconds"]) > 0.005:
             self.curves["cores"].add(now, (row["cpu_seconds"] - before["cpu_seconds"]) / step_s)
         self._last = row
-        self._verdicts.see_sample(row)
-        if (used := row.get("spike_memory_bytes", row.get("memory_bytes"))) is not None:
+        self._verdicts.see_sample(before, row)
+        used, phase = row.get("spike_memory_bytes", row.get("memory_bytes")), self._phases.current
+        if phase:
+            self._phases.see_sample(before, row, used, self.gpus())
+        if used is not None:
             self._last_living = row
             self.curves["memory_bytes"].add(now, used)
+            self.memory.see_sample(row, used)
             if used > self._peak.get("memory_bytes", -1):
-                self._peak = row | {"memory_bytes": used, "phase": self._phase and self._phase["name"]}
-            if self._phase is not None:
-                self._phase["peak_memory_bytes"] = max(self._phase["peak_memory_bytes"] or 0, used)
+                self._peak = row | {"memory_bytes": used, "phase": phase and phase.name}
 
     def _gpu(self, row: Row) -> None:
         identity = row.get("uuid", row.get("gpu"))
@@ -85,12 +94,14 @@ class Summary:
         if identity in self._gpus:
             self._gpus[identity].add(row)
             self._verdicts.see_gpu(identity, row)
+            self._phases.see_gpu(identity, row, self._gpus[identity].spent)
 
-    def _mark(self, row: Row) -> None:
-        name = row.get("name", "")
-        if name not in self._phases and len(self._phases) >= _MAX_PHASES:
-            name = "(others)"
-        self._phase = self._phases.setdefault(name, {"name": name, "duration_seconds": 0, "peak_memory_bytes": None})
+    def _rank(self, row: Row) -> None:
+        if before := self._ranks.pop(row.get("pid", -1), None):
+            self._verdicts.ranks.add(before, row)
+            self._phases.see_rank(before, row)
+        if "pid" in row and len(self._ranks) < MAX_RANKS:
+            self._ranks[row["pid"]] = row
 
     def _thread(self, row: Row) -> None:
         thread = {name: row.get(name) for name in ("pid", "thread", "name", *EVENTS)}
@@ -102,42 +113,76 @@ class Summary:
     def result(self) -> Row:
         """As `report --json` gives it. What was not measured is None."""
         self._verdicts.end_stretch(self.elapsed_s, self.gpus())
-        end, peak = self._end, self._peak
+        end, last = self._end, self._last
         duration_s = end.get("elapsed_seconds", self.elapsed_s)
-        cpu_s = max((row["cpu_seconds"] for row in (self._last, end) if "cpu_seconds" in row), default=None)
-        peaks = [value for value in (peak.get("memory_bytes"), end.get("peak_process_memory_bytes")) if value]
-        limit = (peak or self._last).get("memory_limit_bytes")
-        if max(peaks, default=0) > _SAME_PEAK * peak.get("memory_bytes", 0):  # it came and went between two samples
-            peak = {}
-        gpus = [gpu.result(duration_s, self.header.get("hz")) for gpu in self.gpus().values()]
-        missing = [words for gpu in gpus for words in _missing(gpu, duration_s)]
+        cpu_s = max((row["cpu_seconds"] for row in (last, end) if "cpu_seconds" in row), default=None)
+        gpus = {identity: gpu.result(duration_s, self.header.get("hz")) for identity, gpu in self.gpus().items()}
+        billed = [identity for identity, gpu in gpus.items() if gpu["used_by_job"] is not False]
+        missing = [words for gpu in gpus.values() for words in _missing(gpu, duration_s)]
         missing += [words for gpu in self.gpus().values() for words in gpu.holes()]
         missing += [only_the_client(client)] if (client := self._verdicts.client) else []
-        figures = {
-            **{name: self.header.get(name) for name in ("host", "command", "timestamp")},
+        memory, verdict = self._memory_result(), self._verdicts.result()
+        if memory["killed_for_memory"]:
+            verdict |= {"bottleneck": "memory_capacity", "evidence": "the kernel killed it for memory"}
+        if verdict["bottleneck"] == "memory_capacity":
+            verdict["advice"] = memory["memory_advice"] or ADVICE["memory_capacity"]
+        leaks = memory["memory_pattern"] == "leak"  # a line that fills a cache grows for a while too
+        return {
+            **{name: self.header.get(name) for name in ("host", "command", "timestamp", "job", "rank")},
             "duration_seconds": duration_s,
             "complete": bool(end) or self.header.get("scope") == "log",
             "exit_status": end.get("exit_status"),
             "sigterm_at_seconds": self._sigterm_s,
+            **memory,
+            "cpu_seconds": cpu_s,
+            "cpu_cores": cpu_s / duration_s if cpu_s is not None and duration_s > 0 else None,
+            **{name: last.get(name) for name in ("cpu_limit_cores", "read_bytes", "write_bytes")},
+            "waiting_ratio": last.get("waiting_seconds", 0) / seen_s
+            if (seen_s := last.get("observed_seconds"))
+            else None,
+            **verdict,
+            "energy_joules": job_energy(gpus.values()),
+            "gpus": [{"host": self.header.get("host")} | gpu for gpu in gpus.values()],
+            "warnings": [*self._warnings, *missing],
+            "phases": [phase.result(gpus, billed) for phase in self._phases.by_name.values()],
+            "threads": self._threads,
+            "where": [place for place in self._places.result() if leaks or place["what"] != "memory"],
+        }
+
+    def _memory_result(self) -> Row:
+        end, peak, last = self._end, self._peak, self._last_living.get("memory_bytes")
+        top = max(filter(None, (peak.get("memory_bytes"), end.get("peak_process_memory_bytes"))), default=None)
+        limit = (peak or self._last).get("memory_limit_bytes")
+        unseen = top if (top or 0) > _SAME_PEAK * peak.get("memory_bytes", 0) else None  # after the last sample
+        peak = {} if unseen else peak
+        # Of a job that was not our child, we know only that its end came with a kill.
+        killed = bool(end.get("oom_kills") and end.get("exit_status", self._last.get("processes") == 0))
+        broke_off = not end and self._sigterm_s is None and last and limit and last > _NEAR_THE_LIMIT * limit
+        found = self.memory.diagnose(killed, bool(broke_off), unseen)
+        leak, is_job = found.leak, self.header.get("scope") != "machine"
+        return {
             "oom_kills": end.get("oom_kills"),
-            "killed_for_memory": bool(end.get("oom_kills") and end.get("exit_status")),
-            "peak_memory_bytes": max(peaks, default=None),
+            "killed_for_memory": killed,
+            "peak_memory_bytes": top,
             "peak_memory_at_seconds": peak.get("elapsed_seconds"),
             "peak_memory_phase": peak.get("phase"),
             "peak_memory_process": {"pid": peak["pid"], "name": peak.get("process", "")} if "pid" in peak else None,
-            "last_memory_bytes": self._last_living.get("memory_bytes"),
+            "last_memory_bytes": last,
             "memory_limit_bytes": limit,
-            "cpu_seconds": cpu_s,
-            "cpu_cores": cpu_s / duration_s if cpu_s is not None and duration_s > 0 else None,
-            **{name: self._last.get(name) for name in ("cpu_limit_cores", "read_bytes", "write_bytes")},
-            **self._verdicts.result(),
-            "gpus": [{"host": self.header.get("host")} | gpu for gpu in gpus],
-            "warnings": [*self._warnings, *missing],
-            "phases": list(self._phases.values()),
-            "threads": self._threads,
-            "where": self._places.result(),
+            "memory_pattern": found.pattern,
+            "memory_growth_bytes_per_second": leak and leak.bytes_per_s,
+            "growing_pid": leak and leak.pid,
+            "growing_process": leak and leak.process,
+            "seconds_to_memory_limit": leak.left_s if leak and not killed else None,
+            "copied_memory_bytes": found.copies and found.copies["copied_memory_bytes"],
+            "memory_advice": memory_advice(found, top, limit, killed) if is_job else None,
         }
-        return figures | (_OUT_OF_MEMORY if figures["killed_for_memory"] else {})
+
+
+def job_energy(gpus: Iterable[Row]) -> float | None:
+    """Return the joules of the GPUs of a report, but for those that the job is known never to have used."""
+    joules = [gpu["energy_joules"] for gpu in gpus if gpu["used_by_job"] is not False]
+    return sum(filter(None, joules)) if any(amount is not None for amount in joules) else None
 
 
 def _missing(gpu: Row, duration_s: float) -> Iterator[str]:
@@ -145,10 +190,3 @@ def _missing(gpu: Row, duration_s: float) -> Iterator[str]:
         if seconds:
             span = f"the {which} {units.span(seconds)} of {units.span(duration_s)}"
             yield f"GPU {gpu['index']} gave no readings in {span}, so its energy and other figures lack that time"
-
-
-_OUT_OF_MEMORY = {
-    "bottleneck": "memory_capacity",
-    "evidence": "the kernel killed it for memory",
-    "advice": ADVICE["memory_capacity"],
-}

@@ -5,11 +5,22 @@ from collections.abc import Iterator
 
 from rigvitals import units
 from rigvitals.errors import printable
+from rigvitals.recording.memory_advice import growth_words
 from rigvitals.recording.rows import Row
 from rigvitals.recording.summary import Summary
 from rigvitals.recording.where import places
 
 _CLIMB_STEPS = 6
+_PATTERNS = {
+    "steady": "it settled, and stayed there",
+    "spike": "its peak was brief, and far above what it usually holds",
+    "sawtooth": "it rises and falls back, again and again",
+}
+_USE = {
+    True: "",
+    False: "the job never used it, so this energy is not the job's",
+    None: "cannot tell if the job used it",
+}
 
 
 def verdict(result: Row, summary: Summary | None, running: bool = False) -> list[tuple[str, str]]:
@@ -17,6 +28,8 @@ def verdict(result: Row, summary: Summary | None, running: bool = False) -> list
     lines = [("time", _time(result, running))]
     if result["peak_memory_bytes"] is not None:
         lines.append(("memory", _memory(result)))
+    if result["memory_pattern"]:
+        lines.append(("pattern", _pattern(result)))
     last, limit = result["last_memory_bytes"], result["memory_limit_bytes"]
     unwarned = not result["complete"] and result["sigterm_at_seconds"] is None
     suspect = unwarned and last and limit and last > 0.8 * limit
@@ -37,12 +50,10 @@ def verdict(result: Row, summary: Summary | None, running: bool = False) -> list
                 f"{result['cpu_cores']:.2f} cores{available} on average, {units.span(result['cpu_seconds'])} in all",
             )
         )
-    lines += [(f"gpu {gpu['index']}", _gpu(gpu, "parts" in result)) for gpu in result["gpus"]]
+    of_a_job = result["peak_memory_process"] or result["command"] or result["waiting_ratio"] is not None
+    lines += [(f"gpu {gpu['index']}", _gpu(gpu, "parts" in result, bool(of_a_job))) for gpu in result["gpus"]]
     lines += [("missing", words) for words in result["warnings"]]
-    lines += [
-        ("phase", f"{p['name']}: {units.span(p['duration_seconds'])}, peak {units.size(p['peak_memory_bytes'])}")
-        for p in result["phases"][:12]
-    ]
+    lines += [("phase", _phase(phase)) for phase in result["phases"][:12]]
     lines += [("thread", _thread(thread)) for thread in result["threads"][:5] if thread["cycles"]]
     lines += [
         ("part", f"{p['host']}: {_time(p)}, peak {units.size(p['peak_memory_bytes'])}, {p['bottleneck']}")
@@ -51,7 +62,11 @@ def verdict(result: Row, summary: Summary | None, running: bool = False) -> list
     lines += places.in_words(result["where"])
     share = result["bottleneck_shares"].get(result["bottleneck"], 1)
     lasting = f" ({units.percent(share)} of the time)" if share < 0.95 and not result["killed_for_memory"] else ""
-    return [*lines, ("bottleneck", f"{result['bottleneck']}{lasting}: {result['evidence']}"), ("try", result["advice"])]
+    lines.append(("bottleneck", f"{result['bottleneck']}{lasting}: {result['evidence']}"))
+    # A job that leaks but is otherwise idle has one thing to mend.
+    needless = result["memory_advice"] and result["bottleneck"] in ("idle", "unknown") and not result["warnings"]
+    advice = (result["memory_advice"], None if needless else result["advice"])
+    return lines + [("try", words) for words in dict.fromkeys(advice) if words]
 
 
 def as_text(result: Row, summary: Summary | None, running: bool = False) -> str:
@@ -85,7 +100,21 @@ def _memory(result: Row) -> str:
     return words + (f", most of all in {process['name']} (pid {process['pid']:.0f})" if process else "")
 
 
-def _gpu(gpu: Row, with_host: bool) -> str:
+def _pattern(result: Row) -> str:
+    if result["memory_pattern"] != "leak":
+        return f"{result['memory_pattern']}: {_PATTERNS[result['memory_pattern']]}"
+    growth = growth_words(result["memory_growth_bytes_per_second"], result["growing_pid"], result["growing_process"])
+    left_s = result["seconds_to_memory_limit"]
+    return f"leak: {growth}" + ("" if left_s is None else f"; it would reach the limit in {units.span(left_s)} more")
+
+
+def _phase(phase: Row) -> str:
+    figures = [units.span(phase["duration_seconds"]), f"peak {units.size(phase['peak_memory_bytes'])}"]
+    figures += [] if phase["energy_joules"] is None else [units.energy(phase["energy_joules"])]
+    return f"{phase['name']}: {', '.join(figures)}; {phase['bottleneck']}: {phase['evidence']}"
+
+
+def _gpu(gpu: Row, with_host: bool, of_a_job: bool) -> str:
     words = [f"{units.percent(gpu['utilization_ratio'])} busy"] if gpu["utilization_ratio"] is not None else []
     if gpu["peak_memory_bytes"] is not None:
         whole = f" of {units.size(gpu['memory_total_bytes'])}" if gpu["memory_total_bytes"] else ""
@@ -93,6 +122,7 @@ def _gpu(gpu: Row, with_host: bool) -> str:
     if gpu["energy_joules"] is not None:
         words.append(f"{units.energy(gpu['energy_joules'])} at {units.amount(gpu['mean_power_watts'], 'W')}")
     about = [gpu["name"], gpu["host"] if with_host else ""]
+    about.append(_USE[gpu["used_by_job"]] if of_a_job else "")
     about.append("others used it: the figures are the whole card's" if gpu["shared"] else "")
     return (", ".join(words) or "no readings") + (f" ({'; '.join(filter(None, about))})" if any(about) else "")
 

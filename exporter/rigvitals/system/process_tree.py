@@ -1,19 +1,24 @@
 """A process and all its descendants, cheaply enough for ten times a second."""
 
 import os
+import re
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from rigvitals.metrics.encoding import as_utf8
 from rigvitals.own_processes import WORKER_MARK
 from rigvitals.system.files import read_line
-from rigvitals.system.footprint import PROC, Footprint, Member
+from rigvitals.system.footprint import PAGE_BYTES, PROC, Footprint, Member, Spike
 from rigvitals.system.pids import Stat, read_amounts, read_stat
+from rigvitals.system.shared_memory import SharedMemory
 from rigvitals.system.workloads import Usage
 
 _SLOW_EVERY_S = 1.0
 _SMALLEST_SPIKE = 0.02
+_HUGE_PAGE_BYTES = PAGE_BYTES**2 // 8
+_IO = ("read_bytes", "write_bytes", "wchar")
 
 
 class TreeReading(NamedTuple):
@@ -33,12 +38,16 @@ class ProcessTree:
         self._ignored = ignored
         self.members: dict[int, Member] = {}
         self._footprint = Footprint()
+        self.shared_memory = SharedMemory()
         self._sizes: tuple[int, dict[int, int]] = (0, {})  # at the last reading: of all, and of each
+        self._last_living: list[Member] = []
+        self._highest_resident = 0
+        self._huge_faults = deque([_read_huge_faults()], maxlen=2)  # the host's count, at the last slow readings
         self._strangers: set[int] = set()
         self._workers: dict[int, Stat] = {}
         self._last_pid = ""
-        self._ended = [0.0] * 4  # the `spent` of those that no member waited for
-        self._highest = [0.0] * 4
+        self._ended = [0.0] * 5  # the `spent` of those that no member waited for
+        self._highest = [0.0] * 5
         self._faults = 0
         self._slow_due = 0.0
         if counts_root and (stat := read_stat(PROC, root)):
@@ -51,25 +60,51 @@ class ProcessTree:
         self._refresh()
         self._discover(slow)
         members = self.members.values()
-        for member in members if slow else ():
-            if len(io := read_amounts(PROC, member.pid, "io", "read_bytes", "write_bytes")) == 2:
-                member.io = (io["read_bytes"], io["write_bytes"])
+        shared_changed = self.shared_memory.has_changed()
+        for member in members if slow or shared_changed else ():
+            if len(io := read_amounts(PROC, member.pid, "io", *_IO)) == len(_IO):
+                member.io = (io["read_bytes"], io["write_bytes"], io["wchar"])
         # A child's share moves to its parent between two reads, which must not look like a step back.
         totals = map(sum, zip(self._ended, *(member.spent for member in members), strict=True))
-        self._highest = user_s, system_s, read, written = list(map(max, self._highest, totals))
+        self._highest = user_s, system_s, read, written, all_written = list(map(max, self._highest, totals))
         usage = Usage(now, user_s, system_s, major_faults=self._faults, read_bytes=int(read), write_bytes=int(written))
-        living = [member for member in members if member.stat.resident_bytes]
-        return self._with_memory(usage, living) if living else TreeReading(usage)
+        if not (living := [member for member in members if member.stat.resident_bytes]):
+            return TreeReading(usage)
+        anonymous, mapped = self._footprint.totals(living)
+        shared = self.shared_memory.total_bytes(living, mapped, all_written - written, shared_changed)
+        reading = self._with_memory(usage._replace(shared_bytes=shared), anonymous + shared, living)
+        if slow:
+            self._huge_faults.append(_read_huge_faults())
+        return reading
 
-    def _with_memory(self, usage: Usage, living: list[Member]) -> TreeReading:
-        total = self._footprint.total_bytes(living)
-        sizes = {m.pid: max(0, m.memory_bytes + m.shared - m.shared_then) for m in living}
-        (total_before, before), self._sizes = self._sizes, (total, sizes)
-        named = max(living, key=lambda member: sizes[member.pid] + member.spike)
+    def unseen_peak_bytes(self, highest_resident: int, faults: int) -> int | None:
+        """Return the peak of one process after the last reading, if what `wait4` gives for them all shows one."""
+        if highest_resident <= (1 + _SMALLEST_SPIKE) * self._highest_resident:
+            return None
+        last = self._last_living
+        peak = highest_resident - max((member.file_backed for member in last), default=0)
+        held = max((member.anonymous + member.shared for member in last), default=0)
+        faults = max(0, faults - sum(member.stat.minor_faults for member in last))
+        return self._believed(Spike.of(peak, held, 0, faults)) or None
+
+    def _believed(self, spike: Spike) -> int:
+        """Return the height of a spike, or 0 if too few pages were faulted in for it to be other than a file's."""
+        if spike.extra_bytes and spike.huge_bytes:
+            return spike.extra_bytes * (
+                spike.huge_bytes <= (_read_huge_faults() - self._huge_faults[0]) * _HUGE_PAGE_BYTES
+            )
+        return spike.extra_bytes
+
+    def _with_memory(self, usage: Usage, total: int, living: list[Member]) -> TreeReading:
+        sizes = {member.pid: member.memory_bytes for member in living}
+        spikes = {member.pid: self._believed(member.spike) for member in living}
+        (total_before, before), self._sizes, self._last_living = self._sizes, (total, sizes), living
+        self._highest_resident = max(self._highest_resident, *(member.highest for member in living))
+        named = max(living, key=lambda member: sizes[member.pid] + spikes[member.pid])
         # When it spiked, the others held at least what they did at one of the two samples.
         others = max(0, min(total - sizes[named.pid], total_before - before.get(named.pid, 0)))
-        peak = others + sizes[named.pid] + named.spike
-        spike = peak if named.spike and peak > (1 + _SMALLEST_SPIKE) * total else None
+        peak = others + sizes[named.pid] + spikes[named.pid]
+        spike = peak if spikes[named.pid] and peak > (1 + _SMALLEST_SPIKE) * total else None
         largest = named.pid, as_utf8(named.stat.name), sizes[named.pid]
         return TreeReading(usage._replace(memory_bytes=total), [member.stat for member in living], *largest, spike)
 
@@ -126,3 +161,8 @@ class ProcessTree:
 
 def _is_worker(pid: int) -> bool:
     return (read_line(f"{PROC}/{pid}/cmdline") or "").endswith(f"\0{WORKER_MARK}\0")
+
+
+def _read_huge_faults() -> int:
+    found = re.search(r"\nthp_fault_alloc (\d+)", read_line(f"{PROC}/vmstat") or "")
+    return int(found[1]) if found else 0
