@@ -114,7 +114,7 @@ def _of_both(a: Run, b: Run) -> Iterator[_Caveat]:
     first, second = a.result, b.result
     if any(part in b.parts for part in a.parts):
         yield _Caveat("A and B have the same recording in them")
-    elif first.get("job") and first["job"] == second.get("job") and _ranks(a).isdisjoint(_ranks(b)):
+    elif first["job"] and first["job"] == second["job"] and _are_other_ranks(a, b):
         yield _Caveat("A and B are ranks of one job, not two runs; give each run as a folder or a pattern in quotes")
     if {part["host"] for part in a.parts} != {part["host"] for part in b.parts} and hosts(a) and hosts(b):
         yield _Caveat(f"the hosts differ, which may be the cause of a change: A ran on {hosts(a)}, B on {hosts(b)}")
@@ -138,8 +138,9 @@ def _of_both(a: Run, b: Run) -> Iterator[_Caveat]:
         yield _Caveat("they cover different things: A is {}, B is {}".format(*kinds), FIGURES)
 
 
-def _ranks(run: Run) -> set[object]:
-    return {part.get("rank") for part in run.parts}
+def _are_other_ranks(a: Run, b: Run) -> bool:
+    ranks = [part["rank"] for part in (*a.parts, *b.parts)]
+    return None not in ranks and len(set(ranks)) == len(ranks)
 
 
 def _of_measuring(label: str, run: Run) -> Iterator[_Caveat]:
@@ -150,17 +151,17 @@ def _of_measuring(label: str, run: Run) -> Iterator[_Caveat]:
         yield _Caveat(f"{label} is a recording of the whole machine, not of one job")
     if shared := [gpu for gpu in run.gpus if gpu["shared"]]:
         yield _Caveat(f"{label} shared {_numbers(shared)} with others: the figures are the whole card's", _OF_GPUS)
-    unsure = [gpu for gpu in run.gpus if gpu.get("used_by_job") is None and not gpu["shared"]]
+    unsure = [gpu for gpu in run.gpus if gpu["used_by_job"] is None and not gpu["shared"]]
     if unsure and run.scopes.isdisjoint(("log", "machine")):
-        yield _Caveat(f"{label} may never have used {_numbers(unsure)}: the driver did not say", _OF_GPUS)
+        yield _Caveat(f"{label} may never have used {_numbers(unsure)}: it could not be told", _OF_GPUS)
     for words in run.result["warnings"]:
         is_of_gpus = words.startswith(("GPU ", "no GPU "))
         yield _Caveat(f"{label}: {words}", _OF_GPUS if is_of_gpus else FIGURES)
 
 
 def _of_energy(label: str, run: Run) -> Iterator[_Caveat]:
-    if run.result.get("energy_joules") is None:
-        why = "its GPUs gave none that is known to be its own" if run.gpus else "it was seen on no GPU"
+    if run.result["energy_joules"] is None:
+        why = "its GPUs gave none" if run.gpus else "it was seen on no GPU"
         yield _Caveat(f"{label} lacks a figure for energy: {why}")
     elif lacking := [gpu for gpu in run.gpus if gpu["energy_joules"] is None]:
         yield _Caveat(f"{label}'s energy lacks {_numbers(lacking)}, which gave none", ["energy_joules"])

@@ -11,6 +11,7 @@ from rigvitals.recording.rows import Row
 from rigvitals.recording.runs import Run
 from rigvitals.ui.page import Heading, Notice, Part, Plot, Table, Text, page
 
+_ROWS_ABOVE_PLOTS = 30
 # How the curves of a run's ranks or GPUs become one, in the way that the figures of the tables do.
 _COMBINED: dict[str, tuple[Callable[[list[float]], float], str]] = {
     "memory_bytes": (max, "of the rank with the most"),
@@ -26,14 +27,19 @@ def as_page(comparison: Row, a: Run, b: Run) -> str:
     parts: list[Part] = [Text(f"A is {wording.about(a)}"), Text(f"B is {wording.about(b)}")]
     parts += [Notice(f"{words[0].upper()}{words[1:]}.") for words in (*wording.notes(comparison), NOISE)]
     parts += [Heading("The whole run"), Table(wording.HEADER, wording.cells(comparison))]
-    star = [Text(wording.STARRED)] * wording.has_star(comparison)
     of_a, of_b = wording.reasons(a.result), wording.reasons(b.result)
     reasons = [[topic, of_a[topic] or "-", of_b[topic] or "-"] for topic in of_a if of_a[topic] or of_b[topic]]
-    parts += [*star, Heading("Verdicts"), Table(wording.HEADER[:3], reasons, sentences=True), *_plots(a, b)]
-    for phase in comparison["phases"]:
-        words = wording.phase_title(phase)
-        parts += [Heading(words[0].upper() + words[1:]), Table(wording.HEADER, wording.cells(phase))]
-    return page(f"{a.name} and {b.name}", parts + star * bool(comparison["phases"]))
+    parts += [Text(wording.STARRED)] * wording.has_star(comparison)
+    parts += [Heading("Verdicts"), Table(wording.HEADER[:3], reasons, sentences=True)]
+    rows = [
+        [wording.phase_title(phase) * (number == 0), *row]
+        for phase in comparison["phases"]
+        for number, row in enumerate(wording.cells(phase))
+    ]
+    phases: list[Part] = [Heading("Phases"), Table(("", *wording.HEADER), rows)] if rows else []
+    plots = list(_plots(a, b))
+    parts += [*phases, *plots] if len(rows) <= _ROWS_ABOVE_PLOTS else [*plots, *phases]
+    return page(f"{a.name} and {b.name}", parts)
 
 
 def _plots(a: Run, b: Run) -> Iterator[Plot]:

@@ -11,10 +11,12 @@ from rigvitals.errors import printable
 from rigvitals.recording.comparison import NOISE, cards, hosts
 from rigvitals.recording.rows import Row
 from rigvitals.recording.runs import Run
+from rigvitals.recording.wording import verdict
 
 HEADER = ("", "A", "B", "change")
 STARRED = "* not like for like: see the notes above"
 _COLUMNS, _MAX_PHASES = 80, 12
+_REASONS = ("killed", "pattern", "bottleneck", "try")
 
 
 def _span(seconds: float) -> str:
@@ -69,22 +71,14 @@ def has_star(comparison: Row) -> bool:
 
 
 def phase_title(phase: Row) -> str:
-    return f"phase {phase['name']}" + ("" if phase["a"] and phase["b"] else f" (only in {'A' if phase['a'] else 'B'})")
+    only = "" if phase["a"] and phase["b"] else f" (only in {'A' if phase['a'] else 'B'})"
+    return f"{phase['name']}{only}"
 
 
 def reasons(result: Row) -> dict[str, str]:
     """Return the sentences behind a run's verdicts, by topic."""
-    memory = result.get("memory_pattern") or ""
-    if rate := result.get("memory_growth_bytes_per_second"):
-        memory += f" of {units.size(rate)} a second"
-        memory += f" in {result['growing_process']}" if result.get("growing_process") else ""
-    if advice := result.get("memory_advice"):
-        memory = f"{memory}: {advice}" if memory else advice
-    return {
-        "bottleneck": f"{result['bottleneck']}: {result['evidence']}",
-        "memory": memory if rate or advice else "",
-        "try": result["advice"],
-    }
+    lines = verdict(result, None)
+    return {topic: " ".join(words for name, words in lines if name == topic) for topic in _REASONS}
 
 
 def as_text(comparison: Row, a: Run, b: Run) -> str:
@@ -97,7 +91,7 @@ def as_text(comparison: Row, a: Run, b: Run) -> str:
     for phase in phases:
         lines += [
             "",
-            *_wrapped("", phase_title(phase)),
+            *_wrapped("", f"phase {phase_title(phase)}"),
             *(_row([f"  {first}", *rest]) for first, *rest in cells(phase)),
         ]
     if left_out := len(comparison["phases"]) - len(phases):

@@ -42,7 +42,8 @@ class Display:
         words = [title(result), dict(verdict(result, None, running))["time"]]
         words += ["killed for memory"] * result["killed_for_memory"]
         words += [f"peak {units.size(peak)}"] if (peak := result["peak_memory_bytes"]) is not None else []
-        words += [units.energy(joules)] if (joules := result.get("energy_joules")) is not None else []
+        words += ["leaking"] * (result["memory_pattern"] == "leak")
+        words += [units.energy(joules)] if (joules := result["energy_joules"]) is not None else []
         return printable(f"<{self._kind} {self._path!r}: {', '.join(words)}, bottleneck {result['bottleneck']}>")
 
     def html(self, running: bool = False) -> str | None:
@@ -58,7 +59,8 @@ class Display:
             return None
         # While the recorder runs, its last line may be half written.
         notes = [] if running else [("note", words) for words in read.oddities]
-        return cell(title(read.result), verdict(read.result, None, running) + notes, plots(read.result, [read.summary]))
+        lines = verdict(read.result, None, running) + notes
+        return cell(f"rigvitals: {title(read.result)}", lines, plots(read.result, [read.summary]))
 
     def _read(self, max_bytes: float = float("inf")) -> _Read | None:
         try:

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -17,6 +18,8 @@ from rigvitals.recording.display import Display
 from rigvitals.recording.rows import Row
 from rigvitals.recording.smi_log import parse_log
 from rigvitals.recording.summary import Summary
+
+_MONITOR_TIME = re.compile(r"^\W*(\d{4})(\d\d)(\d\d)\W+(\d\d:\d\d:\d\d)", re.ASCII)  # of dmon and pmon, with -o DT
 
 
 class EmptyFileError(InputError):
@@ -62,7 +65,8 @@ def log_start_s(path: str) -> float | None:
         return None
     times = TimeReader()
     with open_lines(path) as lines:
-        cells = (cell for _, line in islice(lines, MAX_TITLE_LINES) for d in DELIMITERS for cell in split(line, d))
+        texts = (_MONITOR_TIME.sub(r"\1-\2-\3 \4,", line) for _, line in islice(lines, MAX_TITLE_LINES + 1))
+        cells = (cell for line in texts for delimiter in DELIMITERS for cell in split(line, delimiter))
         return next((time_s for cell in cells if ":" in cell and (time_s := times.seconds(cell)) is not None), None)
 
 

@@ -49,9 +49,13 @@ class Recorder:
         self._pid, self._recording = os.getpid(), True
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _type: object = None, error: BaseException | None = None, *_: object) -> None:
         if self._session and os.getpid() == self._pid:  # a forked child leaves the parent's recording alone
             self._recording = False
+            failed = error is not None and not (isinstance(error, SystemExit) and not error.code)
+            if failed and self._session.writer:  # there is no exit status to tell that the work was not done
+                row = {"type": "warning", "message": f"the with block was cut short by {type(error).__name__}"}
+                self._session.writer.write([row | {"elapsed_seconds": self._session.summary.elapsed_s}])
             self._session.stop()
 
     def __repr__(self) -> str:

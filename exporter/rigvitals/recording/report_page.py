@@ -62,7 +62,7 @@ def points_of(curves: Mapping[str, Curve], quantity: Quantity, until_s: float, f
 
 def plot(quantity: Quantity, caption: str, series: Mapping[str, Points], keep_colours: bool = False) -> list[Plot]:
     """Return the plot of these series, or none if all are empty. With `keep_colours`, an empty one keeps its colour."""
-    times, columns = aligned(list(series.values()))
+    times, (_, *columns) = aligned([{0.0: None}, *series.values()])  # every plot begins at the start of the run
     unit, scale = quantity.unit, quantity.scale
     if quantity is MEMORY and all((value or 0) < scale for values in columns for value in values):
         unit, scale = "MiB", 2**20

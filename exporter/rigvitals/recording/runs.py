@@ -22,4 +22,4 @@ class Run:
     @property
     def gpus(self) -> list[Row]:
         """The GPUs that the run used, or may have used."""
-        return [gpu for gpu in self.result["gpus"] if gpu.get("used_by_job") is not False]
+        return [gpu for gpu in self.result["gpus"] if gpu["used_by_job"] is not False]

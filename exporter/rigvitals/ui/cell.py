@@ -16,7 +16,7 @@ from rigvitals.ui.page import Line, Plot
 
 _COLOURS = ("#3d7fe8", "#d9661f", "#1f9a6c", "#9767e8", "#d4519f", "#a58500", "#1596ab", "#7d8590")
 _INK = "#787f88"
-_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 420, 44, 404, 30, 140
+_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 420, 68, 404, 30, 140
 _LEGEND_COLUMNS, _LEGEND_ROW = 4, 16
 _TIME_UNITS = (("h", 3600), ("min", 60), ("s", 1))
 _CELL = "text-align:left;vertical-align:top;padding:2px 12px 2px 4px"
@@ -37,15 +37,13 @@ def cell(title: str, lines: Sequence[tuple[str, str]], plots: Sequence[Plot]) ->
 
 
 def _text(words: str) -> str:
-    # JupyterLab looks for formulas within each node of text, whatever the class.
-    return escape(printable(words)).replace("$", "<span>$</span>")
+    return escape(printable(words))
 
 
 def _image(plot: Plot) -> str:
     data = base64.b64encode(_svg(plot).encode()).decode()
-    about = escape(printable(f"{plot.title} ({plot.unit})"))
     style = "display:inline-block;vertical-align:top;max-width:100%;margin:0"
-    return f'<img alt="{about}" style="{style}" src="data:image/svg+xml;base64,{data}">'
+    return f'<img alt="{_text(plot.title)}" style="{style}" src="data:image/svg+xml;base64,{data}">'
 
 
 def _svg(plot: Plot) -> str:
@@ -60,10 +58,11 @@ def _svg(plot: Plot) -> str:
     def y(value: float) -> float:
         return round(_BOTTOM - (_BOTTOM - _TOP) * max(0, value) / up[-1], 1)
 
-    parts = [_label(4, 16, f"{plot.title} ({plot.unit})", 'font-weight="bold" font-size="13"')]
+    parts = [_label(4, 16, plot.title, 'font-weight="bold" font-size="13"')]
     for tick in up:
         parts.append(f'<path d="M{_LEFT} {y(tick)}H{_RIGHT}" stroke="{_INK}" stroke-opacity="0.3"/>')
-        parts.append(_label(_LEFT - 6, y(tick) + 4, f"{tick:g}", 'text-anchor="end"'))
+        words = f"{tick:g} {plot.unit.partition(' ')[0]}" if tick == up[-1] else f"{tick:g}"
+        parts.append(_label(_LEFT - 6, y(tick) + 4, words, 'text-anchor="end"'))
     for tick in (tick for tick in across if x(tick) <= _RIGHT):
         parts.append(_label(x(tick), _BOTTOM + 16, f"{tick / unit_s:g} {unit}", 'text-anchor="middle"'))
     for index, line in enumerate(plot.lines):
@@ -97,7 +96,7 @@ def _legend(index: int, name: str) -> str:
 
 
 def _label(x: float, y: float, words: str, attributes: str) -> str:
-    return f'<text x="{x:g}" y="{y:g}" {attributes}>{escape(printable(words))}</text>'
+    return f'<text x="{x:g}" y="{y:g}" {attributes}>{_text(words)}</text>'
 
 
 def _ticks(highest: float) -> list[float]:

@@ -1,0 +1,84 @@
+"""A recorder and a recording in a notebook's cell."""
+
+import base64
+import os
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+import rigvitals
+from rigvitals.recording import recorder as recorder_module
+from tests.support.runs import before_and_after, rewritten
+from tests.support.scrapes import eventually
+
+TRAP = "</td></svg><img src=x onerror=alert(1)>"
+# JupyterLab keeps these in a notebook that is not trusted, and takes out script, style and svg.
+KEPT = {"DIV", "P", "B", "TABLE", "TBODY", "TR", "TH", "TD", "IMG"}
+
+
+@pytest.fixture
+def before(driver_library):
+    return before_and_after(driver_library)[0]
+
+
+def images(html):
+    found = re.findall(r'<img alt="([^",]*)[^>]*base64,([^"]*)', html)
+    return {name: ElementTree.fromstring(base64.b64decode(data)) for name, data in found}
+
+
+def test_cells_show_verdicts_and_plots_without_scripts_and_keep_names_as_text(before, tmp_path, visit):
+    named = rewritten(before, tmp_path / "run.jsonl", header={"command": TRAP}, mark={"name": TRAP})
+    cells = "".join(rigvitals.read_recording(path)._repr_html_() for path in (before, named))
+    (tmp_path / "notebook.html").write_text(f'<meta charset="utf-8"><main>{cells}</main>')
+    page = visit((tmp_path / "notebook.html").as_uri())
+    assert set(page.locator("main *").evaluate_all("all => all.map(element => element.tagName)")) <= KEPT
+    assert page.locator("img").evaluate_all("all => all.map(image => image.naturalWidth > 0)") == [True] * 12
+    assert page.locator("tr:has(th:text-is('bottleneck'))").count() == 2
+    assert TRAP in page.locator("b").last.inner_text()
+    assert f"{TRAP}: " in page.locator("table").last.inner_text()
+    assert [address for address in page.asked if not address.startswith("data:")] == [page.url]
+
+
+def test_a_line_is_drawn_at_the_height_of_its_value(before):
+    plot = images(rigvitals.read_recording(before)._repr_html_())["GPU power"]
+    labels = {text.text: float(text.get("y")) for text in plot.findall("{*}text")}
+    lines = [path.get("d") for path in plot.findall("{*}path") if path.get("fill") == "none"]
+    heights = [{float(y) for y in re.findall(r" ([\d.]+)", line)} for line in lines]
+    assert [list(height) for height in heights] == [[pytest.approx(labels["200 W"], abs=5)]] * 2
+    assert labels["0"] > labels["100"] > labels["200 W"]
+    assert "— GPU 1" in labels
+
+
+def test_a_recorder_shows_itself_before_while_and_after_it_records():
+    recorder = rigvitals.Recorder()
+    assert "nothing is recorded yet" in repr(recorder)
+    assert "nothing is recorded yet" in recorder._repr_html_()
+    with recorder:
+        assert "still running" in repr(recorder)
+        recorder.mark("first steps")
+        html = eventually(lambda: "CPU" in images(so_far := recorder._repr_html_()) and so_far)
+        assert ("still running" in html, "first steps" in html, "breaks off" in html) == (True, True, False)
+    assert re.fullmatch(r"<Recorder '.*': .* s, peak [\d.]+ [MG]iB.*, bottleneck \w+>", repr(recorder))
+    assert not re.search("still running|breaks off", repr(recorder) + recorder._repr_html_())
+
+
+def test_showing_a_file_that_is_cut_damaged_or_gone_says_so_and_raises_nothing(before, tmp_path):
+    recording = rigvitals.read_recording(path := rewritten(before, tmp_path / "run.jsonl"))
+    path.write_text(path.read_text()[:-5])
+    assert "the last line is cut off" in recording._repr_html_()
+    assert "breaks off" in repr(recording)
+    path.write_text(path.read_text() + "\n{}\n")
+    assert ("the line is damaged" in repr(recording), recording._repr_html_()) == (True, None)
+    path.unlink()
+    assert ("No such file" in repr(recording), recording._repr_html_()) == (True, None)
+    os.mkfifo(path)  # to open it would block
+    assert (repr(recording), recording._repr_html_()) == (f"<Recording '{path}'>", None)
+
+
+@pytest.mark.parametrize(("options", "thin"), [({}, True), ({"thin": False}, False)])
+def test_a_recorder_thins_unless_it_is_told_not_to(monkeypatch, options, thin):
+    asked, real = [], recorder_module.Session
+    monkeypatch.setattr(recorder_module, "Session", lambda *a, **k: asked.append(k["thin"]) or real(*a, **k))
+    with rigvitals.Recorder(**options):
+        assert asked == [thin]
