@@ -43,7 +43,7 @@ def test_zeros_that_a_crash_leaves_at_the_end_lose_nothing(recording):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda text: text.replace('"version":1', '"version":2'), "line 1: the format's version is 2"),
+        (lambda text: text.replace('"version":1', '"version":99'), "line 1: the format's version is 99"),
         (lambda text: text.replace('"memory_bytes":3000', '"memory_bytes":"x"'), "line 6: the line is damaged"),
         (lambda text: text + text.replace("node1", "node2"), "line 10: another recording begins"),
         (lambda text: text.partition("\n")[2], "line 1: this is not the first line"),

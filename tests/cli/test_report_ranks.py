@@ -82,6 +82,13 @@ def test_real_runs_are_merged_if_they_ran_together_and_refused_if_one_followed_t
     assert subprocess.run(advised, shell=True, cwd=tmp_path, capture_output=True).returncode == 0
 
 
+def test_the_folders_of_two_jobs_are_pointed_to_compare_whole(tmp_path, capsys):
+    for job, number in [("7", 0), ("7", 1), ("8", 0), ("8", 1)]:
+        rewritten(VERSION_1, tmp_path / job / f"{number}.jsonl", header={"job": job, "rank": number})
+    assert main(["report", f"{tmp_path}/7", f"{tmp_path}/8"]) == 2
+    assert capsys.readouterr().err.endswith(f"rigvitals compare {tmp_path}/7 {tmp_path}/8\n")
+
+
 def test_short_ranks_of_a_release_on_gpus_of_their_own_still_merge(capsys):
     assert outcome(capsys, RELEASED / "run.jsonl", RELEASED / "rank1.jsonl") == DOUBTED
 

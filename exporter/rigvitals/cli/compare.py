@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     of_a, of_b = files_of([arguments.a]), files_of([arguments.b])
     with output(arguments.html, [*of_a, *of_b], arguments.force) if arguments.html else nullcontext() as page:
-        a, b = read_run(arguments.a, of_a, arguments.columns), read_run(arguments.b, of_b, arguments.columns)
+        a, b = read_run([arguments.a], of_a, arguments.columns), read_run([arguments.b], of_b, arguments.columns)
         comparison = compare(a, b)
         if page:
             from rigvitals.recording.comparison_page import as_page

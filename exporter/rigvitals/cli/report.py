@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
             path and stack.enter_context(output(path, paths, arguments.force))
             for path in (arguments.html, arguments.csv)
         )
-        job = read_run(arguments.files[0], paths, arguments.columns, csv_writer(table) if table else None)
+        job = read_run(arguments.files, paths, arguments.columns, csv_writer(table) if table else None)
         if page:
             from rigvitals.recording.report_page import as_page
 

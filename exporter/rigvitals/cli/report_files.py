@@ -47,8 +47,10 @@ def _matching(pattern: str) -> list[str]:
     return sorted(filter(os.path.isfile, glob.glob(pattern)))
 
 
-def read_run(name: str, paths: Sequence[str], columns: str | None, export: Callable[[Row], None] | None = None) -> Run:
-    """Read the files of one run, and hand each row to `export`. Files of different runs are refused."""
+def read_run(
+    names: Sequence[str], paths: Sequence[str], columns: str | None, export: Callable[[Row], None] | None = None
+) -> Run:
+    """Read the files that `names` stand for, and hand each row to `export`. Files of different runs are refused."""
     summaries: dict[str, Summary] = {}
     warnings = []
     for path in paths:
@@ -61,12 +63,12 @@ def read_run(name: str, paths: Sequence[str], columns: str | None, export: Calla
     if not summaries:
         raise InputError(f"{paths[0]}: this file and every other one given is empty; record the run again")
     results = [summary.result() for summary in summaries.values()]
-    warnings += _check_one_job(summaries, results) if len(summaries) > 1 else []
+    warnings += _check_one_job(names, summaries, results) if len(summaries) > 1 else []
     for words in warnings:
         warn(words)
     result = merge(results)
     result = result | {"warnings": [*warnings, *result["warnings"]]}
-    return Run(name, list(paths), list(summaries.values()), results, result)
+    return Run(names[0], list(paths), list(summaries.values()), results, result)
 
 
 def _summarise(path: str, columns: str | None, export: Callable[[Row], None] | None) -> Summary:
@@ -79,7 +81,7 @@ def _summarise(path: str, columns: str | None, export: Callable[[Row], None] | N
     return summary
 
 
-def _check_one_job(summaries: dict[str, Summary], results: Sequence[Row]) -> list[str]:
+def _check_one_job(names: Sequence[str], summaries: dict[str, Summary], results: Sequence[Row]) -> list[str]:
     """Raise InputError if the files are of different runs. Return a warning if they may be."""
     origins = []
     for (path, summary), result in zip(summaries.items(), results, strict=True):
@@ -89,9 +91,10 @@ def _check_one_job(summaries: dict[str, Summary], results: Sequence[Row]) -> lis
         return []
     both = f"{found.first} and {found.second}"
     if found.certain:
+        runs = names if len(names) == 2 < len(origins) else [found.first, found.second]  # two folders, say
         raise InputError(
             f"{both} are not ranks of one job: {found.reason}; give one job's files, or set the two side by side "
-            f"with: rigvitals compare {shlex.join([found.first, found.second])}"
+            f"with: rigvitals compare {shlex.join(runs)}"
         )
     return [f"{both} are added up as ranks of one job, though {found.reason}; for two runs, use rigvitals compare"]
 
