@@ -94,6 +94,7 @@ def test_phases_are_paired_by_name_and_those_of_one_run_keep_their_place(runs, c
         ({"end": None}, "B breaks off", EVERYTHING),
         ({"mark": {"type": "signal", "signal": 15}}, "B was told to end", EVERYTHING),
         ({"header": {"scope": "command"}}, "A is a process, B is a command", EVERYTHING),
+        ({"header": {"version": 1}}, "one is a recording of version 1", {"peak_memory_bytes"}),
         ({"header": {"host": "node9"}}, "B on node9", set()),
         ({"sample": {"cpu_limit_cores": 999}}, "B had 999", set()),
         ({"gpu": {"name": "T4"}}, "the GPUs differ: A had 2 x NVIDIA H100 80GB HBM3, B had 2 x T4", set()),

@@ -129,10 +129,15 @@ def _of_both(a: Run, b: Run) -> Iterator[_Caveat]:
             yield _Caveat("the GPUs differ: they are other cards of the same model, whose speed and power vary")
     if len(a.files) != len(b.files):
         counts = f"A has {len(a.files)} and B has {len(b.files)}"
-        yield _Caveat(f"the numbers of ranks differ, and peak memory is that of one rank: {counts}", _OF_HOST[2:])
+        words = f"the numbers of ranks differ, and peak memory is that of one rank: {counts}"
+        yield _Caveat(words, ["peak_memory_bytes"])
     limits = first["cpu_limit_cores"], second["cpu_limit_cores"]
     if all(limits) and limits[0] != limits[1]:
         yield _Caveat(f"the cores that they could use differ: A had {limits[0]:g}, B had {limits[1]:g}")
+    versions = {summary.header.get("version") for summary in (*a.summaries, *b.summaries)} - {None}
+    if 1 in versions and len(versions) > 1:
+        words = "one is a recording of version 1, whose memory counts mapped files on disk too; the other's does not"
+        yield _Caveat(words, ["peak_memory_bytes"])
     if a.scopes != b.scopes:
         kinds = (" and ".join(_SCOPES.get(scope, "something else") for scope in sorted(run.scopes)) for run in (a, b))
         yield _Caveat("they cover different things: A is {}, B is {}".format(*kinds), FIGURES)
