@@ -89,6 +89,49 @@ def test_a_refusal_is_one_line_with_the_fix(command, trace, words, changes, fix)
     assert fix in errors
 
 
+@pytest.fixture
+def simulate(command, tmp_path):
+    def run(cells, *flags):
+        rows = (f"{pod},{START + 600 * n},{cell}\n" for pod in ("a", "b") for n, cell in enumerate(cells))
+        (tmp_path / "units.csv").write_text("pod,time,load\n" + "".join(rows))
+        return command(
+            "simulate", "--trace", tmp_path / "units.csv", "--json", "--column", "b", *flags, max_replicas=20
+        )
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("cells", "flags"),
+    [
+        (["512 MiB", "2 GiB", "4 GiB"], "--capacity 1GiB"),
+        (["512 MiB", "2 GiB", "4 GiB"], "--peak 4"),
+        ([2**29, 2**31, 2**32], "--capacity 1GiB"),
+        (["250 req/s", "1K req/s", "2K req/s"], "--capacity 500"),
+        (["250 ms", "1 s", "2 s"], "--scale 2"),
+        (["50%", "200%", "400%"], "--capacity 100%"),
+    ],
+)
+def test_a_trace_with_units_is_simulated_like_its_replicas_worth(simulate, cells, flags):
+    plain = simulate([0.5, 2, 4])
+    assert json.loads(plain[1])["rigvitals"]["scale_outs"]
+    assert simulate(cells, *flags.split()) == plain
+
+
+@pytest.mark.parametrize(
+    ("cells", "flags", "status", "words"),
+    [
+        (["3 W", "4 W"], "", 2, "in 'W', not in replicas' worth; pass --capacity"),
+        (["3 W", "4 W"], "--capacity 1GiB", 2, "in 'W'; give --capacity in that unit"),
+        (["3 W", "4 W"], "--capacity 0W", 2, "an amount above 0"),
+        (["3%", "4%"], "", 0, "pass --capacity 100%"),
+    ],
+)
+def test_a_unit_is_never_silently_taken_for_replicas(simulate, cells, flags, status, words):
+    found, _, errors = simulate(cells, *flags.split())
+    assert (found, errors.count("\n"), words in errors) == (status, 1, True)
+
+
 def test_a_trace_of_years_is_refused(command, tmp_path):
     (tmp_path / "long.csv").write_text("2020-01-01,1\n2024-01-01,1\n")
     assert "longer than 174 days" in command("simulate", "--trace", tmp_path / "long.csv")[2]

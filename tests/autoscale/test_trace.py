@@ -88,6 +88,17 @@ def test_a_bad_trace_is_refused_with_its_place_and_the_fix(read, text, words):
         read(text)
 
 
+def test_column_picks_a_series_of_a_range_query_by_its_labels(read):
+    values = {"a": [[NOON, "9"], [NOON + 300, "9"]], "b": [[NOON, "0.5"], [NOON + 300, "1.25"]]}
+    text = json.dumps(
+        {"data": {"result": [{"metric": {"job": "x", "pod": p}, "values": v} for p, v in values.items()]}}
+    )
+    assert read(text, column="b")[0].spans == read(text, column=["job=x", "pod=b"])[0].spans == SPANS
+    for choice in (None, "x", "c"):
+        with pytest.raises(InputError, match=r" 'pod=a', 'pod=b'$"):
+            read(text, column=choice)
+
+
 def test_an_unknown_column_is_refused(read):
     with pytest.raises(InputError, match="no column of values named 'high'"):
         read("time,low\n0,1\n", column="high")

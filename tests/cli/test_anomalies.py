@@ -84,9 +84,22 @@ def test_a_path_that_cannot_be_read_is_named(tmp_path, capsys, name, cause):
     assert f"{tmp_path / name}: {cause}" in capsys.readouterr().err
 
 
-def test_standard_input_is_answered_a_row_at_a_time():
+@pytest.mark.parametrize("text", ["timestamp,value\n0,1.5\n", "time,pod,load\n0,web,1.5 W\n"])
+def test_standard_input_is_answered_a_row_at_a_time(text):
     with subprocess.Popen(COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        process.stdin.write("timestamp,value\n0,1.5\n")
+        process.stdin.write(text)
         process.stdin.flush()
         lines = [process.stdout.readline(), process.stdout.readline()]
     assert (lines, process.returncode) == (["timestamp,value,zscore,anomaly\n", "0,1.5,,0\n"], 0)
+
+
+def test_column_picks_one_of_several_columns_and_one_of_several_series(run):
+    text = "timestamp,pod,a,b\n0,web,1,1.5 KiB\n0,db,2,2 KiB\n"
+    for flags, words in [((), "'a', 'b'; pick one with --column"), (("--column", "b"), "'web', 'db'; pick one")]:
+        status, rows, err = run(text, *flags)
+        assert (status, rows, err.count("\n"), words in err) == (2, [], 1, True)
+    assert run(text, "--column", "b", "--column", "web")[1][1:] == [["0", "1536", "", "0"]]
+
+
+def test_the_names_of_series_never_reach_the_terminal_as_control_codes(run):
+    assert r"'\x1b[2J', 'b'" in run("timestamp,pod,value\n0,\x1b[2J,1\n0,b,1\n")[2]

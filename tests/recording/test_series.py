@@ -87,7 +87,9 @@ BAD = {
     "an open mark": ("timestamp;value\n1;1.234\n", "line 2: .*--decimal"),
     "a total": (CLEAN + "Total,1233.75\n", "line 5: 'Total' is not a timestamp"),
     "cut short": (CLEAN + "2024-03-1", "line 5: .*too few cells"),
-    "unnamed columns": ("when,cpu,gpu\n1,2,3\n", "line 2: more than two columns"),
+    "unnamed columns": ("1,2,3\n", "line 1: more than two columns"),
+    "two columns of values": ("when,cpu,gpu\n1,2,3\n", "line 2: .*'cpu', 'gpu'; pick one with --column"),
+    "a column that starts late": ("when,cpu,gpu\n1,2,\n2,2,3\n", "line 3: .*'cpu', 'gpu'; pick one with --column"),
     "two values": ("timestamp,value,value\n1,2,3\n", "line 1: two columns"),
     "a huge line": (CLEAN + "1" * 70_000, "line 5: longer than 65536"),
 }

@@ -403,16 +403,25 @@ _SERIES = (
     b"timestamp,value\n2024-01-31 23:59:00,1.5\n2024-02-01T00:00:00.5+01:00,\n1706745700,2e3\n",
     b'title\n\xef\xbb\xbfTime;Value\n31.01.2024 11:59 pm;"1.234,5"\nMon, 1 Feb 2024 00:00:01 GMT;5 %\n',
     b"20240131235900\t1\n20240201000000\t2\n",
+    b'"Time","a"\n1,891 MiB\n2,1.25 GiB\n"Time","b"\n1,-$1.5K\n2,"1 hour, 5 minutes ago"\n3,3 d 01:02:03\n4,0x1F\n',
+    b"Pod,gpu,Date,Time,load\na,0,2024-01-31,23:59:00,2.5K req/s\nb,1,2024-01-31,23:59:00,5 req/s\n",
 )
 
 
 @target(*_SERIES)
 def series(root):
-    return reading_a_file(root, lambda path: anomalies.run(SimpleNamespace(file=str(path), decimal=None)))
+    return reading_a_file(root, lambda path: anomalies.run(SimpleNamespace(file=str(path), decimal=None, column=None)))
+
+
+@target(*_SERIES)
+def chosen_series(root):
+    return reading_a_file(root, lambda path: anomalies.run(SimpleNamespace(file=str(path), decimal=None, column=["b"])))
 
 
 @target(
-    *_SERIES, b'{"status":"success","data":{"result":[{"values":[[1700000000,"1"],[1700000060.5,"NaN"],[1,"2"]]}]}}'
+    *_SERIES,
+    b'{"status":"success","data":{"result":[{"values":[[1700000000,"1"],[1700000060.5,"NaN"],[1,"2"]]}]}}',
+    b'[{"metric":{"pod":"a"},"values":[[0,"1"]]},{"metric":{"pod":"b"},"values":[[0,"1"]]}]',
 )
 def load_trace(root):
     return reading_a_file(root, lambda path: build_trace("trace", read_trace(str(path), print), print, peak=5))
@@ -452,6 +461,10 @@ def recording(root):
     b"2026/04/25 16:06:06.780, 0, A100, 250.10 W, 95 %, 100 MiB, 200 MiB\n"
     b"2026/04/25 16:06:07.780, 0, A100, [N/A], 5 %, 1,000 MiB\n",
     b"timestamp;power.draw;clocks_event_reasons.hw_slowdown\n1700000000;1,5;Active\n1700000001;2;Not Active\n",
+    b"#Date Time gpu pwr gtemp sm mem fb fp16\n#YYYYMMDD HH:MM:SS Idx W C % % MB GPM:%\n"
+    b" 20260210 09:00:00 0 300 61 98 41 512 -\n 20260210 09:00:01 0 300 - 98 41 512 7",
+    b"#Time, gpu, pwr, sm\n23:59:59, 0, 300, 98\n00:00:01, 0, -, 98\n",
+    b"# gpu pid type sm mem fb command\n 0 71 C - - 512 a b\n 0 72 G 5 1 9 c\n 1 - - - - - -\n 0 71 C 90 9 512 a b\n",
 )
 def nvidia_smi_log(root):
     return _report(root)

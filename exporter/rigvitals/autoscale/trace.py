@@ -18,6 +18,7 @@ class Reading(NamedTuple):
     place: str  # within the file
     time_s: float
     value: float | None
+    unit: str = ""
 
 
 class Span(NamedTuple):

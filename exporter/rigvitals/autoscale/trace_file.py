@@ -4,14 +4,15 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable
-from itertools import islice
+from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from rigvitals.autoscale.trace import Reading
 from rigvitals.errors import InputError
 from rigvitals.inputs.series import Point, read_series
+from rigvitals.inputs.tables import listed
 from rigvitals.inputs.text import encoding_of
 from rigvitals.inputs.timestamps import TimeReader
 from rigvitals.inputs.values import shown
@@ -27,17 +28,17 @@ _COARSER = "export it with a longer step, or in parts"
 def read_trace(
     path: str,
     warn: Callable[[str], None],
-    column: str | None = None,
+    column: str | Sequence[str] | None = None,
     decimal_mark: str | None = None,
     day_first: bool | None = None,
 ) -> list[Reading]:
     if os.path.isfile(path) and os.path.getsize(path) > MAX_BYTES:
         raise InputError(f"{path}: larger than {MAX_BYTES >> 20} MiB; {_COARSER}")
     if _is_json(path):
-        readings = _read_range_query(path)
+        readings = _read_range_query(path, [column] if isinstance(column, str) else column or [])
     else:
         # The reader's warnings are about rows in file order. A trace is sorted, and has its own.
-        points = list(islice(read_series(path, lambda _: None, decimal_mark, column), MAX_ROWS + 1))
+        points = list(read_series(path, lambda _: None, decimal_mark, column, MAX_ROWS + 1))
         readings = _with_times(path, points, day_first)
     if len(readings) > MAX_ROWS:
         raise InputError(f"{path}: more than {MAX_ROWS:,} rows; {_COARSER}")
@@ -69,7 +70,7 @@ def _with_times(path: str, points: list[Point], day_first: bool | None) -> list[
             words = "is not a known spelling of a time; write it as in 2024-01-31 23:59:00"
             words = "can be read in two ways; pass --dates day-first or --dates month-first" if ambiguous else words
             raise InputError(f"{path}, line {point.line}: {shown(point.timestamp)} {words}")
-        readings.append(Reading(f"line {point.line}", time_s, point.value))
+        readings.append(Reading(f"line {point.line}", time_s, point.value, point.unit))
     return readings
 
 
@@ -96,7 +97,7 @@ def _in_seconds(path: str, readings: list[Reading], warn: Callable[[str], None])
     return readings
 
 
-def _read_range_query(path: str) -> list[Reading]:
+def _read_range_query(path: str, choices: Sequence[str]) -> list[Reading]:
     try:
         with Path(path).open("rb") as file:
             reply = json.loads(file.read(MAX_BYTES))
@@ -106,11 +107,11 @@ def _read_range_query(path: str) -> list[Reading]:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}); save the reply again") from None
     except (ValueError, RecursionError):
         raise InputError(f"{path}: not valid JSON; save the reply again") from None
-    pairs = _only_series(path, reply)
+    pairs = _only_series(path, reply, choices)
     return [_sample(path, f"sample {number}", pair) for number, pair in enumerate(pairs[: MAX_ROWS + 1], 1)]
 
 
-def _only_series(path: str, reply: Any) -> list[Any]:
+def _only_series(path: str, reply: Any, choices: Sequence[str]) -> list[Any]:
     match reply:
         case {"status": "error"}:
             raise InputError(f"{path}: Prometheus answered {shown(reply.get('error'))}; correct the query")
@@ -118,9 +119,34 @@ def _only_series(path: str, reply: Any) -> list[Any]:
             raise InputError(f"{path}: the query found nothing; check its names and its time range")
         case {"data": {"result": [{"values": list(pairs)}]}} | [{"values": list(pairs)}]:  # the second is promtool's
             return pairs
-        case {"data": {"result": [{"values": _}, *others]}} | [{"values": _}, *others] if others:
-            raise InputError(f"{path}: holds {len(others) + 1} series; make them one, as with sum(...)")
+        case {"data": {"result": [{"values": _}, _, *_] as result}} | ([{"values": _}, _, *_] as result):
+            return _only_series(path, [_chosen_series(path, result, choices)], choices)
     raise InputError(f"{path}: not the result of a range query; save the reply of /api/v1/query_range")
+
+
+def _chosen_series(path: str, result: list[Any], choices: Sequence[str]) -> Any:
+    """Return the one series that has every choice among its labels, as `VALUE` or `LABEL=VALUE`."""
+    for choice in choices:
+        chosen = [one for one in result if any(choice in (pair, pair.partition("=")[2]) for pair in _labels(one))]
+        if not chosen:
+            raise InputError(f"{path}: no series has the label {shown(choice)}; choose from {_told_apart(result)}")
+        result = chosen
+    if len(result) > 1:
+        fix = f"make them one, as with sum(...), or pick one with --column: {_told_apart(result)}"
+        raise InputError(f"{path}: holds {len(result)} series; {fix}")
+    return result[0]
+
+
+def _labels(series: Any) -> list[str]:
+    match series:
+        case {"metric": dict(labels)}:
+            return [f"{name}={value}" for name, value in labels.items() if isinstance(value, str)]
+    return []
+
+
+def _told_apart(result: list[Any]) -> str:
+    counts = Counter(pair for series in result for pair in _labels(series))
+    return listed([pair for pair, count in counts.items() if count < len(result)] or list(counts)) or "(no labels)"
 
 
 def _sample(path: str, place: str, pair: Any) -> Reading:

@@ -8,17 +8,18 @@ from itertools import chain, islice
 from rigvitals.analysis.anomalies import Detector, Verdict
 from rigvitals.errors import warn
 from rigvitals.inputs.numbers import MARKS
-from rigvitals.inputs.series import read_series
+from rigvitals.inputs.series import COLUMN_HELP, read_series
 from rigvitals.inputs.tables import inert
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE.csv", help="rows of timestamp,value; - reads standard input")
+    parser.add_argument("--column", metavar="NAME", action="append", help=COLUMN_HELP)
     parser.add_argument("--decimal", choices=MARKS, help="the decimal mark, if the values leave it open")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    points = read_series(arguments.file, warn, MARKS.get(arguments.decimal))
+    points = read_series(arguments.file, warn, MARKS.get(arguments.decimal), arguments.column)
     first = list(islice(points, 1))  # a file that cannot be read at all prints no header
     detector = Detector()
     output = csv.writer(sys.stdout, lineterminator="\n")

@@ -5,6 +5,7 @@ import json
 import math
 import statistics
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,10 +14,13 @@ from rigvitals.autoscale.comparison import compare, first_count
 from rigvitals.autoscale.policy import SIGNALS, Policy
 from rigvitals.autoscale.policy_file import read_policy
 from rigvitals.autoscale.simulation import MAX_EVALUATIONS, Scenario
-from rigvitals.autoscale.trace import MAX_DEMAND, Trace, build_trace
+from rigvitals.autoscale.trace import MAX_DEMAND, Reading, Trace, build_trace
 from rigvitals.autoscale.trace_file import read_trace
 from rigvitals.errors import InputError, printable
 from rigvitals.inputs.numbers import MARKS
+from rigvitals.inputs.quantities import Quantity, parse_quantity
+from rigvitals.inputs.series import COLUMN_HELP
+from rigvitals.inputs.tables import quote
 
 _DATE_ORDERS = {"day-first": True, "month-first": False}
 
@@ -46,13 +50,14 @@ def _simulate_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON, with every change")
     add("--html", metavar="FILE", type=Path, help="also write a page of plots")
     units = parser.add_mutually_exclusive_group().add_argument
-    units("--scale", metavar="FACTOR", type=_positive, default=1.0, help="multiply the values to get replicas' worth")
+    units("--scale", metavar="FACTOR", type=_positive, help="multiply the values to get replicas' worth")
     units("--peak", metavar="REPLICAS", type=_positive, help="scale the values so that the highest is this")
+    units("--capacity", metavar="AMOUNT", type=_amount, help="the value that fills one replica, such as 16GiB or 100%%")
     add("--signal", choices=SIGNALS, help="which of the policy's signals the trace is")
     add("--baseline", metavar="SHARE", type=float, help="what the baseline was, where the policy's is measured")
     add("--initial-replicas", metavar="COUNT", type=int, help="by default, as many as the first value needs")
     add("--saturate", action="store_true", help="let no autoscaler see more than 100%% load, as with real gauges")
-    add("--column", metavar="NAME", help="the column with the values, if there are several")
+    add("--column", metavar="NAME", action="append", help=COLUMN_HELP)
     add("--decimal", choices=MARKS, help="the decimal mark, if the values leave it open")
     add("--dates", choices=_DATE_ORDERS, help="how to read 01/02/2024, if no other date tells")
 
@@ -112,7 +117,7 @@ def _baseline(arguments: argparse.Namespace, policy: Policy) -> float:
 def _trace(arguments: argparse.Namespace, policy: Policy, warnings: list[str]) -> Trace:
     path, warn = arguments.trace, warnings.append
     readings = read_trace(path, warn, arguments.column, MARKS.get(arguments.decimal), _DATE_ORDERS.get(arguments.dates))
-    trace = build_trace(path, readings, warn, arguments.scale, arguments.peak)
+    trace = build_trace(path, readings, warn, _scale(arguments, readings, warn), arguments.peak)
     covered_s = sum(end_s - start_s for start_s, end_s in trace.covered())
     if covered_s > MAX_EVALUATIONS * policy.interval_s:
         days = MAX_EVALUATIONS * policy.interval_s / 86_400
@@ -120,6 +125,23 @@ def _trace(arguments: argparse.Namespace, policy: Policy, warnings: list[str]) -
     if covered_s < policy.interval_s:
         raise InputError(f"{path}: covers only {covered_s:g} seconds; export a longer trace, with times in seconds")
     return trace
+
+
+def _scale(arguments: argparse.Namespace, readings: list[Reading], warn: Callable[[str], None]) -> float:
+    """Return the replicas' worth of 1 in the trace's unit."""
+    unit = next((reading.unit for reading in readings if reading.unit), "")
+    if capacity := arguments.capacity:
+        # A trace without a unit is taken to be in the base unit, as Prometheus' series are.
+        factor = capacity.factors.get(unit, capacity.factors.get("")) if unit else next(iter(capacity.factors.values()))
+        if factor is None:
+            raise InputError(f"{arguments.trace}: the values are in {quote(unit)}; give --capacity in that unit")
+        return float(1 / float(capacity.readings["."]) / factor)
+    if unit and arguments.scale is None and arguments.peak is None:
+        if unit != "%":
+            fix = "pass --capacity with the amount that fills one replica, or --peak"
+            raise InputError(f"{arguments.trace}: the values are in {quote(unit)}, not in replicas' worth; {fix}")
+        warn(f"{arguments.trace}: 50% is taken as 50 replicas' worth; if 100% is one replica, pass --capacity 100%")
+    return float(arguments.scale or 1)
 
 
 def _write(path: Path, text: str, keep: list[Path]) -> None:
@@ -140,6 +162,13 @@ def _positive(text: str) -> float:
     if not 0 < number <= MAX_DEMAND:
         raise argparse.ArgumentTypeError(f"use a number above 0 and up to {MAX_DEMAND:.0f}")
     return number
+
+
+def _amount(text: str) -> Quantity:
+    amount = parse_quantity(text)
+    if amount is None or not 1e-30 < float(amount.readings.get(".", 0)) < 1e30:
+        raise argparse.ArgumentTypeError("use an amount above 0, such as 16GiB, '40 req/s' or 100%")
+    return amount
 
 
 def _url(text: str) -> str:

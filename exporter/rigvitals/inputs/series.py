@@ -1,19 +1,21 @@
-"""Reads a `timestamp,value` file a row at a time, in constant memory."""
+"""Reads one series of times and values from a CSV file, a row at a time and in constant memory."""
 
+import os
 from collections import deque
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
-from rigvitals.inputs.numbers import LARGEST, is_missing, readings
-from rigvitals.inputs.tables import DELIMITERS, LineError, Lines, find_header, open_lines, quote, shown_name, split
+from rigvitals.inputs.long_format import only_series, pick_series, refuse_several
+from rigvitals.inputs.numbers import LARGEST, is_missing
+from rigvitals.inputs.quantities import ColumnUnit, parse_quantity
+from rigvitals.inputs.series_layout import Layout, Row, find_layout, no_such_column, read_rows
+from rigvitals.inputs.tables import LineError, Lines, open_lines, quote, shown_name
 from rigvitals.inputs.timestamps import TimeReader
 from rigvitals.once import Once
 
 MAX_LOOK_AHEAD_ROWS = 1000
-_TIME_NAMES = ("timestamp", "time", "datetime", "date")
-_NO_HEADER = "found no timestamp and value columns; start the file with 'timestamp,value'"
-_NO_COLUMN = "found no column of values named {}; spell it as the header does"
+COLUMN_HELP = "the column with the values, or the series, if there are several; repeat it to name both"
 
 
 class Point(NamedTuple):
@@ -21,112 +23,81 @@ class Point(NamedTuple):
     timestamp: str  # as written
     time_s: float | None  # None where the spelling is unknown or ambiguous
     value: float | None  # None where the cell is empty or says N/A
-    digits: str  # the value's own digits, with a decimal point and no grouping
-
-
-class _Layout(NamedTuple):
-    delimiter: str
-    width: int
-    time_column: int
-    value_column: int
-    header: list[str] | None
-
-
-class _Row(NamedTuple):
-    line: int
-    timestamp: str
-    cell: str
+    digits: str  # of the value, with a decimal point and no grouping; a plain number keeps its own
+    unit: str = ""  # of the value, such as `B` for a cell in GiB
 
 
 def read_series(
-    path: str, warn: Callable[[str], None], decimal_mark: str | None = None, column: str | None = None
+    path: str,
+    warn: Callable[[str], None],
+    decimal_mark: str | None = None,
+    column: str | Sequence[str] | None = None,
+    max_rows: int | None = None,
 ) -> Iterator[Point]:
-    """The points of a file, or of standard input for `-`, in file order. `column` names the one with the values.
+    """Yield the points of a file, or of standard input for `-`, in file order and up to `max_rows`.
 
+    `column` names the column with the values, the series in a file that has several, or both.
     Raises InputError on reaching bad input. Each kind of odd row is passed to `warn` once.
     """
+
+    def warn_at(line: int, words: str) -> None:
+        warn(f"{shown_name(path)}, line {line}: {words}")
+
+    choices = [column] if isinstance(column, str) else column or []
     with open_lines(path) as lines:
-        absent = _NO_HEADER if column is None else _NO_COLUMN.format(quote(column))
-        layout, rest = find_header(lines, partial(_recognise, column), absent)
-        points = _points(_rows(rest, layout), layout.delimiter, decimal_mark)
-        yield from _warn_of_odd_rows(points, lambda line, text: warn(f"{shown_name(path)}, line {line}: {text}"))
+        layout, rows = _chosen_rows(lines, choices, max_rows)
+        if (titles := layout.label_titles()) and path != "-" and os.path.isfile(path):
+            with open_lines(path) as again:  # so that a file of several series is refused before any row is printed
+                refuse_several(_chosen_rows(again, choices, max_rows)[1], titles)
+        elif titles:
+            rows = only_series(rows, titles)
+        unit = ColumnUnit()
+        yield from _warn_of_odd_rows(_points(rows, layout.delimiter, decimal_mark, unit), warn_at)
+        if doubt := unit.doubt():
+            warn_at(*doubt)
 
 
-def _recognise(column: str | None, number: int, line: str) -> _Layout | None:
-    """Recognise the header or, where the columns have other names or none, the first point."""
-    splits = {delimiter: split(line, delimiter) for delimiter in reversed(DELIMITERS)}
-    wanted = "value" if column is None else column.casefold()
-    for delimiter, cells in splits.items():
-        names = [cell.casefold() for cell in cells]
-        # Beside a column that the user has named, the first one has the times, unless another is named so.
-        time_column = next((names.index(name) for name in _TIME_NAMES if name in names), None if column is None else 0)
-        if wanted in names and time_column is not None and time_column != names.index(wanted):
-            if names.count(wanted) > 1:
-                raise LineError(number, f"two columns are named {quote(column or wanted)}; rename one")
-            return _Layout(delimiter, len(cells), time_column, names.index(wanted), cells)
-    for delimiter, cells in splits.items() if column is None else ():
-        filled = [place for place, cell in enumerate(cells) if cell]
-        if len(cells) > 1 and filled and _starts_a_point(cells[filled[0] :]):
-            if filled[-1] > filled[0] + 1:
-                raise LineError(number, "more than two columns; name two 'timestamp' and 'value'")
-            return _Layout(delimiter, filled[0] + 2, filled[0], filled[0] + 1, None)
-    return None
+def _chosen_rows(lines: Lines, choices: Sequence[str], max_rows: int | None) -> tuple[Layout, Iterator[Row]]:
+    layout, rest = find_layout((pair for pair in lines if not pair[1].startswith("#")), choices)
+    rows, titles = read_rows(rest, layout), layout.label_titles()
+    for choice in choices:
+        if layout.stacked or choice.casefold() != layout.header[layout.value_column].casefold():
+            if not titles:
+                raise LineError(next(rest, (1, ""))[0], no_such_column(choice))
+            rows = pick_series(rows, titles, choice)
+    return layout, islice(rows, max_rows)
 
 
-def _starts_a_point(cells: list[str]) -> bool:
-    if TimeReader().seconds(cells[0]) is not None:
-        return len(cells) > 1
-    return cells[0][0].isdigit() and len(cells) > 1 and bool(readings(cells[1]))
-
-
-def _rows(lines: Lines, layout: _Layout) -> Iterator[_Row]:
-    for number, line in lines:
-        cells = split(line, layout.delimiter)
-        if not any(cells) or cells == layout.header:  # files joined with `cat` repeat the header
-            continue
-        if any(cells[layout.width :]):
-            fix = "quote a value that has a comma in it" if layout.delimiter == "," else "remove the rest"
-            raise LineError(number, f"{len(cells)} cells where {layout.width} are expected; {fix}")
-        if len(cells) <= max(layout.time_column, layout.value_column):
-            raise LineError(
-                number,
-                f"{quote(line)} has too few cells; separate them by {layout.delimiter!r} or delete the row",
-            )
-        timestamp = cells[layout.time_column]
-        if not any(character.isdigit() for character in timestamp):
-            raise LineError(number, f"{quote(timestamp)} is not a timestamp; correct it or delete the row")
-        yield _Row(number, timestamp, cells[layout.value_column])
-
-
-def _points(rows: Iterator[_Row], delimiter: str, mark: str | None) -> Iterator[Point]:
+def _points(rows: Iterator[Row], delimiter: str, mark: str | None, unit: ColumnUnit) -> Iterator[Point]:
     times = TimeReader()
-    ahead: deque[_Row] = deque()
+    ahead: deque[Row] = deque()
     while row := (ahead.popleft() if ahead else next(rows, None)):
         time_s = times.seconds(row.timestamp)
-        if is_missing(row.cell):
+        if is_missing(row.cell) or "∞" in row.cell:  # Grafana writes that for a division by zero
             yield Point(row.line, row.timestamp, time_s, None, "")
             continue
-        found = readings(row.cell)
-        if not found:
+        if (quantity := parse_quantity(row.cell)) is None:
             raise LineError(row.line, f"{quote(row.cell)} is not a number; correct it or leave it empty")
+        found = quantity.readings
         if mark is None and found.get(".") != found.get(","):
-            mark = _find_mark(row, rows, ahead, delimiter)
+            mark = _find_mark(row, found, rows, ahead, delimiter)
         digits = found.get(mark or ".")
         if digits is None:
             raise LineError(row.line, f"{quote(row.cell)} does not use {mark!r} as its decimal mark; fix it")
+        if (factor := unit.factor(row.line, row.cell, quantity)) != 1:
+            digits = f"{float(digits) * factor:.15g}"
         if abs(float(digits)) > LARGEST:
             raise LineError(row.line, f"{quote(row.cell)} is beyond {LARGEST:g}; use a larger unit")
-        yield Point(row.line, row.timestamp, time_s, float(digits), digits)
+        yield Point(row.line, row.timestamp, time_s, float(digits), digits, unit.name)
 
 
-def _find_mark(row: _Row, rows: Iterator[_Row], ahead: deque[_Row], delimiter: str) -> str:
-    """The file's decimal mark. `1,234` alone does not tell, so later rows are read into `ahead`."""
-    found = readings(row.cell)
+def _find_mark(row: Row, found: dict[str, str], rows: Iterator[Row], ahead: deque[Row], delimiter: str) -> str:
+    """Return the file's decimal mark. `1,234` alone does not tell, so later rows are read into `ahead`."""
     if delimiter != ";" and "," not in row.cell and "." in found:
         return "."
     while len(found) != 1 and len(ahead) < MAX_LOOK_AHEAD_ROWS and (later := next(rows, None)):
         ahead.append(later)
-        found = readings(later.cell)
+        found = quantity.readings if (quantity := parse_quantity(later.cell)) else {}
     if len(found) != 1:
         raise LineError(row.line, f"{quote(row.cell)} can be read in two ways; pass --decimal point or --decimal comma")
     return next(iter(found))

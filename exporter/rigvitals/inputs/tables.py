@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TypeVar
@@ -13,7 +14,12 @@ from rigvitals.inputs.text import encoding_of
 
 MAX_LINE_CHARACTERS = 65_536
 MAX_TITLE_LINES = 100
+MAX_LISTED = 20
 DELIMITERS = ",;\t|"
+# `nvidia-smi dmon` and `pmon` write their header as a comment.
+MONITOR_HEADER = re.compile(
+    r"\W*(?:(?:date|time)\W+){0,2}gpu\W+(?:pid|pwr|sm|mclk|pviol|fb|sbecc|rxpci)\b", re.IGNORECASE | re.ASCII
+)
 
 Lines = Iterator[tuple[int, str]]  # each with its number
 _Layout = TypeVar("_Layout")
@@ -29,7 +35,10 @@ def shown_name(path: str) -> str:
 
 @contextmanager
 def open_lines(path: str) -> Iterator[Lines]:
-    """Numbered lines, without blank ones and comments. A LineError from within becomes an InputError."""
+    """Yield the numbered lines, without blank ones and comments that are no header.
+
+    A LineError from within becomes an InputError.
+    """
     try:
         with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
             yield _lines(io.TextIOWrapper(file, encoding_of(file.peek(4)), errors="replace"))
@@ -47,7 +56,7 @@ def _lines(text: io.TextIOWrapper) -> Lines:
                 raise LineError(number, "this is a binary file or an unknown encoding; save it as CSV in UTF-8")
         if len(line.rstrip("\n")) > MAX_LINE_CHARACTERS:
             raise LineError(number, f"longer than {MAX_LINE_CHARACTERS} characters; put each row on a line")
-        if line.strip() and not line.startswith("#"):
+        if line.strip() and (not line.startswith("#") or MONITOR_HEADER.match(line)):
             yield number, line
 
 
@@ -68,6 +77,11 @@ def split(line: str, delimiter: str) -> list[str]:
 
 def quote(cell: str) -> str:
     return repr(cell.strip()[:40])
+
+
+def listed(names: Sequence[str]) -> str:
+    """Return the first of `names` in quotes, for a message that offers a choice."""
+    return ", ".join(repr(name[:200]) for name in names[:MAX_LISTED]) + (" and more" if names[MAX_LISTED:] else "")
 
 
 def inert(cell: str) -> str:

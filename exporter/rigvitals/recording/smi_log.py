@@ -1,20 +1,18 @@
-"""The CSV logs of `nvidia-smi --query-gpu`, as the rows of a recording."""
+"""The logs of `nvidia-smi`, as the rows of a recording. The CSV of `--query-gpu` is read here."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
-from rigvitals.inputs.numbers import is_missing, readings
+from rigvitals.inputs.numbers import is_missing
 from rigvitals.inputs.tables import DELIMITERS, LineError, Lines, find_header, quote, split
 from rigvitals.inputs.timestamps import TimeReader
-from rigvitals.recording import rows
+from rigvitals.recording import monitor_log, rows
+from rigvitals.recording.log_values import HEADER, MAX_GPUS, NO_ROWS, UNSAVED, Numbers, TimeOrder, Warn, read_values
 
-Warn = Callable[[int, str], None]
-
-# Our column, its unit in the log, and the highest possible value there. Of two for one column, the first stands.
-NUMBERS = {
+NUMBERS: Numbers = {
     "power.draw": ("power_watts", 1, 1e4),
     "power.draw.average": ("power_watts", 1, 1e4),
     "power.draw.instant": ("power_watts", 1, 1e4),
@@ -28,11 +26,8 @@ NUMBERS = {
 _IDENTITIES = ("uuid", "gpu_uuid", "index", "pci.bus_id", "gpu_bus_id", "serial")
 _HEADER_NAMES = frozenset(("timestamp", *NUMBERS))
 _THROTTLED = re.compile(r"clocks_(event|throttle)_reasons\.(hw_\w*slowdown|sw_thermal_slowdown)")
-_UNIT = re.compile(r"(%|W|MiB|°?C)$")
-_PLAIN = re.compile(r"\d{1,9}(\.\d{1,2})?", re.ASCII)
 _LOOK_AHEAD_ROWS = 400
-_NOT_A_LOG = "this is neither a rigvitals recording nor a CSV log of nvidia-smi --query-gpu with a header"
-_UNSAVED = "a spreadsheet does that, so use the log as nvidia-smi wrote it"
+_NOT_A_LOG = "this is neither a rigvitals recording nor a log of nvidia-smi dmon, pmon or --query-gpu with a header"
 
 
 class _Layout(NamedTuple):
@@ -41,37 +36,34 @@ class _Layout(NamedTuple):
 
 
 def parse_log(lines: Lines, columns: Sequence[str] | None, warn: Warn) -> Iterator[rows.Row]:
+    """Yield a header and then the GPUs' rows. `columns` names those of a log that has no header."""
     layout, lines = find_header(lines, partial(_recognise, columns), _NOT_A_LOG)
-    records = _records(lines, layout, warn)
+    if isinstance(layout, monitor_log.Layout):
+        yield from monitor_log.parse_rows(lines, layout, warn)
+    else:
+        yield from _query_rows(_records(lines, layout, warn), warn)
+
+
+def _query_rows(records: Iterator[tuple[int, float, dict[str, str]]], warn: Warn) -> Iterator[rows.Row]:
     ahead = list(islice(records, _LOOK_AHEAD_ROWS))
     if not ahead:
-        raise LineError(1, "the log has no rows under its header")
+        raise LineError(1, NO_ROWS)
     identity = next((name for name in _IDENTITIES if not is_missing(ahead[0][2].get(name, ""))), None)
     turns = 1 if identity else _gpus_by_rhythm(ahead, warn)
-    yield {"type": "header", "scope": "log", "elapsed_seconds": 0.0}
+    yield dict(HEADER)
     indices: dict[object, int] = {}
-    last: dict[object, float] = {}
-    repeats = 0
+    order = TimeOrder()
     for position, (number, time_s, cells) in enumerate(chain(ahead, records)):
         if identity and cells[identity].startswith("["):  # such as "[GPU is lost]"
             warn(number, f"{quote(cells[identity])} names no GPU; such rows are left out")
             continue
         gpu = cells[identity] if identity else position % turns
         if gpu not in indices:
-            if len(indices) >= 256:
-                raise LineError(number, f"more than 256 GPUs by {identity}; is that column right?")
+            if len(indices) >= MAX_GPUS:
+                raise LineError(number, f"more than {MAX_GPUS} GPUs by {identity}; is that column right?")
             index = cells.get("index", "")
             indices[gpu] = int(index) if index.isdecimal() and len(index) < 10 else len(indices)
-        repeats += time_s == last.get(gpu)
-        if repeats > 10 + position / 5:
-            raise LineError(
-                number, f"many rows share a time, as when seconds or their fractions are cut off; {_UNSAVED}"
-            )
-        if time_s < last.get(gpu, time_s) - 0.5:
-            raise LineError(
-                number, "time goes back; sort the rows by time, or split the log where the clock was changed"
-            )
-        last[gpu] = time_s
+        order.check(number, gpu, time_s)
         about = {"uuid": cells.get("uuid", cells.get("gpu_uuid")), "name": cells.get("name", cells.get("gpu_name"))}
         row = {"type": "gpu", "elapsed_seconds": time_s - ahead[0][1], "gpu": indices[gpu]}
         yield (
@@ -85,7 +77,9 @@ def _names(cells: Sequence[str]) -> list[str]:
     return [cell.partition("[")[0].strip().lower() for cell in cells]
 
 
-def _recognise(columns: Sequence[str] | None, number: int, line: str) -> _Layout | None:
+def _recognise(columns: Sequence[str] | None, number: int, line: str) -> _Layout | monitor_log.Layout | None:
+    if layout := monitor_log.recognise(columns, number, line):
+        return layout
     delimiter = max(reversed(DELIMITERS), key=lambda d: (d != "," and d in line, len(split(line, d))))
     cells = split(line, delimiter)
     if len(cells) == 1 and "," in cells[0]:  # a spreadsheet took each line for one cell
@@ -124,7 +118,7 @@ def _records(lines: Lines, layout: _Layout, warn: Warn) -> Iterator[tuple[int, f
         stamp = record["timestamp"]
         if (time_s := times.seconds(stamp)) is None or (":" not in stamp and not 1e8 < time_s < 1e10):
             like = "like 2026/04/25 16:06:06.780"
-            raise LineError(number, f"{quote(stamp)} is not a full, unambiguous date and time {like}; {_UNSAVED}")
+            raise LineError(number, f"{quote(stamp)} is not a full, unambiguous date and time {like}; {UNSAVED}")
         above = cells[-1]
         yield number, time_s, record
 
@@ -153,25 +147,5 @@ def _gpus_by_rhythm(records: Sequence[tuple[int, float, dict[str, str]]], warn: 
 
 
 def _values(number: int, cells: dict[str, str], warn: Warn) -> dict[str, float]:
-    values: dict[str, float] = {}
-    for name, (column, unit, highest) in NUMBERS.items():
-        cell = _UNIT.sub("", cells.get(name, "")).rstrip()
-        if column in values or is_missing(cell) or cell.startswith("[") or cell == "ERR!":
-            continue
-        found = {".": cell} if _PLAIN.fullmatch(cell) else readings(cell)
-        if not found:
-            raise LineError(number, f"{name}: {quote(cells[name])} is not a number; correct it, or the columns' names")
-        # nvidia-smi prints at most two decimals, so a mark before three digits groups thousands.
-        value = (
-            min(map(float, found.values()), key=lambda v: (round(v, 2) != v or v < 1000, abs(v)))
-            if len(found) > 1
-            else float(*found.values())
-        )
-        if name.startswith("utilization") and value % 1 and value < 1 and "%" not in cells[name]:
-            raise LineError(number, f"{name}: {quote(cell)} is a fraction, not a percentage; {_UNSAVED}")
-        if 0 <= value <= highest:
-            values[column] = value * unit
-        else:
-            warn(number, f"{name}: impossible values are left out")
     flags = [cell == "Active" for name, cell in cells.items() if _THROTTLED.fullmatch(name) and "Active" in cell]
-    return values | ({"throttled": int(any(flags))} if flags else {})
+    return read_values(number, cells, NUMBERS, warn) | ({"throttled": int(any(flags))} if flags else {})
