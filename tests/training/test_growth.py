@@ -1,50 +1,116 @@
+import pytest
+
 from rigvitals.training.growth import Growth
+from rigvitals.training.trend import Trend
 
 MIB = 2**20
-EPOCH = ["on_train_epoch_start", *["on_train_batch_start", "on_after_backward", "on_train_batch_end"] * 4]
-EPOCH += ["on_validation_start", *["on_validation_batch_start", "on_validation_batch_end"] * 4, "on_validation_end"]
-FIT = ["setup", "on_train_start", *[*EPOCH, "on_train_epoch_end"] * 5, "on_train_end", "teardown"]
+PID, WORKER = 1, 2
+STEP, LOADING, VALIDATING = "on_train_batch_end", "on_train_batch_start", "on_validation_batch_end"
+VALIDATION = ["on_validation_start", *["on_validation_batch_start", VALIDATING] * 4, "on_validation_end"]
+VALIDATION += ["the end of validation"]
 
 
-def follow(change_mib):
-    """`change_mib` gives what is added just before each hook. Returns the growth, and all that it said on the way."""
-    growth, held, news = Growth(), 500 * MIB, []
-    for hook in FIT:
-        held += change_mib(hook) * MIB
-        growth.see(hook, {1: held})
-        news += filter(None, [growth.news()])
+def fit(epochs=5, last_steps=8):
+    yield from ((hook, 0) for hook in ("on_fit_start", "on_train_start"))
+    for epoch in range(epochs):
+        steps = [LOADING, STEP] * (8 if epoch < epochs - 1 else last_steps)
+        yield from ((hook, epoch) for hook in ("on_train_epoch_start", *steps, *VALIDATION, "on_train_epoch_end"))
+    yield from ((hook, epochs) for hook in ("on_train_end", "the end of training", "on_fit_end"))
+
+
+def follow(change_mib, hooks=None, reuses=True):
+    """`change_mib` gives what the job takes or frees just before a hook. The heap never shrinks, as with small blocks.
+
+    Returns the growth, and all that it said on the way.
+    """
+    growth, resident, freed, news = Growth(PID), 500, 0, []
+    for hook, epoch in hooks or fit():
+        change = change_mib(hook, epoch)
+        reused = change if change < 0 else min(change, freed) * reuses
+        resident, freed = resident + change - reused, freed - reused
+        news += filter(None, [growth.see(hook, epoch, {PID: resident * MIB}, freed * MIB)])
+    growth.finish()
     return growth, news
 
 
-def test_a_small_leak_in_validation_is_named_beside_a_large_start_in_training():
-    first = iter([900])
-    growth, news = follow(
-        lambda h: next(first, 0) if h == "on_after_backward" else 10 * (h == "on_validation_batch_end")
-    )
-    assert (growth.growing_phase(), growth.by_phase()["validation"]) == ("validation", 190 * MIB)
-    assert [words.split()[4] for words in news] == ["40.0", "80.0", "160"]
+def at(**changes):
+    return lambda hook, _: changes.get(hook, 0)
+
+
+def test_a_leak_is_named_after_two_epochs_and_again_at_each_doubling():
+    growth, news = follow(at(on_validation_batch_end=10), fit(9))
+    assert (growth.growing_phase(), growth.by_phase()) == ("validation", {"validation": 360 * MIB, "training": 0})
+    assert [words.split()[4] for words in news] == ["80.0", "160", "320"]
     assert news[0].endswith("between on_validation_batch_start and on_validation_batch_end")
 
 
-def test_a_leak_in_loading_training_data_is_named():
-    growth, _ = follow(lambda hook: 5 * (hook == "on_train_batch_start"))
-    assert growth.growing_phase() == "training"
-    assert growth.verdict().endswith("between on_train_batch_end and on_train_batch_start")
+@pytest.mark.parametrize("jumps_in", [0, 2, 4])
+def test_a_small_leak_is_named_beside_one_large_jump_in_another_phase(jumps_in):
+    growth, _ = follow(lambda hook, epoch: 25 * (hook == STEP and epoch == jumps_in) + 5 * (hook == VALIDATING))
+    assert growth.by_phase() == {"validation": 100 * MIB, "training": 0}
 
 
-def test_memory_that_is_given_back_is_no_growth():
-    changes = {"on_after_backward": 400, "on_train_batch_end": -400}
-    growth, news = follow(lambda hook: changes.get(hook, 0))
-    assert (growth.growing_phase(), news) == (None, [])
-    changes = {"on_validation_end": 400, "on_train_epoch_end": -400}
-    assert follow(lambda hook: changes.get(hook, 0))[0].growing_phase() is None
+def test_what_a_step_holds_until_the_next_batch_is_loaded_hides_no_leak():
+    assert follow(at(on_train_batch_end=100, on_train_batch_start=-100))[0].growing_phase() is None
+    growth, _ = follow(at(on_train_batch_end=100, on_train_batch_start=-100, on_validation_batch_end=5))
+    assert growth.growing_phase() == "validation"
 
 
-def test_a_worker_counts_for_what_it_adds_while_it_lives():
-    growth = Growth()
-    growth.see("on_train_start", {1: 900 * MIB})
-    for worker_mib in (None, None, 900, 950):
-        growth.see("on_train_batch_end", {1: 900 * MIB} | ({2: worker_mib * MIB} if worker_mib else {}))
-    assert growth.by_phase() == {"training": 50 * MIB}
-    growth.see("on_train_batch_end", {1: 900 * MIB})
-    assert growth.by_phase() == {"training": 0}
+def test_two_phases_that_leak_are_both_named():
+    growth, _ = follow(at(on_train_batch_start=5, on_validation_batch_end=5))
+    assert growth.by_phase() == {"training": 200 * MIB, "validation": 100 * MIB}
+    assert growth.verdict().count("memory grows in") == 2
+
+
+def test_one_hook_that_clears_what_both_phases_collect_leaves_a_third_place():
+    growth, _ = follow(at(**{STEP: 10, VALIDATING: 30, "the end of validation": 20, "on_train_epoch_end": -200}))
+    assert growth.verdict().startswith("memory grows in validation: 100 MiB so far")
+    assert growth.verdict().endswith("between on_validation_end and the end of validation")
+
+
+def test_a_cache_that_takes_some_epochs_to_fill_is_not_blamed_in_the_end():
+    growth, _ = follow(lambda hook, epoch: 10 * (hook == STEP and epoch < 4), fit(8))
+    assert (growth.growing_phase(), growth.verdict()) == (None, "no phase keeps adding to memory")
+
+
+def test_an_epoch_that_is_cut_short_does_not_pass_for_the_end_of_a_leak():
+    assert follow(at(on_train_batch_end=5), fit(4, last_steps=1))[0].growing_phase() == "training"
+
+
+def test_a_large_rise_is_told_before_its_epoch_ends_but_not_called_a_leak():
+    growth, news = follow(at(on_train_batch_end=100, on_train_epoch_end=-800))
+    assert [words.partition(" in this epoch")[0] for words in news] == [
+        f"training has taken {n} MiB" for n in (300, 600)
+    ]
+    assert growth.growing_phase() is None
+
+
+def test_a_heap_that_does_not_reuse_what_is_cleared_is_told_but_blames_no_phase():
+    growth, _ = follow(at(on_validation_batch_end=10, on_train_epoch_end=-40), reuses=False)
+    assert growth.growing_phase() is None
+    assert growth.verdict().endswith("malloc holds on to 200 MiB more that the job has freed")
+
+
+@pytest.mark.parametrize(("cleared", "phase"), [(0, "validation"), (-80, None)])
+def test_a_validation_on_its_own_is_judged_by_its_batches(cleared, phase):
+    changes = {VALIDATING: 20, "the end of validation": cleared}
+    growth, _ = follow(lambda hook, _: changes.get(hook, 0), [(hook, 0) for hook in VALIDATION])
+    assert growth.growing_phase() == phase
+
+
+@pytest.mark.parametrize(("replaced", "phase"), [(False, "training"), (True, None)])
+def test_a_worker_counts_for_what_it_adds_over_the_epochs_that_it_lives(replaced, phase):
+    growth, size = Growth(PID), 900
+    for hook, epoch in fit():
+        size += 10 * (hook == LOADING)
+        workers = {} if hook in ("on_fit_start", "on_fit_end") else {WORKER + replaced * epoch: size * MIB}
+        growth.see(hook, epoch, {PID: 900 * MIB} | workers, 0)
+    assert growth.growing_phase() == phase
+
+
+@pytest.mark.parametrize(("rising", "rise"), [(10_000, 10_000), (5_000, 0)])
+def test_a_long_series_is_judged_by_its_end(rising, rise):
+    trend = Trend()
+    for number in range(10_000):
+        trend.add(int(number < rising))
+    assert trend.steady_rise() == rise

@@ -4,19 +4,19 @@ import logging
 import os
 import pickle
 import signal
-import socket
-import subprocess
 import threading
 import time
 from contextlib import ExitStack
+from unittest import mock
 
 import pytest
 
 from tests.support.driver import MIB, hopper
 from tests.support.needs import ROOT
 from tests.support.scrapes import eventually
-from tests.training.support import framework, need, published, python, run
+from tests.training.support import framework, need, published, python, run, run_ranks
 
+ENERGY = "training_energy_joules_total"
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning", "ignore::DeprecationWarning")
 
 
@@ -50,7 +50,7 @@ def test_cpu_and_gpu_figures_reach_the_logger_of_either_package(pl, driver, said
     pl, tiny = framework(pl), framework("tests.training.models")
     vitals = framework("rigvitals.training.lightning").VitalsCallback
     driver.install(hopper(0), hopper(1))
-    trainer = tiny.trainer(pl, vitals(), vitals(hooks=["on_fit_end"]), log_every_n_steps=3)
+    trainer = tiny.trainer(pl, vitals(devices=0), vitals(hooks=["on_fit_end"]), log_every_n_steps=3)
     trainer.fit(tiny.model(pl, lambda _: time.sleep(0.05)), tiny.loader())
     *rows, last = trainer.logger.rows
     assert ([row["step"] for row in rows], last["vitals/on_fit_end/gpu0/power_watts"]) == ([3, 6], 300)
@@ -83,6 +83,37 @@ def test_the_devices_are_the_users(driver, fit, vitals, said, devices, watts):
     (row,) = fit(vitals(every_n_epochs=1, devices=devices))
     assert {n: row[name] for n in range(5) if (name := f"vitals/gpu{n}/power_watts") in row} == watts
     assert len(said()) == len(said("no CUDA device 4")) == (devices == [1, 4])
+
+
+def test_a_job_on_the_cpu_is_billed_no_gpu_energy(driver, fit, vitals, folder):
+    driver.install(hopper(memory_used=0))
+    billed, unbilled = (vitals(every_n_steps=1, devices=d, textfile_dir=folder, run=str(d)) for d in (0, None))
+
+    def training(module):
+        if module.global_step == 5:
+            scrape = published(folder, lambda s: s.get("training_steps_total", run="None") == 5 and ENERGY in s.names)
+            assert list(scrape.by("run", ENERGY)) == ["0"]
+
+    fit(billed, unbilled, training=training)
+    assert billed.latest["run/energy_joules"] > 0
+    assert ([name for name in unbilled.latest if "joules" in name], unbilled.latest["gpu0/power_watts"]) == ([], 300)
+
+
+def test_a_job_on_a_gpu_is_billed_that_cards_energy(driver, pl, tiny, vitals):
+    """torch cannot train on a stand-in card, so only the callback is told of one."""
+    driver.install(hopper(0), hopper(1, power_mw=120_000))
+
+    class OnTheSecondCard(vitals):
+        def setup(self, trainer, *arguments, **options):
+            with mock.patch.object(trainer.strategy, "_root_device", tiny.torch.device("cuda:1")):
+                super().setup(trainer, *arguments, **options)
+
+    callback = OnTheSecondCard(every_n_steps=3)
+    tiny.trainer(pl, callback).fit(tiny.model(pl, lambda _: time.sleep(0.03)), tiny.loader())
+    assert {name: value for name, value in callback.latest.items() if name.endswith("/power_watts")} == {
+        "gpu1/power_watts": 120
+    }
+    assert callback.latest["run/energy_joules"] > 0
 
 
 def test_own_metrics_are_logged_and_bad_ones_warn_once(no_driver, fit, vitals, said):
@@ -146,6 +177,7 @@ def test_what_set_up_starts_is_ended_however_the_run_ends(no_driver, pl, tiny, v
     hooks = [next(iter(row)).split("/")[1] for row in trainer.logger.rows]
     assert hooks.count("setup") == hooks.count("teardown") + hooks.count("on_exception") == 4
     assert (os.listdir(folder), said()) == ([], [])
+    assert not any(name.startswith("on_") for name in vars(trainer.strategy))
 
 
 @pytest.mark.parametrize(
@@ -157,6 +189,7 @@ def test_what_set_up_starts_is_ended_however_the_run_ends(no_driver, pl, tiny, v
         ({"every_n_epochs": "1"}, "every_n_epochs must be a whole number"),
         ({"devices": "cuda:0"}, "devices must be"),
         ({"metrics": {"a": 1}}, "metrics must map"),
+        ({"trace_memory": "hook"}, "trace_memory must be"),
     ],
 )
 def test_a_bad_argument_is_named(vitals, options, words):
@@ -179,7 +212,7 @@ def test_a_run_killed_for_a_leak_in_validation_has_said_where(no_driver, tmp_pat
             kept.append(torch.ones(2**22))
         model = models.model(pl, lambda _: warm_up or warm_up.append(torch.ones(2**26)), leak)
         logger = pl.loggers.CSVLogger(sys.argv[1])
-        trainer = models.trainer(pl, VitalsCallback(trace_memory=True), max_epochs=9, logger=logger)
+        trainer = models.trainer(pl, VitalsCallback(trace_memory="hooks"), max_epochs=9, logger=logger)
         trainer.fit(model, models.loader(3), models.loader(4))
     """
     lines = run(python(code, tmp_path), status=-signal.SIGKILL, cwd=ROOT).stderr.splitlines()
@@ -197,28 +230,16 @@ def test_under_ddp_each_rank_reports_its_own_gpu_to_rank_zeros_logger(driver):
     need("lightning")
     driver.install(hopper(0), hopper(1, power_mw=120_000))
     code = """
-        import json, os, sys
-        import lightning.pytorch as pl, torch.distributed as dist
+        import lightning.pytorch as pl
         from rigvitals.training.lightning import VitalsCallback
         from tests.training import models
-        rank, port, listening = int(os.environ["LOCAL_RANK"]), int(os.environ["MASTER_PORT"]), int(sys.argv[1])
-        # Left to Lightning, the store would listen on every address.
-        store = dist.TCPStore("127.0.0.1", port, 2, rank == 0, master_listen_fd=None if rank else listening)
-        dist.init_process_group("gloo", store=store, rank=rank, world_size=2)
+        join()
         vitals = VitalsCallback(every_n_steps=2)
         trainer = models.trainer(pl, vitals, strategy="ddp", devices=2)
         trainer.fit(models.model(pl), models.loader(8))
         print(json.dumps([vitals.latest, trainer.logger.rows]))
     """
-    with socket.create_server(("127.0.0.1", 0)) as server, ExitStack() as stack:
-        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(server.getsockname()[1]), "GLOO_SOCKET_IFNAME": "lo"}
-        options = {"cwd": ROOT, "stdout": subprocess.PIPE, "pass_fds": [server.fileno()]}
-        ranks = []
-        for rank in "01":
-            environment = os.environ | meeting | {"LOCAL_RANK": rank}
-            ranks.append(subprocess.Popen(python(code, server.fileno()), env=environment, **options))
-            stack.callback(ranks[-1].kill)
-        (zero, rows), (one, _) = (json.loads(rank.communicate(timeout=150)[0].splitlines()[-1]) for rank in ranks)
+    (zero, rows), (one, _) = map(json.loads, run_ranks(code))
     assert [{n: v for n, v in each.items() if n.endswith("/power_watts")} for each in (zero, one)] == [
         {"gpu0/power_watts": 300},
         {"gpu1/power_watts": 120},

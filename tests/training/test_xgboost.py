@@ -1,8 +1,10 @@
 import gc
+import json
 import logging
 import os
 import pickle
 import signal
+import time
 from contextlib import closing, contextmanager
 
 import pytest
@@ -43,6 +45,41 @@ def test_a_pickled_callback_logs_its_rounds_and_leaves_the_model_alone(driver, x
     assert lines()[0].startswith("rank 0, round 1: ")
     assert lines()[0].endswith("memory 19.5 GiB of 79.6 GiB")
     assert len(said()) == len(said("pool allocator")) == 1
+
+
+@pytest.mark.parametrize("train", ["train", "cv"])
+@pytest.mark.parametrize(
+    ("settings", "devices", "billed"),
+    [
+        (None, None, None),
+        (None, 1, 1),
+        ({"device": "cuda:1"}, None, 1),
+        ({"device": "cuda"}, None, 0),
+        ({"device": "sycl:gpu:1"}, None, None),
+        ({"gpu_id": "1"}, None, 1),
+        ({"gpu_id": "-1"}, None, None),
+    ],
+    ids=str,
+)
+def test_only_a_card_in_use_or_named_is_billed(
+    driver, xgboost, vitals, rows, lines, monkeypatch, train, settings, devices, billed
+):
+    driver.install(hopper(0), hopper(1))
+    if settings:  # a build without CUDA puts every booster on the CPU
+        config = json.dumps({"learner": {"generic_param": settings}})
+        monkeypatch.setattr(xgboost.Booster, "save_config", lambda _: config)
+    callback = vitals(devices=devices, logger="boosting")
+
+    def slowly(predictions, _):
+        time.sleep(0.02)
+        return predictions, predictions * 0 + 1
+
+    getattr(xgboost, train)(
+        {"nthread": 1, "device": "cpu"}, xgboost.DMatrix(*rows), 2, obj=slowly, callbacks=[callback]
+    )
+    energies = {name for name in callback.records[-1] if "joules" in name}
+    assert energies == (set() if billed is None else {"run/energy_joules", f"gpu{billed}/energy_joules"})
+    assert ("the job uses no GPU" in lines()[-1]) == (billed is None)
 
 
 def test_it_serves_cross_validation_and_a_second_run(no_driver, xgboost, vitals, rows, said):
@@ -111,6 +148,7 @@ def test_each_worker_measures_itself_and_the_client_hears_it(no_driver, client, 
     by_rank = [[record for record in callback.records if record["rank"] == rank] for rank in (0, 1)]
     assert [[record["iteration"] for record in records] for records in by_rank] == [list(range(6))] * 2
     assert {records[-1]["gpu0/power_watts"] for records in by_rank} == {300, 120}  # the client itself has no driver
+    assert not any("run/energy_joules" in record for record in callback.records)
     assert len(said()) == len(said("on a Dask worker, the memory of GPU 0 never changes")) == 1
 
 

@@ -2,10 +2,11 @@
 
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from rigvitals.errors import suggest
 from rigvitals.system.files import StrPath
 
 
@@ -36,3 +37,19 @@ def path(name: str, value: StrPath | None) -> Path | None:
     if value is not None and not isinstance(value, str | os.PathLike):
         raise TypeError(f"{name} must be a path, not {value!r}")
     return Path(value).absolute() if value else None
+
+
+def hook_names(framework: str, hooks: Iterable[str], known: Collection[str]) -> frozenset[str]:
+    if not isinstance(hooks, Iterable):
+        raise TypeError(f"hooks must be a list of names, not {hooks!r}")
+    names = [hooks] if isinstance(hooks, str) else list(hooks)
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{framework} has no hook {name!r}: {suggest(str(name), known)}")
+    return frozenset(names)
+
+
+def functions(name: str, value: object, of_what: str) -> dict[str, Callable[..., Any]]:
+    if not isinstance(value := value or {}, Mapping) or not all(map(callable, value.values())):
+        raise TypeError(f"{name} must map each name to a function of {of_what}")
+    return dict(value)

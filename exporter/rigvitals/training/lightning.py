@@ -1,20 +1,16 @@
 """A callback for Lightning, under either of its import names."""
 
 import importlib
-import math
-import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from rigvitals import units
-from rigvitals.errors import suggest
 from rigvitals.system.files import StrPath
 from rigvitals.training import arguments
-from rigvitals.training.growth import Growth
+from rigvitals.training.memory_trace import MemoryTrace
 from rigvitals.training.notices import LOG, guarded
 from rigvitals.training.publisher import destination
 from rigvitals.training.stage import Stage
-from rigvitals.training.watch import Devices, Watch, choose_devices
+from rigvitals.training.watch import Devices, Own, Watch, choose_devices, own_metrics
 
 __all__ = ["VitalsCallback"]
 
@@ -39,7 +35,6 @@ else:
 
 _HOOKS = ("setup", *(name for name in dir(_Callback) if name.startswith("on_")), "teardown")
 _DATA_COMES_NEXT = ("on_train_epoch_start", "on_train_batch_end", "on_validation_end")
-_MEMORY = ("process/rss_bytes", "process/memory_bytes", "host/memory_percent", "host/swap_percent")
 
 
 class VitalsCallback(_Callback):
@@ -48,7 +43,7 @@ class VitalsCallback(_Callback):
     It logs `every_n_steps` training batches, `every_n_epochs`, at the named `hooks`, or any mix of them; by default
     as often as the trainer logs. `devices` are CUDA device numbers or "all"; by default each rank's own.
     `metrics` are the user's own: each a function of the trainer and the module that returns a number.
-    `trace_memory` writes a line to stderr at every hook, and names the phase in which memory grows.
+    `trace_memory` names on stderr the phase in which memory grows; as "hooks" it also writes a line at every hook.
     With `textfile_dir`, the steps are also published to the daemon under the name `run`.
     """
 
@@ -60,33 +55,37 @@ class VitalsCallback(_Callback):
         hooks: Iterable[str] = (),
         devices: Devices = None,
         metrics: Mapping[str, Callable[[Any, Any], Any]] | None = None,
-        trace_memory: bool = False,
+        trace_memory: bool | Literal["hooks"] = False,
         textfile_dir: StrPath | None = None,
         run: str | None = None,
     ) -> None:
         self._steps = 0 if every_n_steps is None else arguments.whole_number("every_n_steps", every_n_steps, 1)
         self._epochs = 0 if every_n_epochs is None else arguments.whole_number("every_n_epochs", every_n_epochs, 1)
-        self._hooks = _known_hooks(hooks)
+        self._hooks = arguments.hook_names("Lightning", hooks, _HOOKS)
         self._devices = choose_devices(devices)
-        if not isinstance(metrics := metrics or {}, Mapping) or not all(map(callable, metrics.values())):
-            raise TypeError("metrics must map each name to a function of the trainer and the module")
-        self._metrics = dict(metrics)
+        self._metrics = arguments.functions("metrics", metrics, "the trainer and the module")
+        if isinstance(trace_memory, str) and trace_memory != "hooks":
+            raise ValueError(f"trace_memory must be True, False or 'hooks', not {trace_memory!r}")
         self._trace_memory = trace_memory
         self._destination = destination(textfile_dir, run)
         self._stages = 0
         self._stage: Stage | None = None
-        self._growth = Growth()
+        self._growing_phase: str | None = None
+        self._memory_growth: dict[str, int] = {}
         self.latest: dict[str, float] = {}  # this rank's newest record
 
     @property
     def growing_phase(self) -> str | None:
-        """With `trace_memory`: `training`, `validation`, `test`, `prediction` or `set-up`, if memory grows in one."""
-        return self._growth.growing_phase()
+        """With `trace_memory`: `training`, `validation`, `test` or `prediction`, if memory keeps growing in one.
+
+        It is `training or validation` if memory grows and the readings fit both.
+        """
+        return self._growing_phase
 
     @property
     def memory_growth(self) -> dict[str, int]:
-        """With `trace_memory`: the bytes that each phase has added, the most first."""
-        return self._growth.by_phase()
+        """With `trace_memory`: the bytes that each phase has added at a steady pace and kept, the most first."""
+        return dict(self._memory_growth)
 
     @property
     def state_key(self) -> str:
@@ -108,8 +107,9 @@ class VitalsCallback(_Callback):
                 stage.watch.start_step()
             elif hook == "on_train_batch_end":
                 stage.watch.finish_step()
-            if self._trace_memory:
-                self._log_memory(stage, hook, trainer)
+            if stage.trace:
+                stage.log(trainer, stage.trace.see(hook, trainer), flush=True)
+                self._growing_phase, self._memory_growth = stage.trace.findings()
             if prefixes := self._prefixes_due(stage, hook, trainer):
                 self._log_record(stage, prefixes, trainer, module)
         finally:
@@ -120,19 +120,21 @@ class VitalsCallback(_Callback):
 
     def _begin_stage(self, trainer: Any) -> None:
         self._stages += 1
-        self._growth = Growth()
+        self._growing_phase, self._memory_growth = None, {}
         device, where = trainer.strategy.root_device, self._destination
-        own = (device.index or 0) if device.type == "cuda" else trainer.local_rank
+        own = Own((device.index or 0,)) if device.type == "cuda" else Own((trainer.local_rank,), is_used=False)
         trains = trainer.state.fn == "fit"
         watch = Watch(self._devices, own, where._replace(rank=trainer.global_rank) if where and trains else None)
-        self._stage = Stage(watch, f"rigvitals/{trainer.callbacks.index(self)}/{self._stages}", trainer)
+        trace = MemoryTrace(trainer, every_hook=self._trace_memory == "hooks") if self._trace_memory else None
+        self._stage = Stage(watch, trace, f"rigvitals/{trainer.callbacks.index(self)}/{self._stages}", trainer)
 
     def _end_stage(self, trainer: Any, wait: bool) -> None:
         stage, self._stage = self._stage, None
         if stage:
             stage.watch.close()
-            if self._trace_memory:
-                _say(trainer, self._growth.verdict())
+            if stage.trace:
+                stage.trace.finish(trainer)
+                self._growing_phase, self._memory_growth = stage.trace.findings()
             if wait:
                 stage.finish(trainer)
 
@@ -148,47 +150,10 @@ class VitalsCallback(_Callback):
 
     def _log_record(self, stage: Stage, prefixes: list[str], trainer: Any, module: Any) -> None:
         values, line = stage.watch.record()
-        for name, function in self._metrics.items():
-            with guarded(f"the metric {name!r}"):
-                if (value := function(trainer, module)) is not None:
-                    if not math.isfinite(value := float(value)):
-                        raise ValueError(f"it is {value}")
-                    values[str(name)] = value
+        values |= own_metrics(self._metrics, trainer, module)
         self.latest = values
         LOG.info("rank %d, step %d: %s", trainer.global_rank, trainer.global_step, line, extra={"vitals": values})
         stage.log(trainer, {prefix + name: value for prefix in prefixes for name, value in values.items()})
-
-    def _log_memory(self, stage: Stage, hook: str, trainer: Any) -> None:
-        taken = stage.memory_probe.snapshot(())
-        phase, change = self._growth.see(hook, stage.memory_probe.anonymous_bytes())
-        process, host = taken.process, units.amount(taken.host.memory_percent, "%")
-        _say(
-            trainer,
-            f"{hook}: {change / 2**20:+.1f} MiB in {phase}; RSS {units.size(process.rss_bytes)},"
-            f" without sharing {units.size(process.memory_bytes)}, host memory {host}",
-        )
-        if news := self._growth.news():
-            _say(trainer, news)
-        values = taken.as_dict()
-        stage.log(trainer, {f"{hook}/{name}": values[name] for name in _MEMORY if name in values}, flush=True)
-
-
-def _known_hooks(hooks: Iterable[str]) -> frozenset[str]:
-    if not isinstance(hooks, Iterable):
-        raise TypeError(f"hooks must be a list of names, not {hooks!r}")
-    names = [hooks] if isinstance(hooks, str) else list(hooks)
-    for name in names:
-        if name not in _HOOKS:
-            raise ValueError(f"Lightning has no hook {name!r}: {suggest(str(name), _HOOKS)}")
-    return frozenset(names)
-
-
-def _say(trainer: Any, words: str) -> None:
-    """Past all buffers and logging settings: the process may be killed at any moment."""
-    where = f"rank {trainer.global_rank}, epoch {trainer.current_epoch}, step {trainer.global_step}"
-    with guarded("writing to stderr"):
-        sys.stderr.write(f"rigvitals: {where}: {words}\n")
-        sys.stderr.flush()
 
 
 def _hook(name: str) -> Callable[..., None]:

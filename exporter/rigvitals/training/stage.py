@@ -2,11 +2,10 @@
 
 import weakref
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
+from rigvitals.training.memory_trace import MemoryTrace
 from rigvitals.training.notices import guarded
-from rigvitals.training.probe import Probe
 from rigvitals.training.relay import Relay
 from rigvitals.training.watch import Watch
 
@@ -14,17 +13,13 @@ from rigvitals.training.watch import Watch
 class Stage:
     """All that lives from a set-up to its teardown."""
 
-    def __init__(self, watch: Watch, name: str, trainer: Any) -> None:
+    def __init__(self, watch: Watch, trace: MemoryTrace | None, name: str, trainer: Any) -> None:
         self.watch = watch
+        self.trace = trace
         weakref.finalize(self, watch.close)
         self._relay = Relay(name, 0, 1)
         with guarded("passing records to rank 0"):
             self._relay = Relay(name, trainer.global_rank, trainer.world_size)
-
-    @cached_property
-    def memory_probe(self) -> Probe:
-        """Not the watch's, or reading it at every hook would cut short the span of the CPU percentages."""
-        return Probe()
 
     def log(self, trainer: Any, values: dict[str, float], flush: bool = False) -> None:
         if not trainer.loggers:

@@ -1,8 +1,9 @@
 """What the callbacks of all frameworks share: one run's readings, as records."""
 
+import math
 import time
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 from rigvitals import units
 from rigvitals.training import arguments
@@ -22,24 +23,43 @@ def choose_devices(devices: Devices) -> Choice:
     return devices if devices is None or isinstance(devices, str) else arguments.device_ids("devices", devices)
 
 
+def own_metrics(functions: Mapping[str, Callable[..., Any]], *given: object) -> dict[str, float]:
+    """Call the user's functions. One that fails or returns None is left out."""
+    values = {}
+    for name, function in functions.items():
+        with guarded(f"the metric {name!r}"):
+            if (value := function(*given)) is not None:
+                if not math.isfinite(value := float(value)):
+                    raise ValueError(f"it is {value}")
+                values[str(name)] = value
+    return values
+
+
+class Own(NamedTuple):
+    """The devices that are read unless the user names some. Their energy is the run's only if it uses them."""
+
+    devices: tuple[int, ...]
+    is_used: bool = True
+
+
 class Record(NamedTuple):
     values: dict[str, float]
     line: str
 
 
 class Watch:
-    def __init__(self, choice: Choice, own_device: int, destination: Destination | None) -> None:
-        """`own_device` is the one that the framework uses, if it uses any."""
+    def __init__(self, choice: Choice, own: Own, destination: Destination | None) -> None:
         self._probe = Probe()
         if choice == "all":
             self._devices = tuple(feed().read())
         else:
-            self._devices = (own_device,) if choice is None else choice
+            self._devices = own.devices if choice is None else choice
         if isinstance(choice, tuple) and choice:
             for answer in feed().read(choice).values():
                 if answer.why_not and not feed().failure:  # of which the feed has warned
                     warn_once(answer.why_not)
-        self._progress = Progress(self._devices, destination)
+        self._is_billed = own.is_used or choice is not None
+        self._progress = Progress(self._devices if self._is_billed else (), destination)
         self.close = self._progress.close
         self._recorded = Totals()
         self._waiting_since: float | None = None
@@ -68,7 +88,10 @@ class Watch:
         with guarded("counting the run's energy"):
             self._progress.count_energy()
         values, line = taken.as_dict() | self._pace(), str(taken)
-        if self._progress.joules is not None:
+        if taken.gpus and not self._is_billed:
+            values = {name: value for name, value in values.items() if not name.endswith("/energy_joules")}
+            line = f"no GPU energy, as the job uses no GPU | {line}"
+        elif self._progress.joules is not None:
             values["run/energy_joules"] = self._progress.joules
             line = f"{units.energy(self._progress.joules)} so far | {line}"
         if "run/steps_per_second" in values:

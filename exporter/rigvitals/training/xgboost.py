@@ -13,7 +13,7 @@ from rigvitals.system.files import StrPath
 from rigvitals.training import arguments, forwarding
 from rigvitals.training.notices import LOG, guarded
 from rigvitals.training.publisher import destination
-from rigvitals.training.watch import Devices, Watch, choose_devices
+from rigvitals.training.watch import Devices, Own, Watch, choose_devices
 
 __all__ = ["VitalsCallback"]
 
@@ -91,8 +91,9 @@ class VitalsCallback(TrainingCallback):  # type: ignore[misc]
         forwarding.deliver(message, self._records)
 
 
-def _device_of(model: Any) -> int:
-    if not hasattr(model, "save_config"):  # `xgboost.cv` passes a bundle of boosters
-        return 0
-    _, _, number = json.loads(model.save_config())["learner"]["generic_param"].get("device", "").partition(":")
-    return int(number or 0)
+def _device_of(model: Any) -> Own:
+    """The booster's configuration has the device in use, which is the CPU if the one asked for is not there."""
+    booster = model.cvfolds[0].bst if hasattr(model, "cvfolds") else model  # `xgboost.cv` passes a bundle
+    settings = json.loads(booster.save_config())["learner"]["generic_param"] if hasattr(booster, "save_config") else {}
+    kind, _, number = settings.get("device", f"cuda:{settings.get('gpu_id', -1)}").partition(":")  # before 2.0
+    return Own((int(number or 0),)) if kind in ("cuda", "gpu") and number != "-1" else Own((0,), is_used=False)
