@@ -1,14 +1,21 @@
 """What only the program's own CUDA framework can do: wait for the GPU, and look into its memory pool.
 
-No framework is ever imported or woken here. That would take GPU memory, and make a later fork unsafe.
+No framework is ever imported here, and no device is touched that the program does not use: waiting for one, or only
+switching to it, would make a CUDA context on it, which takes hundreds of MiB of somebody else's card.
 """
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from rigvitals.training import contexts
 from rigvitals.training.notices import guarded
 from rigvitals.training.readings import AllocatorReading
+
+
+def _perhaps_used(device: int) -> bool:
+    """Where the driver cannot be asked, each framework goes on by whether its allocator has memory on the device."""
+    return contexts.exists(device) is not False
 
 
 def _torch_is_awake(torch: Any) -> bool:
@@ -16,8 +23,9 @@ def _torch_is_awake(torch: Any) -> bool:
 
 
 def _wait_for_torch(torch: Any, devices: Sequence[int]) -> None:
-    for device in devices:
-        torch.cuda.synchronize(device)
+    for device in filter(_perhaps_used, devices):
+        if contexts.exists(device) or torch.cuda.memory_reserved(device):
+            torch.cuda.synchronize(device)
 
 
 def _ask_torch(torch: Any, device: int) -> tuple[int, int | None, int | None] | None:
@@ -27,8 +35,12 @@ def _ask_torch(torch: Any, device: int) -> tuple[int, int | None, int | None] | 
 
 
 def _wait_for_cupy(cupy: Any, devices: Sequence[int]) -> None:
-    for device in devices:
-        cupy.cuda.Device(device).synchronize()
+    """CuPy switches back afterwards, and from CUDA 12 on that makes a context on the device that it returns to."""
+    for device in filter(_perhaps_used, devices):
+        if cupy.cuda.runtime.getDevice() != device:
+            contexts.synchronize(device)
+        elif contexts.exists(device) or cupy.get_default_memory_pool().total_bytes():
+            cupy.cuda.Device(device).synchronize()
 
 
 def _ask_cupy(cupy: Any, device: int) -> tuple[int, int | None, int | None] | None:
@@ -94,7 +106,7 @@ def read_allocators(device: int) -> tuple[AllocatorReading, ...]:
     readings = []
     for name, framework, module in _loaded():
         with guarded(f"asking {name}'s allocator"):
-            if framework.is_awake(module) and (amounts := framework.ask(module, device)):
+            if framework.is_awake(module) and _perhaps_used(device) and (amounts := framework.ask(module, device)):
                 readings.append(AllocatorReading(name, *amounts))
     return tuple(readings)
 

@@ -10,6 +10,7 @@ from typing import Any
 from rigvitals.system.files import StrPath
 from rigvitals.training import arguments, cuda
 from rigvitals.training.cpu_energy import CpuEnergy
+from rigvitals.training.default_device import UNNAMED, DefaultDevices
 from rigvitals.training.energy import Estimate, NoEnergy
 from rigvitals.training.feed import feed
 from rigvitals.training.notices import guarded, warn
@@ -30,6 +31,8 @@ class _Window:
         self.cpu = CpuEnergy()
         self.tracer: Tracer | None = None
         self.estimates: list[Estimate] = []
+        self.default: DefaultDevices | None = None
+        self.why_unused = ""
 
     def __del__(self) -> None:
         if self.tracer:
@@ -56,7 +59,8 @@ class StepMeter:
                 train(batch)
         print(meter.avg_energy, "J in", meter.avg_time, "s a step")
 
-    `device_id` is a device number as CUDA understands it in this process, or a list of them to sum.
+    `device_id` is a device number as CUDA understands it in this process, or a list of them to sum. Left out,
+    it is 0, unless the program uses only other devices; and a program that computes without CUDA gets no GPU energy.
     `synchronize` waits for the GPU at the edges of measured steps; by default torch, CuPy and JAX are waited for.
     `sample_interval_s` is the pause between readings of the card, and `power_log` a CSV file to keep them in.
     With `textfile_dir`, every step is also published to the daemon under the name `run`, until `close()`.
@@ -66,7 +70,7 @@ class StepMeter:
         self,
         skip_steps: int = 10,
         profile_steps: int = 10,
-        device_id: int | Sequence[int] = 0,
+        device_id: int | Sequence[int] = UNNAMED,
         *,
         synchronize: Callable[[], object] | None = None,
         sample_interval_s: float = 0.005,
@@ -76,7 +80,8 @@ class StepMeter:
     ) -> None:
         self.skip_steps = arguments.whole_number("skip_steps", skip_steps, 0)
         self.profile_steps = arguments.whole_number("profile_steps", profile_steps, 1)
-        self.device_id = device_id
+        self._is_named = not isinstance(device_id, type(UNNAMED))
+        self.device_id = device_id if self._is_named else 0
         self._devices = arguments.device_ids("device_id", device_id)
         if not self._devices:
             raise ValueError("device_id must name at least one device")
@@ -100,7 +105,8 @@ class StepMeter:
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy has the same arguments and starts afresh, so that a model that holds a meter can be copied."""
-        return partial(type(self), **self._settings), (self.skip_steps, self.profile_steps, self.device_id)
+        device_id = self.device_id if self._is_named else UNNAMED
+        return partial(type(self), **self._settings), (self.skip_steps, self.profile_steps, device_id)
 
     def step(self) -> _Step:
         """Wraps one step, as in `with meter.step():`. A step that raises is closed, and counts."""
@@ -111,7 +117,8 @@ class StepMeter:
             raise RuntimeError("start_step() was called inside a step: call finish_step() first")
         self._measuring = self.skip_steps <= self._finished < self.skip_steps + self.profile_steps
         if self._destination and (self._progress is None or self._progress.ended):
-            self._progress = Progress(self._devices, self._destination)
+            default = self._find_devices()
+            self._progress = Progress(self._devices, self._destination, default.why_unused if default else None)
             weakref.finalize(self, self._progress.close)
         if self._measuring:
             self._start_measuring(self._window)
@@ -133,6 +140,7 @@ class StepMeter:
         if self._measuring and self._window.tracer and self.is_done:
             with guarded("reading the GPUs"):
                 self._window.tracer.finish(self._window.spans[-1][1])
+                self._window.why_unused = self._window.default.why_unused() if self._window.default else ""
 
     def reset(self) -> None:
         """Forgets the results, and begins again with the steps to skip."""
@@ -192,8 +200,17 @@ class StepMeter:
     def avg_cpu_energy(self) -> float:
         return self.total_cpu_energy / len(self._window.spans)
 
+    def _find_devices(self) -> DefaultDevices | None:
+        """Follow the program to its devices, unless the user has named some."""
+        with guarded("finding the GPU in use"):
+            if not self._is_named:
+                self._devices = (default := DefaultDevices()).devices
+                return default
+        return None
+
     def _start_measuring(self, window: _Window) -> None:
         if not window.spans:
+            window.default = self._find_devices()
             with guarded("reading the GPUs"):
                 window.tracer = Tracer(self._devices, self._sample_interval_s, self._log)
         self._wait_for_gpu()
@@ -219,7 +236,10 @@ class StepMeter:
             try:
                 if window.tracer is None:
                     raise NoEnergy("the GPUs could not be read")
-                window.estimates = window.tracer.estimates(window.spans)
+                estimates = window.tracer.estimates(window.spans)
+                if window.why_unused:
+                    raise NoEnergy(window.why_unused)
+                window.estimates = estimates
             except NoEnergy as error:
                 raise RuntimeError(f"no GPU energy: {error}") from None
             self._warn_if_doubtful(max(estimate.resolution_s for estimate in window.estimates))

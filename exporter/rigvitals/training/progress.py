@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rigvitals.metrics.catalog import training as m
@@ -36,11 +36,15 @@ class _Mark(NamedTuple):
 class Progress:
     """The training thread only counts. The GPUs and the disk, which can be slow, have a thread of their own."""
 
-    def __init__(self, devices: Sequence[int], destination: Destination | None) -> None:
+    def __init__(
+        self, devices: Sequence[int], destination: Destination | None, why_unused: Callable[[], str] | None = None
+    ) -> None:
+        """No energy is counted while `why_unused` gives a reason that the devices are not the run's."""
         # Replaced whole, so that other threads see it consistent. A named tuple would double the cost of a step.
         self._totals: tuple[int, float, float | None] = Totals()
         self.joules: float | None = None  # None while it cannot be measured
         self._devices = devices
+        self._why_unused = why_unused
         self._pid = os.getpid()
         self._closed = threading.Event()
         self._counting, self._writing = threading.Lock(), threading.Lock()
@@ -91,8 +95,9 @@ class Progress:
             )
             if before:
                 share = min(1, max(0, self._mark.busy_s - before.busy_s) / (now - before.at))
-                self._joules += share * (self._mark.joules - before.joules)
-                self.joules = self._joules or None
+                is_billed = not (self._why_unused and self._why_unused())
+                self._joules += is_billed * share * (self._mark.joules - before.joules)
+                self.joules = (self._joules or None) if is_billed else None
 
     def close(self) -> None:
         if self.ended:
