@@ -11,6 +11,7 @@ EXAMPLES = {  # what each needs, and what it prints
     "snapshot.py": ((), r"GPU 0: 80 % busy, 300 W"),
     "step_meter.py": ((), r"\d+\.\d\d J a step, within \d+%"),
     "lightning_vitals.py": (("lightning",), r"memory grows in: validation"),
+    "huggingface_vitals.py": (("transformers", "accelerate"), r"step 20: [\d.]+ steps a second, \d+% of the time"),
     "xgboost_vitals.py": (("xgboost",), r"rank 0, round 9: .* 300 W"),
     "dask_vitals.py": (
         ("xgboost", "distributed", "pandas", "pyarrow"),

@@ -1,6 +1,6 @@
 """Readings from inside a training program. See docs/training.md.
 
-Public are the names in `__all__` here and in the modules `lightning`, `xgboost` and `dask`.
+Public are the names in `__all__` here and in the modules `lightning`, `huggingface`, `xgboost` and `dask`.
 """
 
 from rigvitals.training.notices import MonitoringWarning
