@@ -6,7 +6,7 @@ import os
 import resource
 import shutil
 import signal
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -35,12 +35,13 @@ class Command:
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that its orphans stay in our tree
         self.witness = Witness()
 
-    def start(self) -> None:
-        """Raises OSError."""
+    def start(self, variables: Mapping[str, str]) -> None:
+        """Start it with these additions to its environment. Raises OSError."""
         restored = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these, and a child would inherit that
         # Python sets LC_CTYPE for itself where the locale is C.
         given = f"\0{read_line('/proc/self/environ')}"
         environment = {name: text for name, text in os.environ.items() if name != "LC_CTYPE" or f"\0{name}=" in given}
+        environment |= variables
         spawn = partial(os.posix_spawnp, setsigmask=self._mask, setsigdef=restored)
         self._early = signal.sigpending()  # whoever sent these to the whole job could not reach the command yet
         try:

@@ -1,0 +1,126 @@
+"""Sampling the stacks of this process's threads, and whether each was running."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from os import getpid
+from sys import _current_frames, getswitchinterval, setswitchinterval
+from time import CLOCK_MONOTONIC, clock_gettime, clock_gettime_ns, sleep
+
+from .stacks import SPARE, locate
+
+_USUAL_SWITCH_S, _QUICK_SWITCH_S = 0.005, 0.0002
+_MAX_JITTER_S, _PROBE_S, _LATE_S = 0.01, 0.0003, 0.05
+_MAX_THREADS, _MAX_DEPTH, _MAX_PLACES = 64, 200, 500
+
+
+def now_s() -> float:
+    return clock_gettime(CLOCK_MONOTONIC)
+
+
+def restore_switch_interval() -> None:
+    if abs(getswitchinterval() - _QUICK_SWITCH_S) < 2e-6:
+        setswitchinterval(_USUAL_SWITCH_S)
+
+
+class Sampler:
+    def __init__(self, main: int) -> None:
+        """`main` identifies the main thread, as `threading.get_ident` does."""
+        self.main = main
+        self._sampled_s = now_s()
+        self._clocks: dict[int, int] = {}
+        self._was_running = False
+        self._places: dict[int, tuple[object, ...]] = {}
+        self._seconds: dict[tuple[object, ...], list[float]] = {}  # in all, and running
+
+    def sample(self, due_s: float) -> None:
+        threads = self._threads()
+        clocks = _cpu_clocks(threads)
+        ran: set[int] = set()
+        if self._was_running or clocks != self._clocks:  # or else every thread is where it was
+            # A thread that gives up the interpreter's lock within 5 ms would only ever be seen where it does so. So
+            # look once more, at a moment of our own choosing, unless a long call has just kept us waiting.
+            if abs(getswitchinterval() - _USUAL_SWITCH_S) < 2e-6:
+                setswitchinterval(_QUICK_SWITCH_S)
+            try:
+                if (late_s := now_s() - due_s) < _LATE_S:
+                    sleep(now_s() * 7919 % _MAX_JITTER_S)
+                else:
+                    ran = {i for i, clock in clocks.items() if (clock - self._clocks.get(i, clock)) / 1e9 > late_s}
+                self._places = self._look(threads)
+                before = _cpu_clocks(threads)
+                sleep(_PROBE_S)
+                clocks = _cpu_clocks(threads)
+            finally:
+                restore_switch_interval()
+            ran |= {ident for ident in clocks if clocks[ident] != before.get(ident)}
+        self._clocks, self._was_running = clocks, bool(ran)
+        before_s, self._sampled_s = self._sampled_s, now_s()
+        for ident, place in self._places.items():
+            if place in self._seconds or len(self._seconds) < _MAX_PLACES:
+                seconds = self._seconds.setdefault(place, [0.0, 0.0])
+                seconds[0] += self._sampled_s - before_s
+                seconds[1] += self._sampled_s - before_s if ident in ran else 0
+
+    def rows(self) -> list[tuple[object, ...]]:
+        """Return the places seen since `clear`, the main thread's first, and then those that ran most."""
+        pid = getpid()
+        found = sorted(self._seconds.items(), key=lambda item: (item[0][0] != pid, -item[1][1], -item[1][0]))
+        return [(round(seconds[0], 3), round(seconds[1], 3), *place[:-1]) for place, seconds in found]
+
+    def clear(self) -> None:
+        self._seconds = {}
+
+    def _threads(self) -> dict[int, tuple[int, bool]]:
+        """Return the kernel's id of each thread of the job, and whether it is a daemon."""
+        threads = {self.main: (getpid(), False)}
+        for ident, thread in list(getattr(sys.modules.get("threading"), "_active", {}).items())[:_MAX_THREADS]:
+            if ident != self.main and (native := getattr(thread, "_native_id", None)):
+                threads[ident] = (native, getattr(thread, "_daemonic", False))
+        return threads
+
+    def _look(self, threads: dict[int, tuple[int, bool]]) -> dict[int, tuple[object, ...]]:
+        # Before 3.12 a collection can begin inside this call, and hang the process (python/cpython issue 106883).
+        if collects := sys.hexversion < 0x030C0000 and gc.isenabled():
+            gc.disable()
+        try:
+            stacks = _read_stacks(threads)
+        finally:
+            if collects:
+                gc.enable()
+        places: dict[int, tuple[object, ...]] = {}
+        for ident, (names, lines) in stacks.items():
+            index, owner, role = locate(names)
+            native, is_daemon = threads[ident]
+            file, function = names[index]
+            # The innermost line sets a line's waits apart from its work.
+            places[ident] = (native, owner, role or SPARE * is_daemon, file, lines[index], function, lines[0])
+        return places
+
+
+def _read_stacks(threads: dict[int, tuple[int, bool]]) -> dict[int, tuple[list[tuple[str, str]], list[int]]]:
+    """Return files with functions, and lines. No frame is kept, as that would keep the job's variables alive."""
+    frames, stacks = _current_frames(), {}
+    for ident in threads:
+        frame = frames.get(ident)
+        names: list[tuple[str, str]] = []
+        lines = []
+        while frame is not None and len(names) < _MAX_DEPTH:
+            names.append((frame.f_code.co_filename, frame.f_code.co_name))
+            lines.append(frame.f_lineno or 0)
+            frame = frame.f_back
+        if names:
+            stacks[ident] = (names, lines)
+    frames.clear()  # it holds this very frame, which would make a cycle
+    return stacks
+
+
+def _cpu_clocks(threads: dict[int, tuple[int, bool]]) -> dict[int, int]:
+    clocks = {}
+    for ident, (native, _) in threads.items():
+        try:  # the kernel's number for the clock: `pthread_getcpuclockid` can crash on a thread that has ended
+            clocks[ident] = clock_gettime_ns(~native << 3 | 6)
+        except OSError:
+            continue
+    return clocks
