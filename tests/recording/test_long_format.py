@@ -65,6 +65,11 @@ def test_several_series_are_listed_and_one_can_be_picked(read, text):
         read(text, "api-2")
 
 
+@pytest.mark.parametrize("header", ["Pod,Unix Timestamp,value", "Pod,Timestamp,load", "Pod,When,load"])
+def test_a_first_row_with_no_value_is_not_taken_for_the_header(read, header):
+    assert read(f"{header}\na,2026-02-10 09:00,\na,2026-02-10 09:01,5\n") == [None, 5]
+
+
 @pytest.mark.parametrize("rows", [UNDER[::-1], TURNS[::-1]])
 def test_series_are_found_where_the_newest_row_comes_first(read, rows):
     with pytest.raises(InputError, match="'api-1', 'api-0'"):

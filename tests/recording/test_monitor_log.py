@@ -3,6 +3,7 @@
 import pytest
 
 from rigvitals import read_recording
+from rigvitals.recording import process_samples
 from tests.support.needs import shared_data
 
 NAMES = "gpu pwr gtemp mtemp sm mem enc dec jpg ofa mclk fb bar1 ccpm pclk"
@@ -67,7 +68,10 @@ SPELLINGS = {
     "an old driver": log([["0 300 61 98 2048", "1 100 34 96 1024"]] * 11, "gpu pwr temp sm fb", "Idx W C % MB"),
     "PowerShell": DMON.replace("\n", "\r\n").encode("utf-16"),
     "a byte-order mark": DMON.encode("utf-8-sig"),
-    "titles and comments": "Run 7, on node 3\n# gpu load\n\n" + DMON,
+    "titles and comments": "GPU pwr log\n# gpu sm clocks locked\n\n" + DMON,
+    "columns moved": "".join(
+        ",".join(reversed(line.split())) + "\n" for line in log([CARDS] * 11, units="").replace("#", "").splitlines()
+    ),
     "no last line end": DMON.rstrip(),
     "one cell a line": "".join(f'"{line}"\n' for line in DMON.splitlines()),
     "German spreadsheet": log([CARDS] * 11, delimiter=";")
@@ -179,3 +183,9 @@ def test_a_dash_of_pmon_is_zero_only_if_the_log_shows_that_it_can_measure(read):
     assert figures(read(log([[RESTING]] * 5 + [[TRAINER]] * 5, **PMON))) == [(None, 0.45, 2000)]
     with pytest.warns(UserWarning, match="line 3: no process shows its utilisation"):
         assert figures(read(log([[RESTING, EMPTY]] * 10, **PMON))) == [(None, None, 2000), (None, None, 0)]
+
+
+def test_more_processes_than_the_limit_are_refused(read, monkeypatch):
+    monkeypatch.setattr(process_samples, "MAX_PROCESSES", 1)
+    with pytest.raises(ValueError, match="line 4: more than 1 processes"):
+        read(log([[DESKTOP, TRAINER]], **PMON))

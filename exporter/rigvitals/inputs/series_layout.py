@@ -69,7 +69,7 @@ def _is_header(cells: list[str], choices: Sequence[str]) -> bool:
     if any(choice.casefold() in names[1:] for choice in choices):
         return True
     named = {choice.casefold() for choice in choices}.union(_VALUE_NAMES).intersection(names)
-    return bool(named) and not set(names).difference(named).isdisjoint(_TIME_NAMES)
+    return bool(named) and any(_TIME_WORD.search(name) for name in names if name not in named)
 
 
 def _as_header(line: str, delimiter: str, row: list[str]) -> list[str]:
@@ -77,14 +77,23 @@ def _as_header(line: str, delimiter: str, row: list[str]) -> list[str]:
     cells = split(line, delimiter)
     filled = _filled(row)
     fits = len(_filled(cells)) > 1 and bool(filled) and filled[-1] <= _filled(cells)[-1]
-    return cells if fits and not _starts_with_a_time(cells) else []
+    is_row = _starts_with_a_time(cells) or any(_is_date(a) and _is_date(b) for a, b in zip(cells, row, strict=False))
+    return cells if fits and not is_row else []
+
+
+def _is_date(cell: str) -> bool:
+    return TimeReader(day_first=True).seconds(cell) is not None and not readings(cell)
 
 
 def _is_first_row(cells: list[str], header: list[str]) -> bool:
     if not header or _starts_with_a_time(cells):
         return bool(header)
-    time_column = _time_column(header, cells, None)
-    return time_column is not None and any(map(parse_quantity, cells[:time_column] + cells[time_column + 1 :]))
+    if (time_column := _time_column(header, cells, None)) is None:
+        return False
+    # Two rows of titles, of which the second has a date, are no header and row.
+    others = [cell for c, (name, cell) in enumerate(zip(header, cells, strict=False)) if name and c != time_column]
+    is_named = bool(_TIME_WORD.search(header[time_column].casefold()))
+    return is_named or any(is_missing(cell) or parse_quantity(cell) for cell in others)
 
 
 def _starts_with_a_time(cells: list[str]) -> bool:
@@ -153,7 +162,7 @@ def _time_column(header: list[str], first: list[str], value_column: int | None) 
     if len(named) > 1 and names[named[-1]] == "date" and named[-1] in seconds and _TIME_OF_DAY.match(first[named[0]]):
         return named[0]
     hinted = [c for c in (*named, *names) if c in seconds and _TIME_WORD.search(names[c])]
-    dates = [c for c in seconds if not parse_quantity(first[c])]
+    dates = [c for c in seconds if _is_date(first[c])]
     # A small number under `time` may be a duration, unless the row begins with no other time.
     offsets = [] if _starts_with_a_time(first) else hinted
     return next(iter([c for c in hinted if seconds[c] >= _EARLIEST_S] + dates + offsets), None)

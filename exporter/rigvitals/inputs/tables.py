@@ -2,13 +2,13 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TypeVar
 
 from rigvitals.errors import InputError, printable
+from rigvitals.inputs.monitor_header import is_monitor_header
 from rigvitals.inputs.numbers import readings
 from rigvitals.inputs.text import encoding_of
 
@@ -16,10 +16,6 @@ MAX_LINE_CHARACTERS = 65_536
 MAX_TITLE_LINES = 100
 MAX_LISTED = 20
 DELIMITERS = ",;\t|"
-# `nvidia-smi dmon` and `pmon` write their header as a comment.
-MONITOR_HEADER = re.compile(
-    r"\W*(?:(?:date|time)\W+){0,2}gpu\W+(?:pid|pwr|sm|mclk|pviol|fb|sbecc|rxpci)\b", re.IGNORECASE | re.ASCII
-)
 
 Lines = Iterator[tuple[int, str]]  # each with its number
 _Layout = TypeVar("_Layout")
@@ -56,7 +52,7 @@ def _lines(text: io.TextIOWrapper) -> Lines:
                 raise LineError(number, "this is a binary file or an unknown encoding; save it as CSV in UTF-8")
         if len(line.rstrip("\n")) > MAX_LINE_CHARACTERS:
             raise LineError(number, f"longer than {MAX_LINE_CHARACTERS} characters; put each row on a line")
-        if line.strip() and (not line.startswith("#") or MONITOR_HEADER.match(line)):
+        if line.strip() and (not line.startswith("#") or is_monitor_header(line)):
             yield number, line
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from rigvitals.inputs.tables import DELIMITERS, MONITOR_HEADER, LineError, Lines, quote, split
+from rigvitals.inputs.monitor_header import is_monitor_header
+from rigvitals.inputs.tables import DELIMITERS, LineError, Lines, quote, split
 from rigvitals.inputs.timestamps import TimeReader
 from rigvitals.recording.log_values import HEADER, MAX_GPUS, NO_ROWS, UNSAVED, Numbers, TimeOrder, Warn, read_values
 from rigvitals.recording.process_samples import Sample, summed_by_gpu
@@ -52,7 +53,7 @@ class Layout(NamedTuple):
 
 def recognise(columns: Sequence[str] | None, number: int, line: str) -> Layout | None:
     """Return the layout if the line is the header of a monitor's log, or the first row of one that has none."""
-    if MONITOR_HEADER.match(line):
+    if is_monitor_header(line):
         delimiter = _delimiter(line)
         return _layout(number, delimiter, _cells(line, delimiter))
     delimiter = _delimiter(line[:24])  # a command's name may hold one
@@ -125,14 +126,14 @@ def _samples(lines: Lines, layout: Layout, warn: Warn) -> Iterator[Sample]:
 def _records(lines: Lines, layout: Layout, warn: Warn) -> Iterator[tuple[int, dict[str, str]]]:
     above = ""
     for number, line in lines:
-        if MONITOR_HEADER.match(line) and line.endswith("\n"):  # it repeats, and a run that was appended has its own
+        if is_monitor_header(line) and line.endswith("\n"):  # it repeats, and a run that was appended has its own
             before, layout = layout, _layout(number, _delimiter(line), _cells(line, _delimiter(line)))
             if layout.kind() != before.kind():
                 raise LineError(number, "a log of another command or another -o begins here; give each its own file")
             continue
         cells = _cells(line, layout.delimiter)
         record = dict(zip(layout.names, cells, strict=False))
-        if not any(cells) or cells[0].startswith("#") or record.get("gpu", "").lower() == "idx":  # the units
+        if not any(cells) or line.startswith("#") or record.get("gpu", "").lower() == "idx":  # the units
             continue
         # A process's name may be empty or have spaces in it.
         named = layout.names[-1] == "command"
