@@ -1,4 +1,4 @@
-"""The shape of a job's memory over a run: a leak, a spike, a sawtooth, or steady. docs/diagnosis.md has the rules.
+"""The shape of a job's memory over a run: a leak, a spike, a sawtooth, or steady. docs/memory.md has the rules.
 
 Temporaries come and go above a floor, which is the least that the job holds from each moment on. A leak is a floor that
 rises up to the end, and does not slow down as a warm-up or a cache does.
@@ -14,7 +14,7 @@ _MIB = 2**20
 _SMALLEST_LEAK_BYTES, _SMALLEST_LEAK_SHARE = 4 * _MIB, 0.01
 _SMALLEST_SWING_BYTES, _SMALLEST_SWING_SHARE = 16 * _MIB, 0.15
 _STILL_AS_FAST = 0.7  # the last third of a leak, against its first
-_FLOOR_STEPS = 24
+_FLOOR_STEPS, _FEWEST_STAIRS = 24, 4
 
 
 class Point(NamedTuple):
@@ -71,7 +71,10 @@ def lowest(points: Sequence[Point], start_s: float, end_s: float) -> float | Non
 
 def without_exit(points: Sequence[Point]) -> Sequence[Point]:
     """Leave out the last seconds if memory falls in them, as it does while a program frees what it has and ends."""
-    tail = between(points, points[-1].time_s - max(4, points[-1].time_s / 20), points[-1].time_s)
+    tail = between(points, points[-1].time_s - max(4, min(30, points[-1].time_s / 5)), points[-1].time_s)
+    for _, low in list(_falls(tail, 0.03 * max(map(_level, tail)))):
+        if (later := between(tail, low.time_s, tail[-1].time_s)) and max(map(_level, later)) > 1.05 * low.level:
+            tail = later  # it rose again, so that was a tooth
     top = max(map(_level, tail))
     return between(points, 0, max(point.time_s for point in tail if point.level >= 0.97 * top))
 
@@ -98,26 +101,42 @@ def _steady_growth(window: Sequence[Point]) -> Growth | None:
     times = [start_s + (end_s - start_s) * step / _FLOOR_STEPS for step in range(_FLOOR_STEPS + 1)]
     even = [Point(time_s, _level_at(floor, time_s)) for time_s in times]
     slope = median((b.level - a.level) / (b.time_s - a.time_s) for a, b in combinations(even, 2))
-    if (rise := slope * (end_s - start_s)) < max(_SMALLEST_LEAK_BYTES, _SMALLEST_LEAK_SHARE * floor[-1].level):
+    # The samples may meet each tooth a little later than the one before, and so miss ever more of its trough.
+    usual_step = sorted(abs(b.level - a.level) for a, b in pairwise(window))[len(window) // 4]
+    smallest = max(_SMALLEST_LEAK_BYTES, _SMALLEST_LEAK_SHARE * floor[-1].level, 2 * usual_step)
+    if (rise := slope * (end_s - start_s)) < smallest:
         return None
     thirds = [b.level - a.level for a, b in pairwise(even[:: _FLOOR_STEPS // 3])]
-    is_even = min(thirds) >= 0.4 * rise / 3 and max(thirds) <= rise and thirds[2] >= _STILL_AS_FAST * thirds[0]
-    return Growth(window[0].time_s, window[-1].time_s, slope) if is_even else None
+    keeps_pace = thirds[2] + usual_step >= _STILL_AS_FAST * thirds[0]
+    is_even = keeps_pace and min(thirds) >= 0.4 * rise / 3 and max(thirds) <= rise
+    # A leak may come in stairs, if there are several, and the last is no longer than the others.
+    steps = "".join("_" if b.level - a.level < 0.15 * rise / _FLOOR_STEPS else "/" for a, b in pairwise(even))
+    *pauses, last_pause = map(len, steps.lstrip("_").split("/"))
+    is_regular = steps.count("/") >= _FLOOR_STEPS / 2 or sum(map(bool, pauses)) + 1 >= _FEWEST_STAIRS
+    goes_on = is_regular and last_pause <= max([2, *pauses]) + 1
+    return Growth(start_s, window[-1].time_s, slope) if is_even and goes_on else None
 
 
 def _floor(window: Sequence[Point]) -> list[Point]:
     """Return the points under which nothing later falls, but for the rise of a tooth that has yet to fall."""
-    floor: list[Point] = []
-    for point in reversed(window):
-        if not floor or point.level <= floor[-1].level:
+    floor, above = [window[-1]], 0.0
+    for later, point in pairwise(reversed(window)):
+        above = max(above, later.level - floor[-1].level)
+        if point.level <= floor[-1].level:
+            # Under a tooth the floor is taken to rise evenly. Where it stepped up and stayed, that step shows.
+            if later != floor[-1] and above < (floor[-1].level - point.level) / 2:
+                floor.append(Point(later.time_s, floor[-1].level))
             floor.append(point)
+            above = 0
     floor.reverse()
     deepest, top = 0.0, 0.0
     for _, level in window:
         top, deepest = max(top, level), max(deepest, top - level)
-    troughs = [low.time_s for _, low in _falls(window, deepest / 2)] if deepest > _MIB else []
-    if len(troughs) > 1 and window[-1].time_s - troughs[-1] <= 1.5 * max(b - a for a, b in pairwise(troughs)):
-        return [point for point in floor if point.time_s <= troughs[-1]]
+    troughs = [low for _, low in _falls(window, deepest / 2)] if deepest > _MIB else []
+    period_s = max((b.time_s - a.time_s for a, b in pairwise(troughs)), default=0)
+    if period_s and window[-1].time_s - troughs[-1].time_s <= 1.5 * period_s:
+        # Only what stays about level with the last trough is known to be floor.
+        return [p for p in floor if p.time_s <= troughs[-1].time_s or p.level <= troughs[-1].level + deepest / 100]
     return floor
 
 
@@ -152,15 +171,16 @@ def _is_slowing(points: Sequence[Point], growth: Growth) -> bool:
 
 
 def _was_given_back_before(points: Sequence[Point], growth: Growth) -> bool:
-    """Return whether this may be one more tooth: an earlier rise went about as high, took about as long, and fell."""
-    earlier, began_s = between(points, 0, growth.start_s + growth.span_s / 2), points[0].time_s
+    """Return whether this may be one more tooth: an earlier rise went about as high, about as fast, and fell."""
     rise, level = growth.bytes_per_s * growth.span_s, max(map(_level, between(points, growth.start_s, growth.end_s)))
-    for high, low in _falls(earlier, rise / 2):
-        if high.level > level - rise / 4 and high.time_s - began_s > 0.75 * growth.span_s:
-            halfway = lowest(points, (began_s + high.time_s) / 2, high.time_s) or 0
-            if low.level + rise / 4 < halfway < high.level - rise / 4:  # gradually, as a spike does not
-                return True
-        began_s = low.time_s
+    for high, low in _falls(points, rise / 2):
+        halfway = (high.level + low.level) / 2
+        below = next((point for point in reversed(between(points, 0, high.time_s)) if point.level < halfway), None)
+        is_gradual = below and high.level - below.level < 4 * growth.bytes_per_s * (high.time_s - below.time_s)
+        if is_gradual and high.level > level - rise / 4:
+            return True
+        if high.time_s > growth.start_s:  # on a rising floor, the later teeth are as high as the last anyway
+            break
     return False
 
 

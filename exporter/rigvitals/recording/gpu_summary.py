@@ -50,7 +50,7 @@ class GpuSummary:
             if name in row:
                 top = max(row[name], row.get(PEAKS.get(name, name), 0))
                 self._highest[name] = max(self._highest.get(name, 0), top)
-                self.curves[name].add(now, row.get(MEANS[name], row[name]) if name in MEANS else top)
+                self.curves[name].add(now, row[MEANS[name]] if MEANS.get(name) in row else top)
         if before and (step_s := now - before["elapsed_seconds"]) > 0:
             # Only now can the first step show for a pause.
             if self._steps == 1 and self._meter.source != "counter" and _is_pause(self._step_s, step_s):

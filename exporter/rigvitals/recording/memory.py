@@ -39,7 +39,7 @@ class MemorySummary:
         self._total = Levels()
         self._parts = {name: Levels(64) for name in _PARTS}
         self._processes: dict[int, tuple[str, Levels]] = {}  # the one that changed last comes last
-        self._others: deque[float] = deque(maxlen=3)  # one of them may have been read while the job's own moved
+        self._others: deque[float] = deque(maxlen=5)  # some may have been read while the job's own moved
         self._last: Row = {}
         self._most_copied: Row = {}
         self._libraries = self._loaded_s = 0.0
@@ -52,7 +52,7 @@ class MemorySummary:
         for name, levels in self._parts.items():
             if row.get(name, 0) != before.get(name, 0) or not before:
                 levels.add(now, row.get(name, 0))
-        if "other_memory_bytes" in row and row["other_memory_bytes"] != before.get("other_memory_bytes"):
+        if "other_memory_bytes" in row and (not before or int(now) > before["elapsed_seconds"]):  # read once a second
             self._others.append(row["other_memory_bytes"])
         if row.get("copied_memory_bytes", 0) > self._most_copied.get("copied_memory_bytes", 0):
             self._most_copied = row
@@ -61,9 +61,9 @@ class MemorySummary:
             self._libraries, self._loaded_s = row["library_bytes"], now
 
     def see_process(self, row: Row) -> None:
-        if "pid" in row and "process_memory_bytes" in row:
+        if "pid" in row and "own_memory_bytes" in row:
             _, levels = self._processes.pop(row["pid"], ("", Levels(64)))
-            levels.add(row["elapsed_seconds"], row["process_memory_bytes"])
+            levels.add(row["elapsed_seconds"], row["own_memory_bytes"])
             self._processes[row["pid"]] = (row.get("process", ""), levels)
             if len(self._processes) > _MAX_PROCESSES:
                 del self._processes[next(iter(self._processes))]
@@ -118,7 +118,7 @@ class MemorySummary:
         return float(max(0, self._last["memory_limit_bytes"] - self._other_bytes() - used))
 
     def _leak(self, growth: Growth) -> Leak:
-        expected = growth.bytes_per_s * growth.span_s * 0.75  # between the first quarter and the last
+        expected = growth.bytes_per_s * growth.span_s / 2  # of `_rise`
         rises = {pid: _rise(levels, growth) for pid, (_, levels) in self._processes.items()}
         rises = {pid: rise for pid, rise in rises.items() if rise > 0}
         pid = max(rises, key=rises.__getitem__) if sum(rises.values()) >= expected / 2 else None
@@ -139,10 +139,9 @@ class MemorySummary:
 
 
 def _rise(levels: Levels, growth: Growth) -> float:
-    """Return by how much its floor rose. A process that began in the first half is measured from a second later."""
-    quarter_s, points = growth.span_s / 4, levels.points
-    start_s = max(growth.start_s, points[0].time_s + 1)
-    if start_s > growth.start_s + 2 * quarter_s:
-        return 0
-    first, last = lowest(points, start_s, start_s + quarter_s), lowest(points, growth.end_s - quarter_s, growth.end_s)
-    return (last or 0) - (first or 0)
+    """Return by how much its floor rose from the second quarter to the last. The first may have a warm-up's end."""
+    quarter_s = growth.span_s / 4
+    second, last = (
+        lowest(levels.points, at_s, at_s + quarter_s) for at_s in (growth.start_s + quarter_s, growth.end_s - quarter_s)
+    )
+    return 0 if second is None or last is None else last - second

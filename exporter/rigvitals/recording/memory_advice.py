@@ -5,7 +5,10 @@ from rigvitals.recording.memory import Diagnosis, Leak
 from rigvitals.recording.rows import Row
 
 _TIGHT, _ROOMY = 0.95, 0.1
-_FIND_IT = "Find what it keeps, such as a list of outputs or losses: `rigvitals run --where` names the line."
+_FIND_IT = (
+    "Find what it keeps, such as a list of outputs or losses: `rigvitals run --where` names the line. If it keeps "
+    "nothing, malloc may be holding on to freed tensors: try MALLOC_MMAP_THRESHOLD_=131072."
+)
 _CURES = {
     "shared_memory_bytes": "The growth is shared memory: files in /dev/shm that are never deleted, or batches from "
     "workers that are kept. Delete the files, or keep copies of only what you need.",

@@ -55,7 +55,7 @@ class Phases:
                 phase.cpu_s = (phase.cpu_s or 0) + share * max(0, row["cpu_seconds"] - before["cpu_seconds"])
             if share >= _MOSTLY:
                 phase.verdicts.see_sample(before, row)
-            if phase.duration_s >= phase.verdicts.began_s + STRETCH_S:
+            if "thinned" not in row and phase.duration_s >= phase.verdicts.began_s + STRETCH_S:
                 phase.verdicts.end_stretch(phase.duration_s, gpus)
 
     def see_gpu(self, identity: object, row: Row, spent: tuple[float, float, float] | None) -> None:

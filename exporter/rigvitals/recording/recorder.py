@@ -53,9 +53,8 @@ class Recorder:
         if self._session and os.getpid() == self._pid:  # a forked child leaves the parent's recording alone
             self._recording = False
             failed = error is not None and not (isinstance(error, SystemExit) and not error.code)
-            if failed and self._session.writer:  # there is no exit status to tell that the work was not done
-                row = {"type": "warning", "message": f"the with block was cut short by {type(error).__name__}"}
-                self._session.writer.write([row | {"elapsed_seconds": self._session.summary.elapsed_s}])
+            if failed:  # there is no exit status to tell that the work was not done
+                self._session.note_warning(f"the with block was cut short by {type(error).__name__}")
             self._session.stop()
 
     def __repr__(self) -> str:
@@ -63,6 +62,7 @@ class Recorder:
 
     def _repr_html_(self) -> str | None:
         """Return the verdict and the plots so far, for a notebook's cell."""
+        self._catch_up()
         return self._display.html(self._recording) if self._session else f"<p><b>Recorder</b>: {_NOT_STARTED}</p>"
 
     def mark(self, name: str) -> None:
@@ -85,7 +85,12 @@ class Recorder:
     def _so_far(self) -> Recording:
         if not self._session:
             raise RuntimeError(_NOT_STARTED)
+        self._catch_up()
         return Recording(self.path)
+
+    def _catch_up(self) -> None:
+        if self._session and self._recording and os.getpid() == self._pid:
+            self._session.catch_up()
 
 
 def _remove(path: str | os.PathLike[str], owner: int) -> None:

@@ -31,9 +31,9 @@ NUMBERS = (
     *("gpu", "own_processes", "other_processes", "unmeasured_seconds", *gpu_rows.COLUMNS),
     *("thread", *EVENTS, "signal", "exit_status", "oom_kills", "peak_process_memory_bytes"),
     *("shared_memory_bytes", "library_bytes", "other_memory_bytes", "memory_limit_requested"),
-    *("forks", "copied_memory_bytes", "uncopied_memory_bytes"),
+    *("own_memory_bytes", "forks", "copied_memory_bytes", "uncopied_memory_bytes"),
     *("observed_seconds", "cpu_waiting_seconds", "io_waiting_seconds", "waiting_seconds"),
-    *("rank", "rank_pid", "line", "weight", *MEANS.values(), *PEAKS.values()),
+    *("thinned", "rank", "rank_pid", "line", "weight", *MEANS.values(), *PEAKS.values()),
 )
 _IS_TEXT = dict.fromkeys(TEXTS, True) | dict.fromkeys(NUMBERS, False)
 _encode = json.JSONEncoder(separators=(",", ":")).encode

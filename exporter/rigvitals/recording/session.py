@@ -97,6 +97,15 @@ class Session:
                 self._sampling.release()
         self._emit([{"type": "mark", "name": as_utf8(name[:200])}])
 
+    def note_warning(self, message: str) -> None:
+        self._emit([{"type": "warning", "message": message}])
+
+    def catch_up(self) -> None:
+        """Write what thinning holds back, for a reader of the file."""
+        with self._emitting:
+            if self.writer and self._thinner and (rows := self._thinner.release()):
+                self.writer.write(rows)
+
     def note_signal(self, number: int) -> None:
         self._emit([{"type": "signal", "signal": int(number)}])
 

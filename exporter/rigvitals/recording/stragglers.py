@@ -28,19 +28,27 @@ class Rank(NamedTuple):
 
 class Straggler(NamedTuple):
     rank: Rank
-    evidence: str
+    figures: Mapping[str, float]  # `own` and `others`, under `waiting_` or `gpu_`; and its `cores`
+
+    @property
+    def evidence(self) -> str:
+        kind = "waiting" if "waiting_own" in self.figures else "gpu"
+        own, others = (units.percent(self.figures[f"{kind}_{whose}"]) for whose in ("own", "others"))
+        if kind == "waiting":
+            return f"{self.rank.name} waited {own} of the time, and the others {others}"
+        return f"the GPU of {self.rank.name} was {own} busy, and the others {others} though they did no more work"
 
     @property
     def advice(self) -> str:
-        if self.rank.cores is None:
+        if (cores := self.figures.get("cores")) is None:
             cause = "Compare its data, its CPUs and its disk with the others'."
-        elif self.rank.cores >= 0.4:
+        elif cores >= 0.4:
             cause = (
-                f"It kept {self.rank.cores:.1f} cores busy, so it has more work or a slower CPU: balance the batches, "
+                f"It kept {cores:.1f} cores busy, so it has more work or a slower CPU: balance the batches, "
                 "and move logging and saving off it."
             )
         else:
-            cause = f"It used only {self.rank.cores:.2f} cores, so it sleeps, or waits for its data, a disk or a CPU."
+            cause = f"It used only {cores:.2f} cores, so it sleeps, or waits for its data, a disk or a CPU."
         return f"Speed up {self.rank.name}, which sets the pace. {cause} `rigvitals run --where` names its line."
 
 
@@ -52,8 +60,7 @@ def find_straggler(ranks: Sequence[Rank]) -> Straggler | None:
     slowest, *others = sorted(ranks, key=lambda rank: rank.waiting)
     if (usual := median(rank.waiting for rank in others)) - slowest.waiting < _GAP:
         return None
-    waits = f"waited {units.percent(slowest.waiting)} of the time, and the others {units.percent(usual)}"
-    return Straggler(slowest, f"{slowest.name} {waits}")
+    return Straggler(slowest, {"waiting_own": slowest.waiting, "waiting_others": usual} | _cores(slowest))
 
 
 def _by_gpus(ranks: Sequence[Rank]) -> Straggler | None:
@@ -62,8 +69,11 @@ def _by_gpus(ranks: Sequence[Rank]) -> Straggler | None:
     busy, active = (median(rank.gpu[name] for rank in others) for name in ("gpu_busy", "sm_active"))
     if busy < _SPINNING or busy - slowest.gpu["gpu_busy"] < _GAP or active > slowest.gpu["sm_active"] + _AS_MUCH_WORK:
         return None
-    own = f"the GPU of {slowest.name} was {units.percent(slowest.gpu['gpu_busy'])} busy"
-    return Straggler(slowest, f"{own}, and the others {units.percent(busy)} though they did no more work")
+    return Straggler(slowest, {"gpu_own": slowest.gpu["gpu_busy"], "gpu_others": busy} | _cores(slowest))
+
+
+def _cores(rank: Rank) -> dict[str, float]:
+    return {} if rank.cores is None else {"cores": rank.cores}
 
 
 class RankTimes:

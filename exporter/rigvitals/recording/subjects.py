@@ -39,7 +39,7 @@ class Job:
         reading = self.tree.read()
         usage, origin, states = reading.usage, self._origin, {stat.state for stat in reading.living}
         living = [member for member in self.tree.members.values() if member.stat.resident_bytes]
-        self._lowest = {m.pid: min(m.memory_bytes, self._lowest.get(m.pid, m.memory_bytes)) for m in living}
+        self._lowest = {m.pid: min(m.own_bytes, self._lowest.get(m.pid, m.own_bytes)) for m in living}
         if not at_mark:
             self.waits.observe(self.tree.members)
         rows = []
@@ -77,7 +77,7 @@ class Job:
             if changes[member.pid] >= _SMALLEST_CHANGE_BYTES:
                 self._written[member.pid] = size = lowest[member.pid]
                 name = as_utf8(member.stat.name)
-                yield {"type": "process", "pid": member.pid, "process": name, "process_memory_bytes": size}
+                yield {"type": "process", "pid": member.pid, "process": name, "own_memory_bytes": size}
 
 
 def _copies(living: list[Member]) -> Row:

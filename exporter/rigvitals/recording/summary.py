@@ -54,8 +54,9 @@ class Summary:
             self.elapsed_s = now
         if handler := self._handlers.get(row["type"]):
             handler(row)
-        # A log of GPUs alone has no samples to end its stretches.
-        if now >= self._verdicts.began_s + STRETCH_S and (row["type"] == "sample" or not self._last):
+        # A log of GPUs alone has no samples to end its stretches. A thinned sample comes without the GPUs' rows.
+        is_complete = (row["type"] == "sample" and "thinned" not in row) or not self._last
+        if is_complete and now >= self._verdicts.began_s + STRETCH_S:
             self._verdicts.end_stretch(now, self.gpus())
 
     def gpus(self) -> dict[object, GpuSummary]:

@@ -79,10 +79,17 @@ class Thinner:
         is_urgent = self._peak > _NEW_PEAK * self._written_peak or not types.isdisjoint(("signal", "end"))
         if not (rows and (written_bytes < allowed or is_urgent or now >= self._written_s + _LONGEST_PAUSE_S)):
             return []
+        self._written_s = now
+        return self.release()
+
+    def release(self) -> list[Row]:
+        """Return all that is held back."""
         held = dict(
             [*self._kept, *self._chosen.values(), *(row for run in self._gpus.values() for row in run.as_rows())]
         )
-        self._kept, self._chosen, self._written_peak, self._written_s = [], {}, self._peak, now
+        last = self._chosen.get("last", (-1, {}))[0]
+        held |= {n: row | {"thinned": 1} for n, row in held.items() if row["type"] == "sample" and n != last}
+        self._kept, self._chosen, self._written_peak = [], {}, self._peak
         self._gpus = {identity: _GpuRun(run.last) for identity, run in self._gpus.items()}
         return [held[number] for number in sorted(held)]
 

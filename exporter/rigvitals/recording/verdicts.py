@@ -53,7 +53,8 @@ class Verdicts:
         self._waits_on: Counter[str] = Counter()
         self._gpus: dict[object, _Means] = defaultdict(_Means)
         self._gpu_ranks: dict[object, int] = {}
-        self._stragglers: dict[str, tuple[float, Straggler]] = {}  # by name: for how long, and as last found
+        self._stragglers: dict[str, tuple[Rank, _Means]] = {}  # by name
+        self._straggling_s: dict[str, float] = defaultdict(float)
         self._of_others: set[object] = set()  # what they do on a GPU says nothing of the job
         self._anonymous: set[object] = set()  # as in a log, which does not say whose work a GPU does
         self._worked: set[object] = set()
@@ -106,8 +107,9 @@ class Verdicts:
         bound, words = classify(evidence, has_gpu)
         may_be_for_a_gpu = evidence.get("gpu_busy", 0) >= 0.5 and not all(rank.gpu for rank in ranks)
         if bound not in BEFORE_STRAGGLERS and not may_be_for_a_gpu and (found := find_straggler(ranks)):
-            bound, so_far_s = "straggler", self._stragglers.get(found.rank.name, (0, found))[0]
-            self._stragglers[found.rank.name] = (so_far_s + length_s, found)
+            bound = "straggler"
+            self._stragglers.setdefault(found.rank.name, (found.rank, _Means()))[1].add(found.figures, length_s)
+            self._straggling_s[found.rank.name] += length_s
         elif self._client_now and bound in ("idle", "waiting", "unknown"):  # the work that it waits for may be anything
             bound, self.client = "unknown", self.client or self._client_now
             self._client_s += length_s
@@ -123,7 +125,8 @@ class Verdicts:
         if self.client and bound == "unknown" and 2 * self._client_s >= self._seconds.get(bound, 0):
             words, advice = f"the work that {self.client} starts is not seen from here", CLIENTS[self.client]
         elif bound == "straggler":
-            _, straggler = max(self._stragglers.values(), key=lambda item: item[0])
+            rank, means = self._stragglers[max(self._straggling_s, key=self._straggling_s.__getitem__)]
+            straggler = Straggler(rank, means.result())
             words, advice = straggler.evidence, straggler.advice
         elif shares:
             has_gpu, words = self._words[bound]

@@ -76,6 +76,11 @@ class Member:
         return max(0, self.anonymous_share + self.own_shared + self.shared - self.shared_then)
 
     @property
+    def own_bytes(self) -> int:
+        """All that it maps but what it still shares with its parent. Unlike a share, it does not move with others."""
+        return max(0, self.anonymous - self.uncopied) + self.shared
+
+    @property
     def doubt_bytes(self) -> int:
         """What it may have copied or left to others, of the anonymous memory that it shared."""
         growth = self.anonymous - self.anonymous_then
@@ -130,13 +135,16 @@ class Footprint:
         self._allowance = Allowance(_SHARE_OF_TIME, _FIRST_CREDIT_S)
         self._read_at = time.monotonic() - _SHORTEST_PAUSE_S
         self._left_behind = 0
-
-    def see_end(self, member: Member) -> None:
-        """Its share of what it shared falls to the others."""
-        self._left_behind += member.own + member.own_shared
+        self._living: set[Member] = set()
 
     def totals(self, members: Collection[Member]) -> tuple[int, int]:
         """Return the anonymous memory of living processes, at least one, and the shared memory that they map."""
+        before, self._living = self._living, set(members)
+        for ended in before - self._living:
+            self._left_behind += ended.own + ended.own_shared
+            if heir := ended.original:  # its share of what it shared falls to the others
+                inherited = ended.own - (ended.anonymous_then - ended.uncopied)
+                heir.own = min(heir.own + max(0, inherited), max(heir.own, heir.anonymous_then))
         anonymous, shared, doubt = _estimate(members)
         pause_s = time.monotonic() - self._read_at
         in_doubt = doubt + self._left_behind > _MAX_DOUBT * (anonymous + shared)

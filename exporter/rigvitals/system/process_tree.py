@@ -113,7 +113,6 @@ class ProcessTree:
             stat = read_stat(PROC, pid)
             if stat is None or stat.started_s != member.stat.started_s:
                 del self.members[pid]
-                self._footprint.see_end(member)
                 if member.stat.parent not in self.members:
                     self._ended = [a + b for a, b in zip(self._ended, member.spent, strict=True)]
             elif stat.stack != member.stat.stack and _is_worker(pid):  # it was found before its exec

@@ -34,14 +34,19 @@ class SharedMemory:
         self._folders = {"/dev/shm/", "/tmp/"}.intersection(self._mounts)
         self._files: dict[_Identity, int] = {}
         self._named: set[_Identity] = set()
-        self._earlier = deque([(time.time(), 0.0)], maxlen=2)  # when, and what the job had written by then
+        self._earlier = deque([(time.time(), 0.0)], maxlen=2)  # when, and the job's writes that no file accounted for
+        self._accounted = 0.0  # bytes by which its files have grown
+        self._is_settled = True
         self._level = self._level_then = self._mapped_then = self._total_then = 0
         self._is_exact = False
 
     def has_changed(self) -> bool:
         """Look at the host's total, and return whether `total_bytes` will want the job's writes up to date."""
         self._level = read_amounts(PROC, ".", "meminfo", "Shmem").get("Shmem", 0)
-        return abs(self._level - self._level_then) >= _SMALLEST_CHANGE_BYTES and self._allowance.credit_s() > 0
+        return not (self._is_calm() and self._is_settled) and self._allowance.credit_s() > 0
+
+    def _is_calm(self) -> bool:
+        return abs(self._level - self._level_then) < _SMALLEST_CHANGE_BYTES
 
     def total_bytes(self, members: Collection[Member], mapped: int, written: float, changed: bool) -> int:
         """`mapped` is what the members map. `written` counts the bytes that they have written, but not to a disk."""
@@ -50,10 +55,11 @@ class SharedMemory:
             with self._allowance.spending():
                 exact = self.of_cgroup()
                 self._total_then = self._count(members, mapped, written) if exact is None else exact
+            self._is_settled = self._is_calm()  # else once more: the writes were counted a moment before the files
             self._level_then, self._mapped_then, self._is_exact = self._level, mapped, exact is not None
-        calm = abs(self._level - self._level_then) < _SMALLEST_CHANGE_BYTES
+        calm = self._is_calm()
         if (changed or calm) and time.time() >= self._earlier[-1][0] + _CALM_S:
-            self._earlier.append((time.time(), written))
+            self._earlier.append((time.time(), written - self._accounted))
         # Until there is time to look again, whatever the host has freed may have been the job's.
         kept = max(0, self._total_then - max(0, self._level_then - self._level))
         return kept if self._is_exact and calm else max(kept, mapped)
@@ -63,10 +69,11 @@ class SharedMemory:
         opened = {_identity(s): s for member in members for s in self._open_files(member.pid) if s.st_mtime >= began}
         before, self._files = self._files, {identity: _size(status) for identity, status in opened.items()}
         since, written_before = self._earlier[0]
-        credit = written - written_before - sum(max(0, size - before.get(i, 0)) for i, size in self._files.items())
+        self._accounted += sum(max(0, size - before.get(identity, 0)) for identity, size in self._files.items())
+        credit = written - self._accounted - written_before
         named, self._named = self._named, {identity for identity, status in opened.items() if status.st_nlink}
         if credit >= _SMALLEST_WRITE_BYTES or named - opened.keys():
-            self._add_closed_files(before, since, credit if credit >= _SMALLEST_WRITE_BYTES else 0)
+            self._add_closed_files(before, since, credit)
         total = sum(self._files.values())
         if min(total, mapped) < _SMALLEST_WRITE_BYTES:
             return max(total, mapped)
@@ -92,10 +99,12 @@ class SharedMemory:
             identity, size = _identity(status), _size(status)
             if identity in self._files:
                 continue
-            growth = min(size, status.st_size) - before.get(identity, 0)
+            growth = max(0, min(size, status.st_size) - before.get(identity, 0))
             is_fresh = status.st_ctime >= since - _CALM_S and os.geteuid() in (0, status.st_uid)
             if identity in before or (is_fresh and growth <= credit):
-                self._files[identity], credit = size, credit - max(0, growth)
+                paid = min(growth, max(0, int(credit)))
+                self._files[identity] = size - (growth - paid)  # the rest is another program's doing
+                self._accounted, credit = self._accounted + paid, credit - paid
                 self._named.add(identity)
 
 

@@ -1,5 +1,6 @@
 """PyTorch with a DataLoader."""
 
+import ctypes
 import itertools
 import time
 
@@ -9,6 +10,7 @@ from pacing import main, steps
 from torch.utils.data import DataLoader, Dataset
 
 ROWS = 1_500_000
+M_MMAP_THRESHOLD = -3
 kept = []
 
 
@@ -27,7 +29,9 @@ class Rows(Dataset):
         return torch.full([256], float(sum(len(self.rows[i]) for i in range(index * chunk, (index + 1) * chunk, 10))))
 
 
-def train(dataset, workers=2, pause_s=0.1, keep=False):
+def train(dataset, workers=2, pause_s=0.1, keep=False, tidy=True):
+    if tidy:  # else glibc before 2.38 cannot use the freed tensors again, and grows by 2 MiB a step
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 128 * 1024)
     torch.set_num_threads(1)
     model = torch.nn.Sequential(torch.nn.Linear(256, 2048), torch.nn.ReLU())
     loader = DataLoader(dataset, batch_size=6, num_workers=workers, persistent_workers=True)
@@ -45,6 +49,10 @@ def keeps_tensors():
 
 def keeps_nothing():
     train(Rows(["a"] * 1000))
+
+
+def fragments_the_heap():
+    train(Rows(["a"] * 1000), tidy=False)
 
 
 def rows_in_a_list():

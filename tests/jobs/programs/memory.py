@@ -42,11 +42,18 @@ def leak_under_a_sawtooth():
             outputs.clear()
 
 
+def _leak_once_told(loaded):
+    loaded.wait()
+    leak(0.5)
+
+
 def leak_in_a_small_worker(method="fork"):
-    worker = multiprocessing.get_context(method).Process(target=leak, args=[0.5])
+    context = multiprocessing.get_context(method)
+    worker = context.Process(target=_leak_once_told, args=[loaded := context.Event()])
     worker.start()
     print(worker.pid, flush=True)
-    kept.append(b"m" * (400 * MIB))
+    kept.append(b"m" * (150 * MIB))
+    loaded.set()
     worker.join()
 
 
@@ -85,14 +92,14 @@ def cache_that_fills_ever_more_slowly():
 
 def second_stage():
     rest(0.6)
-    kept.append(b"x" * (200 * MIB))
+    kept.append(b"x" * (80 * MIB))
     rest(0.4)
 
 
 def spike():
-    kept.append(b"x" * (50 * MIB))
+    kept.append(b"x" * (30 * MIB))
     rest(0.55)
-    temporary = b"t" * (400 * MIB)
+    temporary = b"t" * (150 * MIB)
     time.sleep(0.5)
     del temporary
     rest(0.4)
@@ -100,7 +107,7 @@ def spike():
 
 def sawtooth(period=30):
     for step in steps():
-        kept.append(b"o" * (4 * MIB))
+        kept.append(b"o" * (2 * MIB))
         if step % period == period - 1:
             kept.clear()
 
