@@ -31,6 +31,7 @@ _GUIDES = {  # the page that explains each command
     "run": "recording.md#rigvitals-run",
     "record": "recording.md#rigvitals-run",
     "report": "recording.md#rigvitals-report",
+    "compare": "comparing.md#rigvitals-compare",
     "anomalies": "anomalies.md",
     "autoscale render": "autoscaling.md#render",
     "autoscale simulate": "autoscaling.md#simulate",

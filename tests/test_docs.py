@@ -90,7 +90,10 @@ def test_the_readme_lists_every_page():
 
 @pytest.mark.parametrize(
     ("page", "names"),
-    [("recording.md", [*rows.TEXTS, *rows.NUMBERS, *Summary().result()]), ("bottlenecks.md", ADVICE)],
+    [
+        ("recording.md", [*rows.TEXTS, *rows.NUMBERS, *Summary().result()]),
+        ("bottlenecks.md", [*ADVICE, "waiting", "straggler"]),
+    ],
 )
 def test_every_name_is_described(page, names):
     assert [name for name in names if f"`{name}`" not in (DOCS / page).read_text()] == []

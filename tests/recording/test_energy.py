@@ -9,7 +9,9 @@ import rigvitals as package
 from tests.support.driver import MIB, hopper, now_us
 from tests.support.programs import rigvitals
 
-UNLISTED = {f"fault.nvmlDeviceGet{kind}RunningProcesses_v3": 3 for kind in ("Compute", "Graphics", "MPSCompute")}
+NOT_SUPPORTED = 3
+LISTS = [f"{kind}RunningProcesses_v{n}" for kind in ("Compute", "Graphics", "MPSCompute") for n in (2, 3)]
+UNLISTED = {f"fault.nvmlDeviceGet{name}": NOT_SUPPORTED for name in LISTS}
 
 
 def test_each_phase_has_its_own_energy_and_its_own_verdict_on_the_gpu(driver):

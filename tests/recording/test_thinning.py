@@ -82,8 +82,10 @@ def test_peaks_and_totals_are_exact(real_rows, monkeypatch, counter):
     assert thin["gpus"] == [pytest.approx(gpu) for gpu in whole["gpus"]]
     for ours, theirs in zip(thin["phases"], whole["phases"], strict=True):
         assert (ours["peak_memory_bytes"], ours["bottleneck"]) == (theirs["peak_memory_bytes"], theirs["bottleneck"])
-        for key in ("duration_seconds", "cpu_seconds", "energy_joules"):
+        for key in ("duration_seconds", "cpu_seconds"):
             assert ours[key] == pytest.approx(theirs[key], rel=1e-4)
+        # At each of the 20 marks, the two GPUs' 0.1 s between two readings may go to either side.
+        assert ours["energy_joules"] == pytest.approx(theirs["energy_joules"], abs=20 * 2 * 0.1 * 200)
 
 
 @pytest.mark.parametrize("step_s", [8, pytest.param(0.1, marks=[pytest.mark.slow, pytest.mark.timeout(900)])])
