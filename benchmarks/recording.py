@@ -9,6 +9,8 @@ import sys
 import time
 
 from benchmarks.cost import rig
+from rigvitals.recording.rows import Writer
+from rigvitals.recording.thinning import Thinner
 from rigvitals.system.pids import read_amounts
 from tests.support.programs import RIGVITALS
 
@@ -50,14 +52,19 @@ def slowdown(driver, seconds):
 
 
 def report(recording, seconds):
-    """Repeats the rows of the last sample at 10 Hz."""
+    """Repeats the rows of the last sample at 10 Hz, for eight GPUs, and thins them as the recorder does."""
     header, *rows = map(json.loads, recording.read_text().splitlines())
-    last = {row["type"]: row for row in rows[:-5] if row["type"] in ("gpu", "sample")}.values()
+    last = {row["type"]: row for row in rows[:-5]}
+    each = [
+        *(last["gpu"] | {"gpu": index, "uuid": f"{last['gpu']['uuid']}{index}"} for index in range(8)),
+        last["sample"],
+    ]
     longer = recording.with_name("long.jsonl")
-    with longer.open("w") as file:
-        print(json.dumps(header), file=file)
-        for tick in range(10 * seconds):
-            file.writelines(json.dumps(row | {"elapsed_seconds": tick / 10}) + "\n" for row in last)
+    writer, thinner = Writer(str(longer), True, sys.exit), Thinner()
+    writer.write([header])
+    for tick in range(10 * seconds):
+        writer.write(thinner.take([row | {"elapsed_seconds": tick / 10} for row in each], writer.written_bytes))
+    writer.close()
     began = time.perf_counter()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process, peak_bytes = subprocess.Popen([*RIGVITALS, "report", longer], **quiet), 0

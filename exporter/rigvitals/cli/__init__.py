@@ -21,7 +21,7 @@ COMMANDS = {
     "top": "watch this machine, or several daemons, in the terminal",
     "run": "run a command, record it, and say what held it back",
     "record": "record the whole machine to a file",
-    "report": "give the verdict on recordings, or on an nvidia-smi CSV log",
+    "report": "give the verdict on recordings, or on an nvidia-smi log",
     "compare": "set two runs side by side: time, memory, energy and verdicts",
     "anomalies": "find the anomalies in a timestamp,value file",
     "autoscale": "write scaling rules from a policy, or try a policy on past load",

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     parser.add_argument("--html", metavar="FILE", help="write a page with overlaid plots")
     parser.add_argument("--force", action="store_true", help="overwrite that file if it exists")
-    parser.add_argument("--columns", metavar="NAMES", help="for logs with no header: what --query-gpu was given")
+    parser.add_argument("--columns", metavar="NAMES", help="for logs with no header: the names of their columns")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", metavar="FILE", help="write a page with plots")
     parser.add_argument("--csv", metavar="FILE", help="export the rows")
     parser.add_argument("--force", action="store_true", help="overwrite those files if they exist")
-    parser.add_argument("--columns", metavar="NAMES", help="for a log with no header: what --query-gpu was given")
+    parser.add_argument("--columns", metavar="NAMES", help="for a log with no header: the names of its columns")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -145,7 +145,7 @@ class Recording:
 
 
 def read_recording(path: str | os.PathLike[str], columns: str | Sequence[str] | None = None) -> Recording:
-    """Opens a recording, or a CSV log of nvidia-smi; `columns` names those of a log that has no header.
+    """Opens a recording, or a log of nvidia-smi; `columns` names those of a log that has no header.
 
     Raises ValueError, with the place and the fix, if it is neither.
     """
