@@ -177,7 +177,18 @@ def test_what_set_up_starts_is_ended_however_the_run_ends(no_driver, pl, tiny, v
     hooks = [next(iter(row)).split("/")[1] for row in trainer.logger.rows]
     assert hooks.count("setup") == hooks.count("teardown") + hooks.count("on_exception") == 4
     assert (os.listdir(folder), said()) == ([], [])
-    assert not any(name.startswith("on_") for name in vars(trainer.strategy))
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_tracing_leaves_the_strategy_as_it_was_and_its_hook_called(no_driver, pl, tiny, vitals, capsys, fails):
+    trainer, model = tiny.trainer(pl, vitals(trace_memory="hooks"), vitals(trace_memory="hooks")), tiny.model(pl)
+    trainer.strategy.on_validation_end = users = mock.Mock()
+    model.on_validation_end = mock.Mock(side_effect=KeyError if fails else None)
+    with pytest.raises(KeyError) if fails else ExitStack():
+        trainer.fit(model, tiny.loader(2), tiny.loader(2))
+    hooks = {name: value for name, value in vars(trainer.strategy).items() if name.startswith("on_")}
+    assert (hooks, users.called) == ({"on_validation_end": users}, not fails)
+    assert capsys.readouterr().err.count("the end of validation: ") == (0 if fails else 2)
 
 
 @pytest.mark.parametrize(

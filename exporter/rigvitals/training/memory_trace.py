@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from rigvitals import units
@@ -16,6 +17,28 @@ _NO_PROC = "growth cannot be followed here, as it is read from Linux's /proc"
 _OTHER_MALLOC = "malloc is not glibc's, so memory that the job has freed may count as taken"
 
 
+class _Detour:
+    """Stands in for one call of a strategy's hook, and first runs the actions of every callback that traces."""
+
+    def __init__(self, strategy: Any, hook: str) -> None:
+        self.actions: list[Callable[[], object]] = []
+        self._strategy, self._hook = strategy, hook
+        self._replaced = vars(strategy).get(hook)
+
+    def __call__(self, *arguments: object, **options: object) -> object:
+        self.remove()
+        for action in self.actions:
+            with guarded(f"VitalsCallback.{self._hook}"):
+                action()
+        return getattr(self._strategy, self._hook)(*arguments, **options)
+
+    def remove(self) -> None:
+        if vars(self._strategy).get(self._hook) is self:
+            delattr(self._strategy, self._hook)
+            if self._replaced:
+                setattr(self._strategy, self._hook, self._replaced)
+
+
 class MemoryTrace:
     def __init__(self, trainer: Any, every_hook: bool) -> None:
         self._every_hook = every_hook
@@ -23,6 +46,7 @@ class MemoryTrace:
         self._growth = Growth(os.getpid(), (trainer.enable_validation and trainer.check_val_every_n_epoch) or 1)
         self._anonymous_bytes: dict[int, int] = {}
         self._freed_bytes: int | None = None
+        self._detour: Any = None
 
     def findings(self) -> tuple[str | None, dict[str, int]]:
         """Return the phase that grows, and the growth of each."""
@@ -36,6 +60,8 @@ class MemoryTrace:
         return {f"{hook}/{name}": values[name] for name in _LOGGED if name in values}
 
     def finish(self, trainer: Any) -> None:
+        if self._detour:  # a hook has raised before the strategy's was called
+            self._detour.remove()
         self._growth.finish()
         _say(trainer, self._qualified(self._growth.verdict()) if self._anonymous_bytes else _NO_PROC)
 
@@ -55,15 +81,10 @@ class MemoryTrace:
     def _read_on_return(self, hook: str, trainer: Any) -> None:
         """Later callbacks and the module get a loop's last hook after us, and only the strategy gets it after them."""
         strategy = trainer.strategy
-        original, was_replaced = getattr(strategy, hook), hook in vars(strategy)
-
-        def once(*arguments: object, **options: object) -> object:
-            setattr(strategy, hook, original) if was_replaced else delattr(strategy, hook)
-            with guarded(f"VitalsCallback.{hook}"):
-                self._read(ENDS[hook], trainer)
-            return original(*arguments, **options)
-
-        setattr(strategy, hook, once)
+        if not isinstance(vars(strategy).get(hook), _Detour):
+            setattr(strategy, hook, _Detour(strategy, hook))
+        self._detour = getattr(strategy, hook)
+        self._detour.actions.append(lambda: self._read(ENDS[hook], trainer))
 
     def _qualified(self, words: str) -> str:
         return f"{words}; {_OTHER_MALLOC}" if self._freed_bytes is None else words
