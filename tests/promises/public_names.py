@@ -79,8 +79,8 @@ def python():
 
 
 def callbacks():
-    need("lightning", "xgboost", "distributed")
-    yield from _exports(*(f"rigvitals.training.{name}" for name in ("lightning", "xgboost", "dask")))
+    need("lightning", "xgboost", "distributed", "transformers")
+    yield from _exports(*(f"rigvitals.training.{name}" for name in ("lightning", "xgboost", "dask", "huggingface")))
 
 
 def _flags(name, parser):

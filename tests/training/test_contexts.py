@@ -152,19 +152,19 @@ def test_a_device_that_the_program_takes_up_too_late_is_named(cuda):
     meter = StepMeter(0, 1)
     with meter.step():
         cuda.use(2)
-    with pytest.raises(RuntimeError, match="no GPU energy: the steps turned out to use device 2"):
+    with pytest.warns(RuntimeWarning, match="may not have used: the steps turned out to use device 2"):
         _ = meter.total_energy
     meter.reset()
     assert watts(take_steps(meter, 0.3)) == 400
 
 
-def test_steps_on_the_cpu_get_no_gpu_energy_unless_a_card_is_named(cuda, compute, folder, monkeypatch):
+def test_steps_on_the_cpu_are_warned_and_publish_no_gpu_energy_unless_a_card_is_named(cuda, compute, folder, monkeypatch):
     monkeypatch.setattr(progress, "_EVERY_S", 0.05)
     cuda.get_device()  # as `torch.cuda.is_available()` does
     unnamed, named = (StepMeter(0, 1, *device, textfile_dir=folder, run=str(device)) for device in ((), (0,)))
     with unnamed.step(), named.step():
         compute()
-    with pytest.raises(RuntimeError, match="no GPU energy: the steps ran on the CPU"):
+    with pytest.warns(RuntimeWarning, match="may not have used: the steps ran on the CPU"):
         _ = unnamed.total_energy
     assert watts(named) == 100
     published(folder, lambda s: len(s.select("training_steps_total")) == 2 and list(s.by("run", ENERGY)) == ["(0,)"])

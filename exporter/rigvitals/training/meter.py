@@ -60,7 +60,7 @@ class StepMeter:
         print(meter.avg_energy, "J in", meter.avg_time, "s a step")
 
     `device_id` is a device number as CUDA understands it in this process, or a list of them to sum. Left out,
-    it is 0, unless the program uses only other devices; and a program that computes without CUDA gets no GPU energy.
+    it is 0, unless the program uses only other devices; and a program that computes without CUDA is warned.
     `synchronize` waits for the GPU at the edges of measured steps; by default torch, CuPy and JAX are waited for.
     `sample_interval_s` is the pause between readings of the card, and `power_log` a CSV file to keep them in.
     With `textfile_dir`, every step is also published to the daemon under the name `run`, until `close()`.
@@ -236,12 +236,11 @@ class StepMeter:
             try:
                 if window.tracer is None:
                     raise NoEnergy("the GPUs could not be read")
-                estimates = window.tracer.estimates(window.spans)
-                if window.why_unused:
-                    raise NoEnergy(window.why_unused)
-                window.estimates = estimates
+                window.estimates = window.tracer.estimates(window.spans)
             except NoEnergy as error:
                 raise RuntimeError(f"no GPU energy: {error}") from None
+            if window.why_unused:  # not an error, which would end a program that has always had a figure here
+                warn(f"this energy is a card's that the job may not have used: {window.why_unused}")
             self._warn_if_doubtful(max(estimate.resolution_s for estimate in window.estimates))
         return window.estimates
 
