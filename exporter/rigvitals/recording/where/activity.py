@@ -1,7 +1,7 @@
 """Whether the places at which a process was seen take the time or wait, and how much each wait matters to the job."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from rigvitals.recording.where.agent.stacks import IMPORTS, JOINS, SPARE, USERS
@@ -12,7 +12,8 @@ from rigvitals.system.footprint import PROC
 TIME, WAITING, MEMORY = "time", "waiting", "memory"
 # A thread that joins another only repeats that one's news. One that asks for work, or a daemon, probably has none.
 _JOIN_WEIGHT, _SPARE_WEIGHT, _FOLLOWER_WEIGHT = 0.2, 0.25, 0.5
-_STARVED_SHARE = 0.1
+_LITTLE, _NEARLY_ALL, _ENOUGH_S = 0.1, 0.85, 0.5
+_MAX_SITES, _MEMORY_S = 2000, 4.0
 
 
 class Use(NamedTuple):
@@ -30,21 +31,23 @@ class Scheduled(NamedTuple):
     queued: float
 
 
-def runs(sightings: Sequence[Sighting], scheduled: Scheduled | None) -> Iterator[tuple[Sighting, bool]]:
-    """Yield each sighting of one thread, and whether the thread was at work there.
+def is_at_work(running_s: float, seconds: float, share: float, scheduled: Scheduled | None) -> bool | None:
+    """Tell work from waiting at a place where an agent saw a thread run for `running_s` of `seconds`, or return None.
 
-    A thread that is kept from the CPU looks blocked to the agent. The kernel knows for how long it wanted to run, and
-    that time goes to the places at which it was most often seen running.
+    A thread that is kept from the CPU looks blocked to the agent. So the kernel's account of the last report, of which
+    the place has `share`, decides how much it means that the thread was not seen running.
     """
-    total_s, passed_s = sum(sighting.seconds for sighting in sightings), 0.0
-    for sighting in sorted(sightings, key=lambda s: -(s.running_s or 0) / s.seconds):
-        wanted_s = 0.0
-        if scheduled and (scheduled.queued > _STARVED_SHARE or sighting.running_s is None):
-            wanted_s = total_s * (scheduled.running + scheduled.queued)
-        if scheduled or sighting.running_s is not None:
-            was_seen = (sighting.running_s or 0) > sighting.seconds / 2
-            yield sighting, was_seen or passed_s + sighting.seconds / 2 < wanted_s
-        passed_s += sighting.seconds
+    if running_s > seconds / 2 or not scheduled:
+        return running_s > seconds / 2
+    wanted = scheduled.running + scheduled.queued
+    if wanted > _NEARLY_ALL:
+        return True if running_s else None
+    if scheduled.queued < _LITTLE * (1 - wanted) or (share > 2 * wanted and running_s < seconds / 4):
+        return False
+    chance = scheduled.running / wanted if wanted > 0 else 1  # of getting a CPU when it wants one
+    if running_s > max(_LITTLE, chance / 3) * seconds:
+        return True
+    return False if running_s < _LITTLE / 2 * seconds and seconds * chance > _ENOUGH_S else None
 
 
 def weigh(
@@ -90,6 +93,7 @@ class Activity:
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._before: Mapping[int, tuple[float, float, float]] = {}
+        self._sites: dict[tuple[Place, int], tuple[float, float]] = {}  # the seconds running, and in all
         self.passed_on = 1.0
 
     def see(self, sightings: Sequence[Sighting], weight: float | None, now_s: float, is_young: bool) -> list[Use]:
@@ -101,18 +105,32 @@ class Activity:
         judged: list[tuple[Sighting, bool]] = []
         counters = {}
         for thread, seen in threads.items():
-            scheduled = None
+            scheduled, total_s = None, sum(sighting.seconds for sighting in seen)
             if counted := self._read_schedstat(thread):
                 counters[thread] = (now_s, *counted)
-                origin = (now_s - sum(sighting.seconds for sighting in seen), 0.0, 0.0) if is_young else None
-                if (before := self._before.get(thread, origin)) and (span_s := now_s - before[0]) > 0:
+                before = self._before.get(thread, (now_s - total_s, 0.0, 0.0) if is_young else None)
+                if before and (span_s := now_s - before[0]) > 0:
                     scheduled = Scheduled((counted[0] - before[1]) / span_s, (counted[1] - before[2]) / span_s)
-            judged += runs(seen, scheduled)
+            verdicts = ((sighting, self._judge(sighting, sighting.seconds / total_s, scheduled)) for sighting in seen)
+            judged += [(sighting, works) for sighting, works in verdicts if works is not None]
         self._before = counters
         joins = read_line(f"{PROC}/{self._pid}/wchan") == "do_wait"
         uses, passed_on = weigh(self._pid, judged, weight, joins)
         self.passed_on = passed_on if judged else self.passed_on
         return uses
+
+    def _judge(self, sighting: Sighting, share: float, scheduled: Scheduled | None) -> bool | None:
+        if sighting.running_s is None:
+            wanted = scheduled.running + scheduled.queued if scheduled else 0.5
+            return True if wanted > _NEARLY_ALL else False if wanted < 1 - _NEARLY_ALL else None
+        if sighting.site is None:
+            return bool(sighting.running_s)
+        if len(self._sites) >= _MAX_SITES:
+            self._sites.clear()
+        running_s, seconds = self._sites.get(site := (sighting.place, sighting.site), (0, 0))
+        kept = min(1, _MEMORY_S / seconds) if seconds else 0  # a line may work for an hour and then hang
+        self._sites[site] = (kept * running_s + sighting.running_s, kept * seconds + sighting.seconds)
+        return is_at_work(*self._sites[site], share, scheduled)
 
     def _read_schedstat(self, thread: int) -> tuple[float, float] | None:
         words = (read_line(f"{PROC}/{self._pid}/task/{thread}/schedstat") or "").split()[:2]

@@ -19,7 +19,7 @@ _WHOLE, _SECONDS = r"([0-9]{1,15})", r"([0-9]{1,7}(?:\.[0-9]{1,3})?)"
 _NAME = rf"([^\t\n]{{1,{10 * mailbox.MAX_NAME}}})"
 _LINK = re.compile(rf"([1-9][0-9]{{0,8}})\.({mailbox.STACKS}|{mailbox.LAST_STACKS}|{mailbox.SNAPSHOT})")
 _SIGHTING = re.compile(
-    rf"{_SECONDS}\t{_SECONDS}\t{_WHOLE}\t([012])\t(|{JOINS}|{SPARE}|{IMPORTS})\t{_NAME}\t{_WHOLE}\t{_NAME}"
+    rf"{_SECONDS}\t{_SECONDS}\t{_WHOLE}\t([012])\t(|{JOINS}|{SPARE}|{IMPORTS})\t{_NAME}\t{_WHOLE}\t{_NAME}\t{_WHOLE}"
 )
 _STATE = re.compile(rf"({tracing.OPEN}|{tracing.FULL}|{tracing.TAKEN})\t{_SECONDS}\t{_WHOLE}")
 _ALLOCATED = re.compile(rf"{_WHOLE}\t{_WHOLE}\t{_NAME}\t{_WHOLE}")
@@ -40,6 +40,7 @@ class Sighting(NamedTuple):
     owner: int  # of the code: see `stacks.USERS`
     role: str
     place: Place
+    site: int | None = None  # the innermost frame's line, from an agent; py-spy's `running_s` is the kernel's word
 
 
 class Snapshot(NamedTuple):
@@ -52,8 +53,8 @@ class Snapshot(NamedTuple):
 def parse_sightings(text: str) -> list[Sighting]:
     found = (match.groups() for line in text.split("\n") if (match := _SIGHTING.fullmatch(line)))
     return [
-        Sighting(float(seconds), float(running), int(thread), int(owner), role, Place(file, int(line), function))
-        for seconds, running, thread, owner, role, file, line, function in found
+        Sighting(float(seconds), float(ran), int(thread), int(owner), role, Place(file, int(line), name), int(site))
+        for seconds, ran, thread, owner, role, file, line, name, site in found
     ]
 
 

@@ -49,7 +49,7 @@ class Growth:
 
     def __init__(self) -> None:
         self._recent: deque[tuple[float, int]] = deque()
-        self._floors, self._peaks = Climb(0.002), Climb(0.02)
+        self._floors, self._peaks = Climb(0.002), Climb(0.005)
         self.forgets_falls = True  # so that a spike at the start hides no leak
         self.rose = False
         self.levels = (0, 0, 0)  # the floor, the size and the peak

@@ -12,18 +12,18 @@ from rigvitals.recording.where.channel import Place, Snapshot
 from rigvitals.recording.where.growth import Growth, Trend
 from rigvitals.recording.where.ledger import where_row
 from rigvitals.recording.where.sources import with_function
-from rigvitals.recording.where.suspects import growing_lines
+from rigvitals.recording.where.suspects import MIN_SNAPSHOTS, growing_lines
 
 _CLIMB_S, _SECOND_CLIMB_S = 5.0, 10.0  # that set off a first window, and a second one
 _URGENT_CLIMB_S, _URGENT_LEFT_S, _URGENT_ROUNDS = 1.0, 12.0, 3
 _WINDOW_S, _SHORTEST_WINDOW_S, _SNAPSHOTS = 4.0, 1.0, 8
 _LATER_SHARE_OF_TIME, _LATER_AGE_RATIO = 0.01, 4
-_MAX_AT_ONCE, _ROUND_S = 4, 2.0
+_MAX_AT_ONCE = 4
 _MAX_OVERHEAD_BYTES, _SMALL_OVERHEAD_BYTES, _HEADROOM_RATIO = 24 << 20, 1 << 20, 16
 _BELIEVED_SHARE, _BELIEVED_AGAIN_SHARE, _MAX_CHANGES = 1 / 3, 1 / 2, 9
 _MAX_SNAPSHOTS, _SETTLE_S = 100, 1.0
 _REASONS = {
-    None: "its allocations were not traced in that time",
+    None: "its allocations were not traced for long enough",
     "no agent": "only a job that `rigvitals run --where` has started can have its allocations traced",
     TAKEN: "it uses tracemalloc itself",
     FULL: "it makes too many objects to trace them for long enough",
@@ -65,7 +65,7 @@ class _Process:
     has_agent: bool = False
     window: _Window | None = None
     outcome: str | None = None  # of its last window
-    trend: Trend | None = None
+    trend: Trend | None = None  # from its first window on
     bytes_per_second: float = 0.0  # until the trend can tell
     suspects: list[_Suspect] = field(default_factory=list)
 
@@ -136,13 +136,14 @@ class Leaks:
         lasted_s, rate = process.growth.climb(now_s - process.found_s)
         if not self._orders or lasted_s < _URGENT_CLIMB_S or process.outcome == TAKEN:
             return
-        in_round = bool(self._rounds) and now_s < self._round_s + _ROUND_S
+        in_round = bool(self._rounds) and now_s < self._round_s + _WINDOW_S
         if in_round:
-            is_due, may_hurry = self._in_round < _MAX_AT_ONCE and lasted_s >= _CLIMB_S, False
+            is_due, may_hurry = self._in_round < _MAX_AT_ONCE and lasted_s >= _CLIMB_S and not process.trend, False
         elif any(other.window for other in self._processes.values()):
             return
         else:
-            is_due, may_hurry = self._is_due(lasted_s, now_s), self._rounds < _URGENT_ROUNDS and not self._has_line()
+            is_due = self._is_due(process, lasted_s, now_s)
+            may_hurry = self._rounds < _URGENT_ROUNDS and not self._has_line()
         if not (is_due or may_hurry):
             return
         headroom = self._headroom(pid)
@@ -158,11 +159,13 @@ class Leaks:
             # Tracing must not be what takes a job over its limit.
             self._orders.order(pid, length_s / _SNAPSHOTS, int(min(_MAX_OVERHEAD_BYTES, headroom / _HEADROOM_RATIO)))
 
-    def _is_due(self, lasted_s: float, now_s: float) -> bool:
+    def _is_due(self, process: _Process, lasted_s: float, now_s: float) -> bool:
         if lasted_s < _CLIMB_S or not self._rounds:
             return lasted_s >= _CLIMB_S
+        if self._rounds == 1 and not process.trend and self._in_round < _MAX_AT_ONCE:  # the first was another's
+            return True
         if self._rounds == 1 and not self._has_line():
-            is_new = now_s - lasted_s > self._traced_until_s
+            is_new = now_s - lasted_s > self._round_s
             return is_new or now_s - self._traced_until_s >= _SECOND_CLIMB_S
         is_earned = self._traced_s + 2 * _WINDOW_S <= _LATER_SHARE_OF_TIME * now_s
         return is_earned and now_s >= _LATER_AGE_RATIO * self._round_s
@@ -189,6 +192,8 @@ class Leaks:
         self._orders.cancel(pid)
         self._traced_s += now_s - max(window.opened_s, self._traced_until_s)
         self._traced_until_s = now_s
+        if outcome == OPEN and len(window.snapshots) < MIN_SNAPSHOTS:
+            process.outcome = None
         is_long = now_s - window.opened_s >= 1.5 * _WINDOW_S
         if not (lines := self._lines(process, window, now_s, rises=2 if is_long else 3)):
             return

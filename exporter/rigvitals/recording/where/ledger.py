@@ -13,7 +13,7 @@ _MAX_BYTES = 2500  # of the rows of one kind that are written at a time: 2.2 MB 
 _LAST_BYTES = 20_000
 _ROW_BYTES = 40  # what the session adds, and the end of the line
 _LAUNCH_S = 60.0  # in which the user's code may yet show up
-_MAX_PENDING, _MAX_CARRIED = 20_000, 200
+_MAX_PENDING, _MAX_CARRIED = 20_000, 1000
 
 
 def where_row(what: str, pid: int, place: Place, weight: float) -> Row:

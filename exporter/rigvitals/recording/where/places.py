@@ -12,7 +12,8 @@ _KINDS = {"memory": ("leaks at", "growth"), "time": ("works at", "work"), "waiti
 _MAX_LINES, _MAX_PIDS, _MAX_NAME = 1000, 8, 500
 _MAX_REPORTED, _MIN_REPORTED_SHARE = 10, 0.01
 _MAX_SAID, _MIN_SAID_SHARE = 2, 0.2
-_MIN_SECONDS, _MIN_SHARE_OF_SECONDS = 0.5, 0.05  # less than this is a handful of samples, and may be their error
+# Less than this, in seconds and as a share of the run, is a handful of samples, which may be the sampling's error.
+_MIN_SECONDS, _MIN_SHARE_OF_RUN = 0.5, {"time": 0.03, "waiting": 0.1}
 
 _Line = tuple[str, int]
 
@@ -30,11 +31,13 @@ class Places:
     def __init__(self) -> None:
         self._lines: dict[str, dict[_Line, _Tally]] = {what: {} for what in _KINDS}
         self._totals = dict.fromkeys(_KINDS, 0.0)
+        self._elapsed_s = 0.0
 
     def add(self, row: Row) -> None:
         what, weight = row.get("what", ""), row.get("weight", 0)
         if what not in _KINDS or not row.get("file") or row.get("line", 0) < 1:
             return
+        self._elapsed_s = max(self._elapsed_s, row.get("elapsed_seconds", 0))
         lines, line = self._lines[what], (row["file"][-_MAX_NAME:], int(row["line"]))
         if line not in lines and len(lines) >= _MAX_LINES:
             lines = self._lines[what] = dict(heapq.nlargest(_MAX_LINES // 2, lines.items(), lambda i: i[1].weight))
@@ -51,7 +54,6 @@ class Places:
 
     def result(self) -> list[Row]:
         """Return the report's `where`: by kind, and within each kind the largest share first."""
-        least_s = max(_MIN_SECONDS, _MIN_SHARE_OF_SECONDS * (self._totals["time"] + self._totals["waiting"]))
         return [
             {
                 "what": what,
@@ -62,7 +64,7 @@ class Places:
                 "share": round(min(1, tally.weight / total), 4),
             }
             for what, total in self._totals.items()
-            if total > 0 and (what == "memory" or total >= least_s)
+            if total > 0 and (what == "memory" or total >= max(_MIN_SECONDS, _MIN_SHARE_OF_RUN[what] * self._elapsed_s))
             for (file, line), tally in heapq.nlargest(_MAX_REPORTED, self._lines[what].items(), lambda i: i[1].weight)
             if tally.weight >= _MIN_REPORTED_SHARE * total
         ]

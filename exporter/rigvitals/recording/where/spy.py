@@ -48,7 +48,7 @@ def parse_dump(text: str | bytes, pid: int, seconds: float) -> list[Sighting] | 
             # Before Python 3.11 it knows a thread's id only if it pauses the process. The oldest thread comes last.
             native = thread.get("os_thread_id")
             number = native or (pid if thread is threads[-1] else 0)
-            running = thread["owns_gil"] or (thread["active"] if native else None)
+            running = thread["active"] if native else thread["owns_gil"] or None
             if not frames or frames[-1][0].endswith(_AGENT_FILE) or not (number or running):
                 continue
             index, owner, role = locate(frames)

@@ -11,7 +11,7 @@ from os import access, getpid, stat
 from time import sleep
 
 from .mailbox import FOLDER_VARIABLE, LAST_STACKS, RECORDER_VARIABLE, STACKS, Mailbox
-from .sampling import Sampler, now_s, restore_switch_interval
+from .sampling import Sampler, count_switches, now_s, restore_switch_interval
 from .tracing import Tracer
 
 TYPE_CHECKING = False
@@ -141,20 +141,21 @@ class Agent:
                     name.write(THREAD_NAME.encode())
             finally:
                 tell_started()
-            while not stopping.acquire(True, max(0.005, self._due_s - now_s())):
-                if not self._tick():
+            while True:
+                switches, due_s = count_switches() + 1, max(self._due_s, now_s() + 0.005)
+                if stopping.acquire(True, max(0, due_s - now_s())):
+                    return
+                if not self._tick(now_s() - due_s, count_switches() - switches):
                     break
-            else:
-                return
         except BaseException:  # the recorder notices the silence
             pass
         self._is_over = True
         self._tracer.close()
 
-    def _tick(self) -> bool:
+    def _tick(self, late_s: float, waits: int) -> bool:
         """Take a sample, and return whether to go on."""
         self._remove_filter()
-        self._sampler.sample(self._due_s)
+        self._sampler.sample(late_s, waits)
         self._tracer.follow_order()
         self._due_s = now_s() + _PAUSE_S
         if self._forked_by_helper and self._sampler.main not in sys._current_frames():

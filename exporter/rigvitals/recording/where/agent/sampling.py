@@ -5,18 +5,46 @@ from __future__ import annotations
 import gc
 import sys
 from os import getpid
+from resource import RUSAGE_THREAD, getrusage
 from sys import _current_frames, getswitchinterval, setswitchinterval
 from time import CLOCK_MONOTONIC, clock_gettime, clock_gettime_ns, sleep
 
 from .stacks import SPARE, locate
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    _T = TypeVar("_T")
+
+AGENT_FOLDER = __file__.rpartition("/")[0] + "/"
 _USUAL_SWITCH_S, _QUICK_SWITCH_S = 0.005, 0.0002
-_MAX_JITTER_S, _PROBE_S, _LATE_S = 0.01, 0.0003, 0.05
+_MAX_JITTER_S, _PROBE_S = 0.01, 0.0003
 _MAX_THREADS, _MAX_DEPTH, _MAX_PLACES = 64, 200, 500
 
 
 def now_s() -> float:
     return clock_gettime(CLOCK_MONOTONIC)
+
+
+def count_switches() -> int:
+    """Return how often this thread has gone to sleep."""
+    return getrusage(RUSAGE_THREAD).ru_nvcsw
+
+
+def without_collection(call: Callable[[], _T]) -> _T:
+    """Make one call into C. Before 3.12 a garbage collection can begin inside it, and then hang the process.
+
+    That is python/cpython issue 106883.
+    """
+    if collects := sys.hexversion < 0x030C0000 and gc.isenabled():
+        gc.disable()
+    try:
+        return call()
+    finally:
+        if collects:
+            gc.enable()
 
 
 def restore_switch_interval() -> None:
@@ -30,32 +58,38 @@ class Sampler:
         self.main = main
         self._sampled_s = now_s()
         self._clocks: dict[int, int] = {}
-        self._was_running = False
+        self._has_moved = False
         self._places: dict[int, tuple[object, ...]] = {}
         self._seconds: dict[tuple[object, ...], list[float]] = {}  # in all, and running
 
-    def sample(self, due_s: float) -> None:
+    def sample(self, late_s: float, waits: int) -> None:
+        """This thread got the interpreter's lock `late_s` after its pause, and slept `waits` times meanwhile."""
+        # Waits that each ran out of time mean one long call, which has only just returned.
+        ends_long_call = waits >= 3 and late_s >= (waits - 1) * _USUAL_SWITCH_S
         threads = self._threads()
         clocks = _cpu_clocks(threads)
-        ran: set[int] = set()
-        if self._was_running or clocks != self._clocks:  # or else every thread is where it was
-            # A thread that gives up the interpreter's lock within 5 ms would only ever be seen where it does so. So
-            # look once more, at a moment of our own choosing, unless a long call has just kept us waiting.
+        moved: set[int] = set()
+        ran = moved
+        if self._has_moved or clocks != self._clocks:  # or else every thread is where it was
             if abs(getswitchinterval() - _USUAL_SWITCH_S) < 2e-6:
                 setswitchinterval(_QUICK_SWITCH_S)
             try:
-                if (late_s := now_s() - due_s) < _LATE_S:
+                earlier = self._clocks
+                # A thread that gives up the lock within 5 ms would only ever be seen where it does so. So look a
+                # little later, with the lock changing hands at once.
+                if not ends_long_call:
+                    earlier = clocks
                     sleep(now_s() * 7919 % _MAX_JITTER_S)
-                else:
-                    ran = {i for i, clock in clocks.items() if (clock - self._clocks.get(i, clock)) / 1e9 > late_s}
                 self._places = self._look(threads)
-                before = _cpu_clocks(threads)
+                then = _cpu_clocks(threads)
                 sleep(_PROBE_S)
                 clocks = _cpu_clocks(threads)
             finally:
                 restore_switch_interval()
-            ran |= {ident for ident in clocks if clocks[ident] != before.get(ident)}
-        self._clocks, self._was_running = clocks, bool(ran)
+            # One that ran only before the look had just begun to wait. One that ran only after it was about to wake.
+            moved = {ident for ident in clocks if clocks[ident] != then.get(ident)}
+            ran = {ident for ident in moved if then.get(ident) != earlier.get(ident)}
+        self._clocks, self._has_moved = clocks, bool(moved)
         before_s, self._sampled_s = self._sampled_s, now_s()
         for ident, place in self._places.items():
             if place in self._seconds or len(self._seconds) < _MAX_PLACES:
@@ -67,7 +101,7 @@ class Sampler:
         """Return the places seen since `clear`, the main thread's first, and then those that ran most."""
         pid = getpid()
         found = sorted(self._seconds.items(), key=lambda item: (item[0][0] != pid, -item[1][1], -item[1][0]))
-        return [(round(seconds[0], 3), round(seconds[1], 3), *place[:-1]) for place, seconds in found]
+        return [(round(seconds[0], 3), round(seconds[1], 3), *place) for place, seconds in found]
 
     def clear(self) -> None:
         self._seconds = {}
@@ -81,14 +115,7 @@ class Sampler:
         return threads
 
     def _look(self, threads: dict[int, tuple[int, bool]]) -> dict[int, tuple[object, ...]]:
-        # Before 3.12 a collection can begin inside this call, and hang the process (python/cpython issue 106883).
-        if collects := sys.hexversion < 0x030C0000 and gc.isenabled():
-            gc.disable()
-        try:
-            stacks = _read_stacks(threads)
-        finally:
-            if collects:
-                gc.enable()
+        stacks = _read_stacks(threads)
         places: dict[int, tuple[object, ...]] = {}
         for ident, (names, lines) in stacks.items():
             index, owner, role = locate(names)
@@ -101,7 +128,7 @@ class Sampler:
 
 def _read_stacks(threads: dict[int, tuple[int, bool]]) -> dict[int, tuple[list[tuple[str, str]], list[int]]]:
     """Return files with functions, and lines. No frame is kept, as that would keep the job's variables alive."""
-    frames, stacks = _current_frames(), {}
+    frames, stacks = without_collection(_current_frames), {}
     for ident in threads:
         frame = frames.get(ident)
         names: list[tuple[str, str]] = []
@@ -110,7 +137,7 @@ def _read_stacks(threads: dict[int, tuple[int, bool]]) -> dict[int, tuple[list[t
             names.append((frame.f_code.co_filename, frame.f_code.co_name))
             lines.append(frame.f_lineno or 0)
             frame = frame.f_back
-        if names:
+        if names and not any(file.startswith(AGENT_FOLDER) for file, _ in names):  # as in the hooks of a fork
             stacks[ident] = (names, lines)
     frames.clear()  # it holds this very frame, which would make a cycle
     return stacks

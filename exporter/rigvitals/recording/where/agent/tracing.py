@@ -8,15 +8,18 @@ from _thread import RLock
 from _tracemalloc import _get_traces, get_tracemalloc_memory, is_tracing, start, stop
 
 from .mailbox import SNAPSHOT, Mailbox
-from .sampling import now_s
+from .sampling import AGENT_FOLDER, now_s, without_collection
 from .stacks import choose
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
 
 OPEN, FULL, TAKEN = "open", "full", "taken"  # the state of a window, in a snapshot's first row
 LONGEST_S = 10.0
 _FRAMES = 32  # each module of a PyTorch model takes three
 _SNAPSHOTS_UNTIL_FULL = 6
 _MAX_LINES = 40
-_AGENT = __file__.rpartition("/")[0] + "/"
 _HAS_GC, _HAS_PREHEADER, _TWO_POINTERS = 1 << 14, 1 << 3 | 1 << 4, 16
 
 
@@ -105,16 +108,19 @@ def _tensor_bytes() -> int:
 def _largest_lines() -> list[tuple[object, ...]]:
     """Return the bytes and tensors that each line has allocated since the window opened, and that are still alive."""
     tensor_bytes = _tensor_bytes()
+    sizes: dict[Sequence[tuple[str, int]], list[int]] = {}
+    for trace in without_collection(_get_traces):  # this loop allocates next to nothing, as that is slow now
+        try:
+            sizes[trace[2]].append(trace[1])
+        except KeyError:
+            sizes[trace[2]] = [trace[1]]
     lines: dict[tuple[str, int], list[int]] = {}
-    by_stack: dict[int, list[int]] = {}
-    for trace in _get_traces():
-        size, frames = trace[1], trace[2]
-        if (sums := by_stack.get(id(frames))) is None:  # the traces of one stack share its tuple
-            files = [file for file, _ in frames]
-            is_jobs = files and not files[-1].startswith((_AGENT, "<unknown>"))
-            sums = by_stack[id(frames)] = lines.setdefault(frames[choose(files)[0]], [0, 0]) if is_jobs else [0, 0]
-        sums[0] += size
-        sums[1] += size == tensor_bytes
+    for frames, blocks in sizes.items():
+        files = [file for file, _ in frames]
+        if files and not files[-1].startswith((AGENT_FOLDER, "<unknown>")):
+            sums = lines.setdefault(frames[choose(files)[0]], [0, 0])
+            sums[0] += sum(blocks)
+            sums[1] += blocks.count(tensor_bytes)
     all_bytes, all_tensors = (sum(sums[which] for sums in lines.values()) or 1 for which in (0, 1))
     largest = sorted(lines, key=lambda line: -max(lines[line][0] / all_bytes, lines[line][1] / all_tensors))
     return [(*lines[line], *line) for line in largest[:_MAX_LINES]]
