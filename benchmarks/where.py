@@ -36,7 +36,7 @@ held = {
     "leak": lambda s: 5 * s, "torch": lambda s: 5 * s,
 }.get(case, lambda s: 0)
 plain, traced, windows, was_traced = [], [], 0, False
-began, used = time.perf_counter(), time.thread_time()
+began, used, all_used = time.perf_counter(), time.thread_time(), time.process_time()
 while (age := time.perf_counter() - began) < seconds:
     del kept[int(held(age)):]
     kept.extend(b"x" * 2**20 for _ in range(int(held(age)) - len(kept)))
@@ -48,6 +48,7 @@ while (age := time.perf_counter() - began) < seconds:
 lost = sum(traced) - len(traced) * statistics.mean(plain)
 print(json.dumps({
     "stretch": (time.perf_counter() - began) / (time.thread_time() - used - lost), "windows": windows, "lost_s": lost,
+    "agent": (time.process_time() - all_used - time.thread_time() + used) / seconds,
     "slowdown": statistics.mean(traced) / statistics.mean(plain) if traced else None,
 }))
 """
@@ -71,7 +72,9 @@ def measure(case, seconds, flags, cpus):
 
 def healthy_jobs(seconds, pairs):
     every_cpu = os.sched_getaffinity(0)
-    print("| time lost to `--where` | a core to spare | no core to spare | windows |\n|---|--:|--:|--:|")
+    print(
+        "| time lost to `--where` | a core to spare | no core to spare | agent's CPU | windows |\n|---|--:|--:|--:|--:|"
+    )
     for case, words in HEALTHY.items():
         cells, windows = [], 0
         for cpus in (every_cpu, {min(every_cpu)}):
@@ -79,6 +82,7 @@ def healthy_jobs(seconds, pairs):
             ratio = statistics.median(located["stretch"] / plain["stretch"] for located, plain in runs)
             cells.append(f"{100 * (ratio - 1):.2f} %")
             windows += sum(located["windows"] for located, _ in runs)
+        cells.append(f"{100 * statistics.median(located['agent'] for located, _ in runs):.2f} %")
         print(f"| {words} | {' | '.join(cells)} | {windows} |", flush=True)
 
 

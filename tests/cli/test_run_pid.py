@@ -13,6 +13,7 @@ import pytest
 
 import rigvitals as package
 from rigvitals.recording import attachment
+from rigvitals.system.files import read_int
 from rigvitals.system.pids import read_stat
 from tests.support.needs import missing
 from tests.support.programs import RIGVITALS, rigvitals
@@ -64,12 +65,10 @@ def wait_for_row(out, kind):
     eventually(lambda: out.exists() and f'"type":"{kind}"' in out.read_text(), 60)
 
 
-def may_read_other_processes():
-    scope = "/proc/sys/kernel/yama/ptrace_scope"
-    if os.path.exists(scope) and os.geteuid():
-        with open(scope) as file:
-            if int(file.read()):
-                pytest.skip("Yama keeps py-spy from a process that is not its child")
+def need_rights():
+    scope = read_int("/proc/sys/kernel/yama/ptrace_scope") or 0
+    if scope == 3 or (scope and os.geteuid()):
+        pytest.skip("Yama keeps py-spy from a process that is not its child")
 
 
 def test_the_recording_ends_with_the_job_even_if_nobody_reaps_it(start, job, out):
@@ -94,7 +93,7 @@ def test_a_signal_ends_only_the_recording(start, job, out, number):
 
 
 def test_where_names_the_line_from_outside_without_stopping_the_job(start, job, out):
-    may_read_other_processes()
+    need_rights()
     recorder = start(*RIGVITALS, "run", "--where", "--out", out, "--pid", job.pid)
     wait_for_row(out, "where")
     switches = psutil.Process(job.pid).num_ctx_switches()

@@ -1,8 +1,8 @@
 """`run --where` on real programs, whose lines are marked by comments."""
 
 import linecache
-import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -49,7 +49,7 @@ def in_rows(path):
 
 
 def need(module):
-    if subprocess.run([sys.executable, "-c", f"import importlib.util as u; assert u.find_spec({module!r})"]).returncode:
+    if not find_spec(module):
         missing(f"needs {module}: run `make frameworks`")
 
 

@@ -70,6 +70,7 @@ def test_fifteen_seconds_are_enough_after_five_of_imports():
     ("held", "windows"),
     [
         (lambda s: 50 * min(s, 4), 0),
+        (lambda s: 50 * min(s, 4) + (s > 6), 0),
         (lambda s: 40 * (s % 3), 0),
         (lambda s: 300 * (s > 20), 0),
         (lambda s: 300 * (20 < s < 21), 0),
@@ -77,7 +78,7 @@ def test_fifteen_seconds_are_enough_after_five_of_imports():
         (lambda s: 5 * (s % 40), 1),
         (lambda s: 200 * (1 - math.exp(-s / 10)), 2),
     ],
-    ids=["warm-up", "sawtooth", "stage", "spike", "long warm-up", "slow sawtooth", "cache"],
+    ids=["warm-up", "and a trifle", "sawtooth", "stage", "spike", "long warm-up", "slow sawtooth", "cache"],
 )
 def test_a_healthy_hour_is_traced_twice_at_most_and_names_no_line(held, windows):
     job = Job({1: held}, 3600)

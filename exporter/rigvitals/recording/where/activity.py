@@ -12,7 +12,7 @@ from rigvitals.system.footprint import PROC
 TIME, WAITING, MEMORY = "time", "waiting", "memory"
 # A thread that joins another only repeats that one's news. One that asks for work, or a daemon, probably has none.
 _JOIN_WEIGHT, _SPARE_WEIGHT, _FOLLOWER_WEIGHT = 0.2, 0.25, 0.5
-_LITTLE, _NEARLY_ALL, _ENOUGH_S = 0.1, 0.85, 0.5
+_HARDLY, _LITTLE, _NEARLY_ALL, _ENOUGH_S = 0.01, 0.1, 0.85, 0.5
 _MAX_SITES, _MEMORY_S = 2000, 4.0
 
 
@@ -120,6 +120,8 @@ class Activity:
         return uses
 
     def _judge(self, sighting: Sighting, share: float, scheduled: Scheduled | None) -> bool | None:
+        if scheduled and share > 0.5 and scheduled.running + scheduled.queued < _HARDLY:
+            return False
         if sighting.running_s is None:
             wanted = scheduled.running + scheduled.queued if scheduled else 0.5
             return True if wanted > _NEARLY_ALL else False if wanted < 1 - _NEARLY_ALL else None

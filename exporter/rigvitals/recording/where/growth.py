@@ -2,7 +2,8 @@
 
 from collections import deque
 
-_MIN_STEP_BYTES, _MIN_CLIMB_BYTES, _MIN_HIGHS = 1 << 18, 2 << 20, 2
+_MIN_STEP_BYTES, _MIN_HIGHS = 1 << 18, 2
+_MIN_CLIMB_BYTES = 3 << 19  # more than one arena of Python's allocator, which comes and goes
 _SHORTEST_GAP_S, _GAP_SHARE = 3.5, 0.2  # the pause between new highs that ends a climb, as a share of the age
 _FLOOR_S, _FALL_SHARE = 0.9, 0.1
 _PEAKS_TAKE_LONGER = 1.4  # a sawtooth's second peak may top its first, so wait for a third
@@ -16,10 +17,12 @@ class Climb:
         self._step_share = step_share
         self.peak = self._base = self._highs = 0
         self.began_s = self.last_s = 0.0
+        self._steps: deque[tuple[float, int]] = deque()  # the last few highs: when, and from what size
 
     def restart(self, age_s: float, size: int) -> None:
         self.began_s = self.last_s = age_s
         self.peak, self._base, self._highs = size, size, 0
+        self._steps.clear()
 
     def add(self, age_s: float, size: int) -> bool:
         """Return whether this is a new high."""
@@ -28,6 +31,9 @@ class Climb:
         if not self.peak or not self.goes_on(age_s):
             self.restart(age_s, size)
         else:
+            self._steps.append((age_s, self.peak))
+            while len(self._steps) > 1 and size - self._steps[1][1] >= _MIN_CLIMB_BYTES:
+                self._steps.popleft()
             self.last_s, self.peak, self._highs = age_s, size, self._highs + 1
         return True
 
@@ -36,12 +42,13 @@ class Climb:
 
     @property
     def lasted_s(self) -> float:
+        """A trifle after a warm-up does not make that warm-up last longer."""
         is_real = self._highs >= _MIN_HIGHS and self.peak - self._base >= _MIN_CLIMB_BYTES
-        return self.last_s - self.began_s if is_real else 0
+        return max(0, self._steps[0][0] - self.began_s) if is_real else 0
 
     @property
     def bytes_per_second(self) -> float:
-        return (self.peak - self._base) / self.lasted_s if self.lasted_s else 0
+        return (self.peak - self._base) / (self.last_s - self.began_s) if self.lasted_s else 0
 
 
 class Growth:

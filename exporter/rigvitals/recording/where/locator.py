@@ -155,11 +155,9 @@ class LineLocator:
         main = [sighting for sighting in sightings if sighting.thread == pid]
         main_s, importing_s = sum(s.seconds for s in main), sum(s.seconds for s in main if s.role == IMPORTS)
         self._leaks.see_agent(pid, now_s, is_importing=importing_s > main_s / 2)
-        # What py-spy has seen of an agent's silence is not counted twice, and no process can claim more than its age.
-        allowed_s = now_s - (process.seen_s if process.seen_s > process.heard_s else 0) + _ROUND_S
-        if (longest_s := max((sighting.seconds for sighting in sightings), default=0)) > allowed_s:
-            share = allowed_s / longest_s
-            sightings = [s._replace(seconds=s.seconds * share, running_s=(s.running_s or 0) * share) for s in sightings]
+        if process.seen_s > process.heard_s:  # py-spy has seen this stretch, in which the agent was silent
+            sightings = []
+        sightings = [sighting for sighting in sightings if sighting.seconds <= now_s]
         self._see(pid, process, sightings, now_s, is_young=not process.was_seen)
         process.heard_s = now_s
 

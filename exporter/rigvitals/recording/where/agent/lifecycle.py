@@ -43,7 +43,7 @@ class Agent:
         self._mailbox, self._ptracer = mailbox, ptracer
         self._tracer = Tracer(mailbox)
         self._tracer.guard()
-        self._filter: object = None
+        self._filter: tuple[float, list[object], object] | None = None  # when, in which list, and what
         self._is_over = self._forker_is_main = False
 
     def begin(self, forked_by_helper: bool = False) -> None:
@@ -116,21 +116,22 @@ class Agent:
                 sleep(0.0001)
 
     def _hide_from_fork_warning(self) -> None:
-        """Some releases count the threads only after this hook has started ours again."""
-        warnings = sys.modules.get("warnings")
+        """Some releases, such as 3.13.5, count the threads only after this hook has started ours again."""
+        self._remove_filter()
         try:
-            if warnings and not self._filter and stat("/proc/self/task").st_nlink == 3:  # `.`, `..` and one thread
+            if stat("/proc/self/task").st_nlink == 3:  # `.`, `..` and one thread
+                warnings = __import__("warnings")
                 warnings.filterwarnings("ignore", _FORK_WARNING % getpid(), DeprecationWarning)
-                self._filter = warnings.filters[0]
+                self._filter = (now_s(), warnings.filters, warnings.filters[0])
         except Exception:
             return
 
-    def _remove_filter(self) -> None:
-        if self._filter:
-            filters = getattr(sys.modules.get("warnings"), "filters", [])
-            if self._filter in filters:
-                filters.remove(self._filter)
+    def _remove_filter(self, older_than_s: float = 0) -> None:
+        if (added := self._filter) and now_s() >= added[0] + older_than_s:
             self._filter = None
+            for filters in (added[1], getattr(sys.modules.get("warnings"), "filters", [])):  # the job may have a copy
+                if added[2] in filters:
+                    filters.remove(added[2])
 
     def _run(self, tell_started: Callable[[], None]) -> None:
         stopping = self._stopping
@@ -154,7 +155,7 @@ class Agent:
 
     def _tick(self, late_s: float, waits: int) -> bool:
         """Take a sample, and return whether to go on."""
-        self._remove_filter()
+        self._remove_filter(older_than_s=_REPORT_S)
         self._sampler.sample(late_s, waits)
         self._tracer.follow_order()
         self._due_s = now_s() + _PAUSE_S

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 AGENT_FOLDER = __file__.rpartition("/")[0] + "/"
 _USUAL_SWITCH_S, _QUICK_SWITCH_S = 0.005, 0.0002
-_MAX_JITTER_S, _PROBE_S = 0.01, 0.0003
+_MAX_JITTER_S, _PROBE_S, _BARELY_NS = 0.01, 0.0003, 150_000
 _MAX_THREADS, _MAX_DEPTH, _MAX_PLACES = 64, 200, 500
 
 
@@ -82,13 +82,10 @@ class Sampler:
                     sleep(now_s() * 7919 % _MAX_JITTER_S)
                 self._places = self._look(threads)
                 then = _cpu_clocks(threads)
-                sleep(_PROBE_S)
-                clocks = _cpu_clocks(threads)
+                clocks, moved = self._probe(threads, then)
             finally:
                 restore_switch_interval()
-            # One that ran only before the look had just begun to wait. One that ran only after it was about to wake.
-            moved = {ident for ident in clocks if clocks[ident] != then.get(ident)}
-            ran = {ident for ident in moved if then.get(ident) != earlier.get(ident)}
+            ran = {ident for ident in moved if then.get(ident) != earlier.get(ident)}  # or it was about to wake
         self._clocks, self._has_moved = clocks, bool(moved)
         before_s, self._sampled_s = self._sampled_s, now_s()
         for ident, place in self._places.items():
@@ -105,6 +102,19 @@ class Sampler:
 
     def clear(self) -> None:
         self._seconds = {}
+
+    def _probe(self, threads: dict[int, tuple[int, bool]], then: dict[int, int]) -> tuple[dict[int, int], set[int]]:
+        """Let go of the lock for a moment, and return the threads' CPU clocks, and which of them went on running."""
+        sleep(_PROBE_S)
+        clocks = _cpu_clocks(threads)
+        moved = {ident for ident in clocks if clocks[ident] != then.get(ident)}
+        # A thread that hardly ran may only have finished going to sleep.
+        if barely := {ident for ident in moved if clocks[ident] - then.get(ident, 0) < _BARELY_NS}:
+            places, then = self._look(threads), clocks
+            sleep(_PROBE_S)
+            clocks = _cpu_clocks(threads)
+            moved -= {i for i in barely if clocks.get(i) == then[i] and places.get(i) == self._places.get(i)}
+        return clocks, moved
 
     def _threads(self) -> dict[int, tuple[int, bool]]:
         """Return the kernel's id of each thread of the job, and whether it is a daemon."""
