@@ -62,7 +62,8 @@ def test_a_job_that_is_starved_of_cpu_is_not_idle_but_one_that_sleeps_beside_it_
 def test_a_wait_for_the_disk_counts_in_any_thread_unless_the_work_goes_on_meanwhile(tmp_path):
     if subprocess.check_output(["stat", "-fc%T", tmp_path], text=True).strip() == "tmpfs":
         pytest.skip("needs a temporary folder on a disk")
-    syncing = run(tmp_path, job("waits.syncs_in_a_thread", "data", seconds=6)).report
+    ahead = ["nice", "-n", "-15"]  # of other tests, where that is allowed, or it would mostly wait for a CPU
+    syncing = run(tmp_path, [*ahead, *job("waits.syncs_in_a_thread", "data", seconds=6)]).report
     assert syncing["bottleneck"] == "io"
     assert re.search(r"waited for a disk \d+ % of the time, and wrote .* fsync", syncing["advice"])
     assert (

@@ -30,7 +30,12 @@ def report(cores=0.0, limit=8, gpus=(), ranks=(), header=None, **shares):
         (dict(cores=0.5, limit=1, cpu_waiting_seconds=0.5), "waited for a CPU 50 % of the time and got 0.50", True),
         (dict(cores=7.9, cpu_waiting_seconds=0.5), "It kept all of its 8 cores busy", True),
         (dict(cores=2, limit=2, cpu_periods=10, cpu_throttled_periods=9), "quota of 2 cores ran out in 90 %", True),
-        (dict(cores=2, waiting_seconds=0.8), "waited 80 % of the time for workers, which used 2.0 of its 8", False),
+        (
+            dict(cores=2, waiting_seconds=0.8, forks=1),
+            "waited 80 % of the time for workers, which used 2.0 of its 8",
+            False,
+        ),
+        (dict(cores=0.65, cpu_waiting_seconds=0.3), "waited for a CPU 30 % of the time and got 0.65", True),
         (dict(cores=3), "It used 3.0 of its 8 cores", False),
         (dict(cores=1, gpus=[{"utilization_ratio": 0.2}]), "The GPU was busy only 20 % of the time. One thread", False),
     ],

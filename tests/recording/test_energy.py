@@ -51,4 +51,5 @@ def test_a_named_card_is_reported_but_not_billed_to_a_job_that_never_used_it(
     found = package.read_recording(tmp_path / "run.jsonl").summary()
     (gpu,) = found["gpus"]
     assert (gpu["used_by_job"], words in said, gpu["energy_joules"] > 0) == (used, True, True)
+    assert used is None or found["bottleneck"] == "idle"  # though the card is busy
     assert found["energy_joules"] == (None if used is False else gpu["energy_joules"])

@@ -7,6 +7,8 @@ from collections import Counter
 import pytest
 
 from rigvitals.recording.memory import MemorySummary
+from rigvitals.recording.memory_advice import memory_advice
+from rigvitals.recording.summary import Summary
 
 MIB = 2**20
 
@@ -25,6 +27,9 @@ CURVES = {
         "in stairs": lambda t, r: 30 * math.floor(t * (6 + 10 * r)),
         "under a sawtooth": lambda t, r: 80 * t + 150 * tooth(t, 0.05 + 0.15 * r),
         "beside a temporary": lambda t, r: 30 * t + 300 * (tooth(t, 0.017 + 0.02 * r) < 0.3),
+        "beside batches of any size": lambda t, r: 150 * t + random.Random(f"{r} {int(t * 70)}").uniform(0, 40),
+        "beside a temporary that is seldom gone": lambda t, r: 30 * t + 300 * min(1, 8 * random.Random(t + r).random()),
+        "with checkpoints": lambda t, r: 100 * t + 200 * (tooth(t, 0.15 + 0.2 * r) > 0.9),
         "with a checkpoint": lambda t, r: 100 * t + 400 * (0 < t - 0.2 - 0.77 * r < 0.02),
         "after loading and freeing": lambda t, r: 900 * t / 0.15 * (t < 0.15) + (50 + 100 * r) * t,
         "until just before the end": lambda t, r: 200 * min(t, 0.92 + 0.08 * r),
@@ -40,6 +45,8 @@ CURVES = {
     "sawtooth": {
         "ramps": lambda t, r: 200 * tooth(t, 0.05 + 0.4 * r),
         "after a warm-up": lambda t, r: 300 * min(1, t / 0.2) + 200 * tooth(max(0, t - 0.2), 0.1 + 0.2 * r),
+        "batches of any size": lambda t, r: random.Random(f"{r} {int(t * (15 + 60 * r))}").uniform(0, 200),
+        "seldom off": lambda t, r: 300 * min(1, 8 * random.Random(t + r).random()),
         "on and off": lambda t, r: 200 * (tooth(t, 0.1 + 0.15 * r) > 0.5),
     },
     "spike": {
@@ -48,6 +55,9 @@ CURVES = {
         "two": lambda t, r: 600 * (0 < t - 0.3 < 0.02 or 0 < t - 0.5 - 0.4 * r < 0.02),
     },
 }
+
+# Chance can give these another shape in a run so short.
+RANDOM = {"batches of any size", "seldom off", "beside a temporary that is seldom gone"}
 
 
 def recorded(curve, seconds, samples, seed, limit_mib=100_000):
@@ -68,7 +78,8 @@ def test_the_pattern_is_named(pattern, name, seconds, samples, runs):
     for seed in range(runs):
         *_, summary = recorded(CURVES[pattern][name], seconds, samples, seed)
         found[summary.diagnose(False, False, None).pattern] += 1
-    assert found == {pattern: runs}
+    allowed = round(runs / 12) if name in RANDOM else 0
+    assert found[pattern] >= runs - allowed, found
 
 
 @pytest.mark.parametrize("seconds", [10, 3600, 86400])
@@ -85,8 +96,9 @@ def test_a_living_leak_is_warned_of_with_a_third_of_its_time_left_and_with_that_
         lambda t, r: 300 * min(1, t / 0.5),
         lambda t, r: 500 + 100 * tooth(t, 0.2),
         lambda t, r: 700 * (t > 0.5),
+        lambda t, r: random.Random(int(t * 60)).uniform(300, 700),
     ],
-    ids=["a cache of a third of the room", "a sawtooth near the limit", "a second stage"],
+    ids=["a cache of a third of the room", "a sawtooth near the limit", "a second stage", "batches of any size"],
 )
 def test_a_living_job_that_will_fit_is_not_warned(curve):
     assert not any(summary.threat() for summary in recorded(curve, 600, 1000, 0, limit_mib=1000))
@@ -107,9 +119,25 @@ def test_imports_are_no_leak(libraries_mib_per_s, pattern):
     [
         (lambda t, r: 800 * max(0, t - 0.99) / 0.01, "leak"),
         (lambda t, r: 20 * t + 780 * (t > 0.9995), "spike"),
+        (lambda t, r: 700 * (math.floor(t / 0.45) * 0.25 + min(0.25, t % 0.45)), "leak"),
+        (lambda t, r: 200 * math.floor(t / 0.333), "leak"),
     ],
-    ids=["in its last minutes", "a slow leak, but killed by a jump"],
+    ids=["in its last minutes", "a slow leak, but killed by a jump", "with pauses for validation", "in a few stairs"],
 )
 def test_what_killed_a_long_job_is_judged_by_its_end(curve, pattern):
     *_, summary = recorded(curve, 36000, 4000, 0, limit_mib=1000)
     assert summary.diagnose(True, False, None).pattern == pattern
+
+
+def test_growth_that_stops_shortly_before_the_end_is_given_both_its_causes():
+    *_, summary = recorded(lambda t, r: 780 * min(1, t / 0.79), 20, 200, 0, limit_mib=1000)
+    found = summary.diagnose(False, False, None)
+    advice = memory_advice(found, 980 * MIB, 1000 * MIB, killed=False)
+    assert (found.pattern, "a cache that filled, or a leak" in advice, "ask" in advice) == (None, True, False)
+
+
+def test_a_negative_amount_in_a_damaged_file_is_passed_over():
+    summary = Summary()
+    for second in range(20):
+        summary.add({"type": "sample", "elapsed_seconds": second, "memory_bytes": -5})
+    assert summary.result()["memory_pattern"] is None

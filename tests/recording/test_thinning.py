@@ -94,6 +94,26 @@ def test_a_day_with_eight_gpus_stays_under_50_mb(real_rows, step_s):
     assert 30e6 < size < 45e6  # which leaves room for `--where`
 
 
+@pytest.mark.parametrize("ends", [True, False], ids=["ended", "broken off"])
+def test_the_verdict_is_that_on_all_rows_though_the_means_of_long_steps_would_give_another(monkeypatch, ends):
+    monkeypatch.setattr(thinning, "budget_bytes", lambda _: 0)
+    live, kept = Summary(), []
+    thinner = Thinner(live.verdict_rows)
+    batches = [[{"type": "mark", "name": "train", "elapsed_seconds": 0}]]
+    for now in range(1300):  # 18 s on the GPU, and then 8 s on the CPU
+        gpu = {"type": "gpu", "gpu": 0, "own_processes": 1, "utilization_ratio": float(now % 26 < 18)}
+        batches.append([row | {"elapsed_seconds": now} for row in (gpu, {"type": "sample", "cpu_seconds": now})])
+    for rows in batches + [[{"type": "end", "elapsed_seconds": 1300}]] * ends:
+        for row in rows:
+            live.add(row)
+        kept += thinner.take(rows, 0)
+    assert report(row for row in kept if row["type"] != "verdict")["bottleneck"] == "cpu"
+    found = report(kept)
+    assert (found["bottleneck"], found["phases"][0]["bottleneck"]) == ("compute", "compute")
+    assert found["bottleneck_shares"] == pytest.approx(live.result()["bottleneck_shares"], abs=0.02)
+    assert (kept[-1]["type"] == "end") == ends
+
+
 def test_a_new_peak_is_written_at_once_and_other_samples_within_a_minute():
     thinner = Thinner()
 

@@ -21,7 +21,8 @@ def advise(bound: str, evidence: Evidence, waits_on: str | None, rank: int | Non
         ranks = (
             "" if rank is None else " If it waits for another rank, `rigvitals report` on all their files says which."
         )
-        cure = f"Speed up what is at the other end, or undo a deadlock: {_WHERE}"
+        workers = "If that is its workers, start more of them. Else speed" if evidence.get("forks") else "Speed"
+        cure = f"{workers} up what is at the other end, or undo a deadlock: {_WHERE}"
         return f"{_gpu_left_idle(evidence)}{blocked}. {cure}{ranks}"
     return _numbers(bound, evidence) + ADVICE[bound]
 
@@ -54,7 +55,7 @@ def _cpu(evidence: Evidence) -> str:
             f"One thread kept its one core busy. A second helps only with workers to use it. Make it faster: {_WHERE}"
         )
     used = f"{cores:.1f} of its {limit:.3g} cores"
-    if evidence.get("waiting", 0) >= 0.3:
+    if evidence.get("waiting", 0) >= 0.3 and (evidence.get("forks") or evidence.get("processes", 0) > 2):
         for_workers = (
             f"Its main process waited {_share(evidence, 'waiting')} of the time for workers, which used {used}"
         )
@@ -76,7 +77,8 @@ def _io(evidence: Evidence) -> str:
     moved = (
         f"read {units.size(read)} a second" if read else "moved nothing on a local one, as with a network file system"
     )
-    return f"It {waited}{moved}. {ADVICE['io']}"
+    cached = " Files that it reads again stay cached only if they fit under its memory limit."
+    return f"It {waited}{moved}. {ADVICE['io']}{cached if read and evidence.get('memory_limit_requested') else ''}"
 
 
 _NUMBERS = {

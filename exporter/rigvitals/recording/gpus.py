@@ -81,7 +81,7 @@ class Gpus:
         if before is None and row["elapsed_seconds"] > _LATE_S:
             row["unmeasured_seconds"] = row["elapsed_seconds"]
         if own is not None:
-            row |= {"own_processes": len(own)} if own or not self._is_blind(gpu) else {}
+            row |= {"own_processes": len(own)} if own or not self._may_hide(gpu, members or {}, row) else {}
             row |= {} if gpu.processes is None else {"other_processes": max(0, len(gpu.processes) - len(own))}
             ranks = set(map(self.rank_above, own))
             row |= {"rank_pid": ranks.pop()} if len(ranks) == 1 and None not in ranks else {}
@@ -107,9 +107,17 @@ class Gpus:
     def _own_pids(self, gpu: GpuReading, members: Mapping[int, Member]) -> list[int]:
         listed = [(p, self._boot_s + members[p.pid].stat.started_s) for p in gpu.processes or () if p.pid in members]
         own = [p.pid for p, started_s in listed if is_the_listed_process(PROC, p.pid, started_s, p.listed_s, False)]
-        if own or not self._is_blind(gpu):
-            return own
-        opener = self._openers.get(gpu.uuid)  # a device that the job has open must do
+        # Where the list is of no use, a device that the job has open must do.
+        return own or (self._openers_of(gpu, members) if self._is_blind(gpu) else [])
+
+    def _may_hide(self, gpu: GpuReading, members: Mapping[int, Member], row: Row) -> bool:
+        """Return whether the job may be on a GPU that lists none of its processes."""
+        is_busy_for_nobody = not gpu.processes and row.get("utilization_ratio", 0) > 0
+        return self._is_blind(gpu) or bool(is_busy_for_nobody and self._openers_of(gpu, members))
+
+    def _openers_of(self, gpu: GpuReading, members: Mapping[int, Member]) -> list[int]:
+        """Return one process of the job that has the device open, if there is one."""
+        opener = self._openers.get(gpu.uuid)
         if opener not in members and gpu.taken_s >= self._devices_due.get(gpu.uuid, 0):
             device, self._devices_due[gpu.uuid] = f"/dev/nvidia{gpu.info.minor}", gpu.taken_s + _LOOK_AROUND_EVERY_S / 2
             opener = self._openers[gpu.uuid] = next((p for p in members if device in open_gpu_devices(PROC, p)), None)

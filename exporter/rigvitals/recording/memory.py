@@ -4,13 +4,16 @@ from collections import deque
 from statistics import median
 from typing import NamedTuple
 
-from rigvitals.analysis.memory_patterns import Growth, Levels, Point, between, find_leak, lowest, shape, without_exit
+from rigvitals.analysis.leaks import Growth, find_climb, find_leak
+from rigvitals.analysis.levels import Levels, Point, between, lowest
+from rigvitals.analysis.memory_shapes import shape, without_exit
 from rigvitals.recording.rows import Row
 
 _SHORTEST_RUN_S, _SHORTEST_LEAK_S, _SHORTEST_FATAL_LEAK_S, _SHORTEST_WARNED_LEAK_S = 8, 4.5, 1.5, 3
 _LAST_WORK_S = 1.5  # a job may stop growing this long before it ends, to save its results
 _LOOK_AHEAD = 1.2  # growth is taken to go on for at most this many times as long as it has lasted
-_LOADING_PAUSE_S = 5
+_LOADING_PAUSE_S, _FRAMEWORK_PAUSE_S, _FRAMEWORK_BYTES = 2, 5, 32 * 2**20
+_MOST_OF_THE_RUN = 0.82
 _MAX_PROCESSES = 256
 _PARTS = ("shared_memory_bytes", "copied_memory_bytes", "processes")
 _SMALLEST_COPY_BYTES = 24 * 2**20  # a worker copies less than this of the interpreter itself
@@ -28,6 +31,7 @@ class Leak(NamedTuple):
 class Diagnosis(NamedTuple):
     pattern: str | None = None
     leak: Leak | None = None
+    late_growth: Growth | None = None  # which stopped, but too near the end to tell a cache from a leak
     usual_bytes: float | None = None
     other_bytes: float = 0  # that count against the same limit
     is_requested: bool = False  # the limit
@@ -43,7 +47,7 @@ class MemorySummary:
         self._last: Row = {}
         self._most_copied: Row = {}
         self._libraries = self._loaded_s = 0.0
-        self._highest = self._checked = 0.0
+        self._highest = self._looked_s = 0.0
 
     def see_sample(self, row: Row, used: float) -> None:
         now, before, self._last = row["elapsed_seconds"], self._last, row
@@ -57,8 +61,10 @@ class MemorySummary:
         if row.get("copied_memory_bytes", 0) > self._most_copied.get("copied_memory_bytes", 0):
             self._most_copied = row
         # Imports look just like a leak, for as long as they take.
-        if row.get("library_bytes", 0) > self._libraries and now < self._loaded_s + _LOADING_PAUSE_S:
-            self._libraries, self._loaded_s = row["library_bytes"], now
+        libraries = row.get("library_bytes", 0)
+        pause_s = _FRAMEWORK_PAUSE_S if libraries > _FRAMEWORK_BYTES else _LOADING_PAUSE_S
+        if libraries > self._libraries and now < self._loaded_s + pause_s:
+            self._libraries, self._loaded_s = libraries, now
 
     def see_process(self, row: Row) -> None:
         if "pid" in row and "own_memory_bytes" in row:
@@ -71,10 +77,17 @@ class MemorySummary:
     def threat(self) -> Leak | None:
         """Return the leak of a living job, once it has come so far that it is likely to reach the limit."""
         points, limit = self._total.points, self._last.get("memory_limit_bytes")
-        if not limit or self._highest < self._checked + limit / 200 or self._highest < self._room(0) / 3:
+        if not limit or self._highest < self._room(0) / 3:
             return None
-        self._checked = self._highest
-        growth = find_leak(between(points, self._loaded_s, points[-1].time_s), _SHORTEST_WARNED_LEAK_S)
+        # A look takes some milliseconds, so it is only for a job that has grown since the last one.
+        now, level = points[-1]
+        if (
+            now < self._looked_s + min(5, 0.5 + now / 100)
+            or level < (lowest(points, self._looked_s, now) or 0) + limit / 500
+        ):
+            return None
+        self._looked_s = now
+        growth = find_leak(between(points, self._loaded_s, now), _SHORTEST_WARNED_LEAK_S, fewest_stairs=3)
         leak = growth and self._leak(growth)
         return (
             leak if growth and leak and leak.left_s is not None and leak.left_s <= _LOOK_AHEAD * growth.span_s else None
@@ -86,11 +99,11 @@ class MemorySummary:
             return Diagnosis()
         copies = self._most_copied
         copied = copies.get("copied_memory_bytes", 0)
-        much = max(copies.get("forks", 1) * _SMALLEST_COPY_BYTES, copies.get("uncopied_memory_bytes", 0) / 3)
+        much = max(copies.get("forks", 1) * _SMALLEST_COPY_BYTES, self._highest / 10, 1)
         found = Diagnosis(
             other_bytes=self._other_bytes(),
             is_requested=bool(self._last.get("memory_limit_requested")),
-            copies=copies if copied >= max(much, self._highest / 10) else None,
+            copies=copies if copied >= much else None,
         )
         if killed and not last_peak:  # what is left of the job may take its time to end
             points = list(between(points, 0, max(p.time_s for p in points if p.level >= 0.99 * self._highest)))
@@ -99,17 +112,26 @@ class MemorySummary:
         if run_s - self._loaded_s < enough_s or len(points) < 5 or (run_s < _SHORTEST_RUN_S and not killed):
             return found
         shortest_s = max(enough_s, min(10, run_s / 10) if killed or broke_off else (run_s - self._loaded_s) / 3)
-        end_s = run_s if killed else without_exit(points)[-1].time_s
-        for until_s in (end_s, end_s - _LAST_WORK_S):
-            if growth := find_leak(between(points, self._loaded_s, until_s), shortest_s):
-                jump = (last_peak or self._highest) - max(point.level for point in between(points, 0, until_s))
-                if not (killed and jump > growth.bytes_per_s * growth.span_s):
-                    leak = self._leak(growth)
-                    copying = self._most_copied if leak.source == "copied_memory_bytes" else found.copies
-                    return found._replace(pattern="leak", leak=leak, copies=copying)
+        if growth := self._last_growth(points, shortest_s, (last_peak or self._highest) if killed else None):
+            leak = self._leak(growth)
+            copying = self._most_copied if leak.source == "copied_memory_bytes" else found.copies
+            return found._replace(pattern="leak", leak=leak, copies=copying)
+        most = between(points, self._loaded_s, _MOST_OF_THE_RUN * run_s)
+        if not killed and (growth := find_leak(most, max(enough_s, run_s / 2))):
+            return found._replace(late_growth=growth)
         usual = median(lowest(points, at_s, at_s) or 0 for at_s in (run_s * step / 20 for step in range(1, 20)))
         last = [Point(run_s + 0.1, last_peak)] if last_peak else []
         return found._replace(pattern=shape([*points, *last]), usual_bytes=usual)
+
+    def _last_growth(self, points: list[Point], shortest_s: float, fatal_peak: float | None) -> Growth | None:
+        end_s = points[-1].time_s if fatal_peak else without_exit(points)[-1].time_s
+        for until_s in (end_s, end_s - _LAST_WORK_S):
+            if growth := find_leak(between(points, self._loaded_s, until_s), shortest_s):
+                jump = (fatal_peak or 0) - max(point.level for point in between(points, 0, until_s))
+                if jump <= growth.rise_bytes:  # or it was that which killed it
+                    return growth
+        fatal = [Point(end_s + 0.1, fatal_peak)] if fatal_peak else []
+        return find_climb([*between(points, self._loaded_s, end_s), *fatal]) if fatal else None
 
     def _other_bytes(self) -> float:
         return median(self._others) if self._others else 0
@@ -118,7 +140,7 @@ class MemorySummary:
         return float(max(0, self._last["memory_limit_bytes"] - self._other_bytes() - used))
 
     def _leak(self, growth: Growth) -> Leak:
-        expected = growth.bytes_per_s * growth.span_s / 2  # of `_rise`
+        expected = growth.rise_bytes / 2  # of `_rise`
         rises = {pid: _rise(levels, growth) for pid, (_, levels) in self._processes.items()}
         rises = {pid: rise for pid, rise in rises.items() if rise > 0}
         pid = max(rises, key=rises.__getitem__) if sum(rises.values()) >= expected / 2 else None
@@ -130,8 +152,9 @@ class MemorySummary:
             source = "processes"
         left_s = None
         if self._last.get("memory_limit_bytes"):
-            recent = between(self._total.points, growth.end_s - growth.span_s / 3, growth.end_s)
-            room = self._room(max(point.level for point in recent))
+            # Its highest peak, such as a checkpoint's, is taken to come again on top of what has leaked since.
+            window = between(self._total.points, growth.start_s, growth.end_s)
+            room = self._room(max(level + growth.bytes_per_s * (growth.end_s - at_s) for at_s, level in window))
             runs_dry = source == "copied_memory_bytes" and self._most_copied.get("uncopied_memory_bytes", 0) < room
             left_s = None if runs_dry else room / growth.bytes_per_s
         growing = sum(rise >= max(rises.values()) / 2 for rise in rises.values())
@@ -141,6 +164,8 @@ class MemorySummary:
 def _rise(levels: Levels, growth: Growth) -> float:
     """Return by how much its floor rose from the second quarter to the last. The first may have a warm-up's end."""
     quarter_s = growth.span_s / 4
+    if levels.points[-1].time_s < growth.end_s - 2 * quarter_s:  # as for a worker that came and went
+        return 0
     second, last = (
         lowest(levels.points, at_s, at_s + quarter_s) for at_s in (growth.start_s + quarter_s, growth.end_s - quarter_s)
     )

@@ -41,6 +41,9 @@ def memory_advice(found: Diagnosis, peak: float | None, limit: float | None, kil
         loading = " If it was still loading its data, load that in pieces." if killed else ""
         growth = growth_words(leak.bytes_per_s, None, None)
         return f"It grew by {growth}{many} {fate}. {_CURES.get(leak.source or '', _FIND_IT)}{loading}"
+    if (late := found.late_growth) and not copying:
+        grew = f"It grew by {growth_words(late.bytes_per_s, None, None)} until shortly before its end"
+        return f"{grew}. That is a cache that filled, or a leak that stopped with the work: a longer run tells which."
     if copying or not (peak and limit):
         return copying
     needed = peak + found.other_bytes
@@ -60,7 +63,7 @@ def _copying(sample: Row) -> str:
     return (
         f"{workers} copied {units.size(sample['copied_memory_bytes'])} of the parent's memory. Python writes to each "
         "object that it reads, so a large list or dict is copied into every worker (copy-on-write). Keep the data in "
-        "NumPy arrays, tensors or Arrow tables."
+        "NumPy arrays, tensors or Arrow tables, and call gc.freeze() before the workers start."
     )
 
 

@@ -21,7 +21,7 @@ MEANS = {"utilization_ratio": "mean_utilization_ratio", "power_watts": "mean_pow
 PEAKS = {name: f"peak_{name}" for name in ("memory_used_bytes", "power_watts", "temperature_celsius")}
 TEXTS = (
     *("type", "format", "host", "scope", "command", "name", "uuid", "process", "message", "client"),
-    *("job", "waits_on", "what", "file", "function"),
+    *("job", "waits_on", "what", "file", "function", "bottleneck", "evidence", "advice"),
 )
 NUMBERS = (
     *("elapsed_seconds", "version", "timestamp", "hz"),

@@ -68,7 +68,7 @@ class Session:
         self._thread = threading.Thread(target=self._follow, name="rigvitals-recorder", daemon=True)
         self._environment = read_environment(pid) if pid else os.environ
         self._gpus = Gpus(self._report, self._environment)
-        self._thinner = Thinner() if thin else None
+        self._thinner = Thinner(self.summary.verdict_rows) if thin else None
         self._warned_left_s = float("inf")
         self._threads = Threads(self._report) if perf else None
         self._subject = Machine() if scope == "machine" else Job(pid or os.getpid(), scope == "process", self.own_pids)

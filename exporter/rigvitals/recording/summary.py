@@ -14,6 +14,7 @@ from rigvitals.recording.memory import MemorySummary
 from rigvitals.recording.memory_advice import memory_advice
 from rigvitals.recording.phases import Phases
 from rigvitals.recording.rows import EVENTS, Row
+from rigvitals.recording.stored_verdicts import StoredVerdicts, as_rows
 from rigvitals.recording.stragglers import MAX_RANKS
 from rigvitals.recording.verdicts import STRETCH_S, Verdicts
 from rigvitals.recording.where.places import Places
@@ -32,6 +33,7 @@ class Summary:
         self._verdicts = Verdicts()
         self.memory = MemorySummary()
         self._places = Places()
+        self._stored = StoredVerdicts()
         self._last: Row = {}  # of the samples
         self._last_living: Row = {}
         self._peak: Row = {}
@@ -43,7 +45,7 @@ class Summary:
         self._sigterm_s: float | None = None
         self._handlers: dict[str, Callable[[Row], None]] = {"header": self._header, "end": self._end.update}
         self._handlers |= {"sample": self._sample, "gpu": self._gpu, "mark": self._phases.see_mark, "rank": self._rank}
-        self._handlers |= {"process": self.memory.see_process, "thread": self._thread}
+        self._handlers |= {"process": self.memory.see_process, "thread": self._thread, "verdict": self._stored.add}
         self._handlers |= {"warning": self._warning, "signal": self._signal, "where": self._places.add}
 
     def add(self, row: Row) -> None:
@@ -81,7 +83,7 @@ class Summary:
         used, phase = row.get("spike_memory_bytes", row.get("memory_bytes")), self._phases.current
         if phase:
             self._phases.see_sample(before, row, used, self.gpus())
-        if used is not None:
+        if used is not None and used >= 0:
             self._last_living = row
             self.curves["memory_bytes"].add(now, used)
             self.memory.see_sample(row, used)
@@ -122,7 +124,7 @@ class Summary:
         missing = [words for gpu in gpus.values() for words in _missing(gpu, duration_s)]
         missing += [words for gpu in self.gpus().values() for words in gpu.holes()]
         missing += [only_the_client(client)] if (client := self._verdicts.client) else []
-        memory, verdict = self._memory_result(), self._verdicts.result()
+        memory, verdict = self._memory_result(), self._verdicts.result() | self._stored.of_run()
         if memory["killed_for_memory"]:
             verdict |= {"bottleneck": "memory_capacity", "evidence": "the kernel killed it for memory"}
         if verdict["bottleneck"] == "memory_capacity":
@@ -145,21 +147,31 @@ class Summary:
             "energy_joules": job_energy(gpus.values()),
             "gpus": [{"host": self.header.get("host")} | gpu for gpu in gpus.values()],
             "warnings": [*self._warnings, *missing],
-            "phases": [phase.result(gpus, billed) for phase in self._phases.by_name.values()],
+            "phases": [
+                p.result(gpus, billed) | self._stored.of_phase(name) for name, p in self._phases.by_name.items()
+            ],
             "threads": self._threads,
             "where": [place for place in self._places.result() if leaks or place["what"] != "memory"],
         }
+
+    def verdict_rows(self) -> list[Row]:
+        """Return the verdicts so far, for a file that lacks the rows to work them out from."""
+        self._verdicts.end_stretch(self.elapsed_s, gpus := self.gpus())
+        phases = [phase.result(gpus, ()) for phase in self._phases.by_name.values()]
+        return as_rows(self._verdicts.result(), phases, self.elapsed_s)
 
     def _memory_result(self) -> Row:
         end, peak, last = self._end, self._peak, self._last_living.get("memory_bytes")
         top = max(filter(None, (peak.get("memory_bytes"), end.get("peak_process_memory_bytes"))), default=None)
         limit = (peak or self._last).get("memory_limit_bytes")
-        unseen = top if (top or 0) > _SAME_PEAK * peak.get("memory_bytes", 0) else None  # after the last sample
-        peak = {} if unseen else peak
+        unseen = top if (top or 0) > peak.get("memory_bytes", 0) else None  # after the last sample
+        peak = {} if (unseen or 0) > _SAME_PEAK * peak.get("memory_bytes", 0) else peak
         # Of a job that was not our child, we know only that its end came with a kill.
         killed = bool(end.get("oom_kills") and end.get("exit_status", self._last.get("processes") == 0))
         broke_off = not end and self._sigterm_s is None and last and limit and last > _NEAR_THE_LIMIT * limit
-        found = self.memory.diagnose(killed, bool(broke_off), unseen)
+        # A job may outlive a worker that is killed.
+        hit_limit = killed or bool(end.get("oom_kills") and top and limit and top > _NEAR_THE_LIMIT * limit)
+        found = self.memory.diagnose(hit_limit, bool(broke_off), unseen)
         leak, is_job = found.leak, self.header.get("scope") != "machine"
         return {
             "oom_kills": end.get("oom_kills"),
@@ -174,9 +186,9 @@ class Summary:
             "memory_growth_bytes_per_second": leak and leak.bytes_per_s,
             "growing_pid": leak and leak.pid,
             "growing_process": leak and leak.process,
-            "seconds_to_memory_limit": leak.left_s if leak and not killed else None,
+            "seconds_to_memory_limit": leak.left_s if leak and not hit_limit else None,
             "copied_memory_bytes": found.copies and found.copies["copied_memory_bytes"],
-            "memory_advice": memory_advice(found, top, limit, killed) if is_job else None,
+            "memory_advice": memory_advice(found, top, limit, hit_limit) if is_job else None,
         }
 
 

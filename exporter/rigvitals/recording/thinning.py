@@ -6,13 +6,15 @@ last write, the lowest, the highest and the last are kept. A GPU's row gains the
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import count
 
 from rigvitals.analysis.gpu_rows import COLUMNS
 from rigvitals.recording.rows import MEANS, PEAKS, Row
 
 _FIRST_BYTES, _MARKS_BYTES = 5e6, 3e6  # the second is what marks may overdraw, since a write keeps their phases apart
-_LONGEST_PAUSE_S = 55
+_LONGEST_PAUSE_S, _VERDICTS_EVERY_S = 55, 600
+_MAX_PROCESSES = 16
 _NEW_PEAK = 1.02  # is written at once: the recorder may be killed for memory along with the job
 _MAX_WATTS = 3000
 _AVERAGED = [name for name in COLUMNS if name.endswith(("_ratio", "_per_second", "throttled")) and name not in MEANS]
@@ -61,11 +63,15 @@ class _GpuRun:
 
 
 class Thinner:
-    def __init__(self) -> None:
+    def __init__(self, verdict_rows: Callable[[], list[Row]] = list) -> None:
+        """`verdict_rows` gives the verdicts on all rows so far, for the file once some are left out."""
+        self._verdict_rows = verdict_rows
+        self._verdicts_due_s = math.inf
         self._numbers = count()  # rows are written in the order in which they came
         self._kept: list[_Numbered] = []
         self._chosen: dict[object, _Numbered] = {}  # each until a better one comes
         self._gpus: dict[object, _GpuRun] = {}
+        self._processes: list[int] = []
         self._phase: str | None = None
         self._phase_peaks: dict[str | None, float] = {}
         self._peak = self._written_peak = self._written_s = 0.0
@@ -78,12 +84,21 @@ class Thinner:
         allowed = budget_bytes(now) + (_MARKS_BYTES if "mark" in types else 0)
         is_urgent = self._peak > _NEW_PEAK * self._written_peak or not types.isdisjoint(("signal", "end"))
         if not (rows and (written_bytes < allowed or is_urgent or now >= self._written_s + _LONGEST_PAUSE_S)):
+            self._verdicts_due_s = min(self._verdicts_due_s, now + _VERDICTS_EVERY_S if rows else math.inf)
             return []
         self._written_s = now
+        if now < self._verdicts_due_s and "end" not in types:
+            return self._held_rows()
+        self._verdicts_due_s = now + _VERDICTS_EVERY_S if self._verdicts_due_s < math.inf else math.inf
         return self.release()
 
     def release(self) -> list[Row]:
-        """Return all that is held back."""
+        """Return all that is held back, with the verdicts if any row has ever been."""
+        rows = self._held_rows()
+        at = len(rows) - (bool(rows) and rows[-1]["type"] == "end")
+        return [*rows[:at], *(self._verdict_rows() if rows and self._verdicts_due_s < math.inf else ()), *rows[at:]]
+
+    def _held_rows(self) -> list[Row]:
         held = dict(
             [*self._kept, *self._chosen.values(), *(row for run in self._gpus.values() for row in run.as_rows())]
         )
@@ -105,6 +120,10 @@ class Thinner:
                 self._gpus[identity] = _GpuRun(row)
         elif row["type"] in ("process", "rank"):
             self._chosen[row["type"], row["pid"]] = (number, row)
+            if row["type"] == "process":  # of a job that starts many, those that changed last
+                self._processes = [*(pid for pid in self._processes if pid != row["pid"]), row["pid"]]
+                if len(self._processes) > _MAX_PROCESSES:
+                    self._chosen.pop(("process", self._processes.pop(0)), None)
         else:
             if row["type"] == "mark":  # a report tells only its first names apart
                 self._phase = row["name"] if row["name"] in self._phase_peaks or len(self._phase_peaks) < 1000 else None

@@ -19,6 +19,7 @@ _NO_LOAD = "no load was recorded; a log of nvidia-smi needs utilization.gpu"
 _USAGE_FIELDS = {"cpu_seconds": "user_s", "cpu_periods": "periods", "cpu_throttled_periods": "throttled_periods"}
 _USAGE_FIELDS |= {column: column for column in ("read_bytes", "write_bytes", "major_faults")}
 _LEVELS = ("cpu_limit_cores", "memory_bytes", "memory_limit_bytes")
+_FOR_ADVICE = ("cpu_limit_cores", "memory_limit_requested", "forks", "processes")
 _WAITED = ("cpu_waiting", "io_waiting", "waiting")  # each has a column of seconds, out of `observed_seconds`
 _COUNTERS = ("elapsed_seconds", *_USAGE_FIELDS, *EVENTS, "observed_seconds", *(f"{name}_seconds" for name in _WAITED))
 _FLAGS = {"running": "runnable", "blocked": "io_waiting"}  # their means serve where the threads were not observed
@@ -58,6 +59,8 @@ class Verdicts:
         self._of_others: set[object] = set()  # what they do on a GPU says nothing of the job
         self._anonymous: set[object] = set()  # as in a log, which does not say whose work a GPU does
         self._worked: set[object] = set()
+        self._used: set[object] = set()
+        self._is_sure_of_gpus = False  # version 1 has no processes of its own also where it could not tell
         self._rank: int | None = None
         self._command_client: str | None = None
         self._client_now: str | None = None  # one that ran in this stretch
@@ -66,6 +69,7 @@ class Verdicts:
 
     def see_header(self, row: Row) -> None:
         name, self._rank = row.get("command"), row.get("rank")
+        self._is_sure_of_gpus = row.get("version", 0) > 1
         self.client = self._client_now = self._command_client = name if name in CLIENTS else None
 
     def see_sample(self, before: Row, row: Row) -> None:
@@ -82,7 +86,11 @@ class Verdicts:
             self._client_now = row["client"]
 
     def see_gpu(self, identity: object, row: Row) -> None:
-        if row.get("other_processes") and not row.get("own_processes"):
+        # A card may be busy with nobody listed, as when another container uses it.
+        is_unlisted = self._is_sure_of_gpus and row.get("own_processes") == 0 and identity not in self._used
+        is_busy = row.get("other_processes") or (is_unlisted and row.get("utilization_ratio", 0) >= _WORKING)
+        self._used.update([identity] if row.get("own_processes") else [])
+        if is_busy and not row.get("own_processes"):
             self._of_others.add(identity)
         else:
             self._of_others.discard(identity)
@@ -160,5 +168,7 @@ class Verdicts:
             evidence |= {
                 name: min(1, spent[f"{name}_seconds"] / observed_s) for name in _WAITED if f"{name}_seconds" in spent
             }
-        evidence |= {"cpu_limit_cores": levels["cpu_limit_cores"]} if "cpu_limit_cores" in levels else {}
+        if evidence.keys() >= {"cores", "cpu_waiting"}:
+            evidence["runnable"] = min(1, evidence["cores"] + evidence["cpu_waiting"])
+        evidence |= {name: self._last[name] for name in _FOR_ADVICE if name in self._last}
         return evidence | counter_evidence(*map(spent.get, EVENTS))

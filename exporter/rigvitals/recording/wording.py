@@ -41,7 +41,9 @@ def verdict(result: Row, summary: Summary | None, running: bool = False) -> list
         )
         lines += [("killed", said), *(("climb", step) for step in _climb(summary, limit))]
     elif result["oom_kills"]:
-        lines.append(("note", f"{result['oom_kills']:.0f} processes in its cgroup were killed for memory meanwhile"))
+        lines.append(
+            ("note", f"processes in its cgroup that were killed for memory meanwhile: {result['oom_kills']:.0f}")
+        )
     if result["cpu_cores"] is not None:
         available = f" of {result['cpu_limit_cores']:g}" if result["cpu_limit_cores"] else ""
         lines.append(

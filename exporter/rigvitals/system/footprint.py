@@ -173,4 +173,6 @@ def _estimate(members: Collection[Member]) -> tuple[int, int, int]:
     growth = max(member.shared for member in members) - max(member.shared_then for member in members)
     doubt = sum(member.doubt_bytes + abs(member.shared - member.shared_then) for member in members) - abs(growth)
     shared = sum(member.own_shared for member in members) + growth
-    return max(0, sum(member.anonymous_share for member in members)), max(0, shared), doubt
+    # The shares add up to too little for a while after forks have begun or ended.
+    anonymous = max(sum(member.anonymous_share for member in members), *(member.anonymous for member in members))
+    return anonymous, max(0, shared), doubt

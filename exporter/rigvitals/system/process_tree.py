@@ -154,7 +154,9 @@ class ProcessTree:
     def _admit(self, pid: int, stat: Stat) -> Member:
         # Not by name: data loaders rename their workers. Each exec puts the stack in a new place.
         forks = (member for member in self.members.values() if stat.stack and member.stat.stack == stat.stack)
-        self.members[pid] = Member(pid, stat, max(forks, key=lambda member: member.anonymous, default=None))
+        self.members[pid] = Member(
+            pid, stat, max(forks, key=lambda m: (m.pid == stat.parent, m.anonymous), default=None)
+        )
         return self.members[pid]
 
 

@@ -139,6 +139,13 @@ def workers_that_copy(rows=None):
         worker.join()
 
 
+def new_workers_in_each_epoch():
+    kept.append(b"x" * (100 * MIB))
+    for _ in steps(0):
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(time.sleep, [0.7, 0.7])
+
+
 def workers_that_share():
     workers_that_copy(memoryview(b"x" * (160 * MIB)).cast("q")[::20])
 
