@@ -141,3 +141,17 @@ def test_a_negative_amount_in_a_damaged_file_is_passed_over():
     for second in range(20):
         summary.add({"type": "sample", "elapsed_seconds": second, "memory_bytes": -5})
     assert summary.result()["memory_pattern"] is None
+
+
+@pytest.mark.parametrize(("stops_s", "mib_per_s"), [(99, 10), (6, None)], ids=["a leak", "a warm-up"])
+def test_the_time_for_which_tracing_holds_a_job_still_is_left_out(stops_s, mib_per_s):
+    summary = Summary()
+    for tenth in range(160):
+        now = tenth / 10
+        if now in (5, 13):
+            summary.add({"type": "tracing", "elapsed_seconds": now, "processes": int(now == 5)})
+        worked_s, tables_mib = now - min(8, max(0, now - 5)), 20 * (5 < now < 13)
+        used = (100 + 10 * min(worked_s, stops_s) + tables_mib) * MIB
+        summary.add({"type": "sample", "elapsed_seconds": now, "memory_bytes": used})
+    rate = summary.result()["memory_growth_bytes_per_second"]
+    assert rate == (mib_per_s and pytest.approx(mib_per_s * MIB, rel=0.03))

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+_SEAM_S = 0.5  # over which two parts are matched, by their lowest
+
 
 class Point(NamedTuple):
     time_s: float
@@ -82,3 +84,14 @@ def median_level(points: Sequence[Point]) -> float:
         if (left_s := left_s - length_s) <= 0:
             return level
     return points[-1].level
+
+
+def without(points: Sequence[Point], start_s: float, end_s: float) -> list[Point]:
+    """Return the series as if that span had not been. What came before moves up to meet what came after."""
+    meet_s = start_s - _SEAM_S
+    before, after = between(points, 0, meet_s), between(points, end_s, points[-1].time_s) if points else ()
+    if not (before and after):
+        return list(before or after)
+    step = (lowest(after, end_s, after[0].time_s + _SEAM_S) or 0) - (lowest(points, meet_s, start_s) or 0)
+    shift_s = after[0].time_s - meet_s - 0.001
+    return [*(Point(time_s + shift_s, level + step) for time_s, level in before), *after]

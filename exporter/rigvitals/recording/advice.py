@@ -4,7 +4,8 @@ from rigvitals import units
 from rigvitals.analysis.bottlenecks import ADVICE, Evidence
 
 WAITS = {"lock": "a lock or a queue", "pipe": "a pipe", "socket": "a socket", "poll": "a pipe or a socket"}
-_WHERE = "`rigvitals run --where` names the line."
+NAMES_THE_LINE = "`rigvitals run --where` names the line"
+_WHERE = f"{NAMES_THE_LINE}."
 _ONE_THREAD_CORES, _ALL_ITS_CORES, _NOTABLE = 1.3, 0.85, 0.25
 
 

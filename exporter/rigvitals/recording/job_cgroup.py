@@ -16,6 +16,15 @@ PROC, _SYS, _CGROUPS = Path("/proc"), Path("/sys"), Path("/sys/fs/cgroup")
 _MOST_OF_THE_HOST = 0.9  # a limit above this is the node's own, such as the one on all its pods
 
 
+def read_limits(pid: int) -> tuple[Tree, str, Row]:
+    """Return the cgroup tree, a process's path in it, and the limits there, as fields of a `Usage`."""
+    tree = Tree(_CGROUPS)
+    path = (parse_membership(read_line(f"{PROC}/{pid}/cgroup") or "") or "").rstrip("/")
+    if not os.path.isdir(tree.folder("memory", path)):  # a container has only its own cgroup mounted
+        path = ""
+    return tree, path, UsageReader(tree, PROC, _SYS).limits(path)
+
+
 class JobCgroup:
     def __init__(self) -> None:
         self.limits: Row = {}  # columns of a sample
@@ -30,14 +39,10 @@ class JobCgroup:
             cpus = len(os.sched_getaffinity(pid))
         except OSError:
             return
-        tree = Tree(_CGROUPS)
-        path = (parse_membership(read_line(f"{PROC}/{pid}/cgroup") or "") or "").rstrip("/")
-        if not os.path.isdir(tree.folder("memory", path)):  # a container has only its own cgroup mounted
-            path = ""
+        tree, path, limits = read_limits(pid)
         self._path = path
         self._note_kills(tree, path)
         stat = tree.pairs("cpu", path, "cpu.stat")
-        limits = UsageReader(tree, PROC, _SYS).limits(path)
         host = read_amounts(PROC, ".", "meminfo", "MemTotal", "MemAvailable")
         limit, (bound, room) = limits.get("memory_limit_bytes"), tree.memory_bounds(path)
         room = room if bound == limit else host.get("MemAvailable", room)

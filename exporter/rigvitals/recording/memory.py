@@ -1,11 +1,12 @@
 """What a recording says of a job's memory: its pattern, which process grows, and how near the limit it is."""
 
+import math
 from collections import deque
 from statistics import median
 from typing import NamedTuple
 
 from rigvitals.analysis.leaks import Growth, find_climb, find_leak
-from rigvitals.analysis.levels import Levels, Point, between, lowest
+from rigvitals.analysis.levels import Levels, Point, between, lowest, without
 from rigvitals.analysis.memory_shapes import shape, without_exit
 from rigvitals.recording.rows import Row
 
@@ -14,6 +15,7 @@ _LAST_WORK_S = 1.5  # a job may stop growing this long before it ends, to save i
 _LOOK_AHEAD = 1.2  # growth is taken to go on for at most this many times as long as it has lasted
 _LOADING_PAUSE_S, _FRAMEWORK_PAUSE_S, _FRAMEWORK_BYTES = 2, 5, 32 * 2**20
 _MOST_OF_THE_RUN = 0.82
+_TRACING_LAG_S = 0.4
 _MAX_PROCESSES = 256
 _PARTS = ("shared_memory_bytes", "copied_memory_bytes", "processes")
 _SMALLEST_COPY_BYTES = 24 * 2**20  # a worker copies less than this of the interpreter itself
@@ -44,6 +46,7 @@ class MemorySummary:
         self._parts = {name: Levels(64) for name in _PARTS}
         self._processes: dict[int, tuple[str, Levels]] = {}  # the one that changed last comes last
         self._others: deque[float] = deque(maxlen=5)  # some may have been read while the job's own moved
+        self._traced: deque[tuple[float, float]] = deque(maxlen=8)  # when `--where` slowed the job, and took memory
         self._last: Row = {}
         self._most_copied: Row = {}
         self._libraries = self._loaded_s = 0.0
@@ -73,6 +76,12 @@ class MemorySummary:
             self._processes[row["pid"]] = (row.get("process", ""), levels)
             if len(self._processes) > _MAX_PROCESSES:
                 del self._processes[next(iter(self._processes))]
+
+    def see_tracing(self, row: Row) -> None:
+        if row.get("processes") and not (self._traced and self._traced[-1][1] == math.inf):
+            self._traced.append((row["elapsed_seconds"] - _TRACING_LAG_S, math.inf))
+        elif not row.get("processes") and self._traced:
+            self._traced[-1] = (self._traced[-1][0], row["elapsed_seconds"] + _TRACING_LAG_S)
 
     def threat(self) -> Leak | None:
         """Return the leak of a living job, once it has come so far that it is likely to reach the limit."""
@@ -112,7 +121,8 @@ class MemorySummary:
         if run_s - self._loaded_s < enough_s or len(points) < 5 or (run_s < _SHORTEST_RUN_S and not killed):
             return found
         shortest_s = max(enough_s, min(10, run_s / 10) if killed or broke_off else (run_s - self._loaded_s) / 3)
-        if growth := self._last_growth(points, shortest_s, (last_peak or self._highest) if killed else None):
+        growth = None if killed else self._untraced_growth(points, shortest_s)
+        if growth := growth or self._last_growth(points, shortest_s, (last_peak or self._highest) if killed else None):
             leak = self._leak(growth)
             copying = self._most_copied if leak.source == "copied_memory_bytes" else found.copies
             return found._replace(pattern="leak", leak=leak, copies=copying)
@@ -122,6 +132,14 @@ class MemorySummary:
         usual = median(lowest(points, at_s, at_s) or 0 for at_s in (run_s * step / 20 for step in range(1, 20)))
         last = [Point(run_s + 0.1, last_peak)] if last_peak else []
         return found._replace(pattern=shape([*points, *last]), usual_bytes=usual)
+
+    def _untraced_growth(self, points: list[Point], shortest_s: float) -> Growth | None:
+        """A window at the very end is left in: without it, any warm-up that set it off would be a leak."""
+        windows = [window for window in self._traced if window[1] + _LAST_WORK_S < points[-1].time_s]
+        points = list(between(points, self._loaded_s, points[-1].time_s))
+        for start_s, end_s in windows:
+            points = without(points, start_s, end_s)
+        return self._last_growth(points, shortest_s, None) if windows and points else None
 
     def _last_growth(self, points: list[Point], shortest_s: float, fatal_peak: float | None) -> Growth | None:
         end_s = points[-1].time_s if fatal_peak else without_exit(points)[-1].time_s

@@ -1,12 +1,13 @@
 """What to do about a job's memory, by its pattern and with its own numbers."""
 
 from rigvitals import units
+from rigvitals.recording.advice import NAMES_THE_LINE
 from rigvitals.recording.memory import Diagnosis, Leak
 from rigvitals.recording.rows import Row
 
 _TIGHT, _ROOMY = 0.95, 0.1
 _FIND_IT = (
-    "Find what it keeps, such as a list of outputs or losses: `rigvitals run --where` names the line. If it keeps "
+    f"Find what it keeps, such as a list of outputs or losses: {NAMES_THE_LINE}. If it keeps "
     "nothing, malloc may be holding on to freed tensors: try MALLOC_MMAP_THRESHOLD_=131072."
 )
 _CURES = {

@@ -5,6 +5,7 @@ from statistics import median
 from typing import NamedTuple
 
 from rigvitals import units
+from rigvitals.recording.advice import NAMES_THE_LINE
 from rigvitals.recording.rows import Row
 
 _GAP = 0.3  # between its share of the time and the others'
@@ -49,7 +50,7 @@ class Straggler(NamedTuple):
             )
         else:
             cause = f"It used only {cores:.2f} cores, so it sleeps, or waits for its data, a disk or a CPU."
-        return f"Speed up {self.rank.name}, which sets the pace. {cause} `rigvitals run --where` names its line."
+        return f"Speed up {self.rank.name}, which sets the pace: {NAMES_THE_LINE}. {cause}"
 
 
 def find_straggler(ranks: Sequence[Rank]) -> Straggler | None:

@@ -46,6 +46,7 @@ class Summary:
         self._handlers: dict[str, Callable[[Row], None]] = {"header": self._header, "end": self._end.update}
         self._handlers |= {"sample": self._sample, "gpu": self._gpu, "mark": self._phases.see_mark, "rank": self._rank}
         self._handlers |= {"process": self.memory.see_process, "thread": self._thread, "verdict": self._stored.add}
+        self._handlers |= {"tracing": self.memory.see_tracing}
         self._handlers |= {"warning": self._warning, "signal": self._signal, "where": self._places.add}
 
     def add(self, row: Row) -> None:

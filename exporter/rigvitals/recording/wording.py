@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from rigvitals import units
 from rigvitals.errors import printable
+from rigvitals.recording.advice import NAMES_THE_LINE
 from rigvitals.recording.memory_advice import growth_words
 from rigvitals.recording.rows import Row
 from rigvitals.recording.summary import Summary
@@ -68,7 +69,9 @@ def verdict(result: Row, summary: Summary | None, running: bool = False) -> list
     # A job that leaks but is otherwise idle has one thing to mend.
     needless = result["memory_advice"] and result["bottleneck"] in ("idle", "unknown") and not result["warnings"]
     advice = (result["memory_advice"], None if needless else result["advice"])
-    return lines + [("try", words) for words in dict.fromkeys(advice) if words]
+    # With the lines at hand, there is no need to send for them.
+    found = "see the lines above" if result["where"] else NAMES_THE_LINE
+    return lines + [("try", words.replace(NAMES_THE_LINE, found)) for words in dict.fromkeys(advice) if words]
 
 
 def as_text(result: Row, summary: Summary | None, running: bool = False) -> str:

@@ -158,6 +158,10 @@ class Leaks:
             process.growth.forgets_falls = False
             # Tracing must not be what takes a job over its limit.
             self._orders.order(pid, length_s / _SNAPSHOTS, int(min(_MAX_OVERHEAD_BYTES, headroom / _HEADROOM_RATIO)))
+            self._note_windows()
+
+    def _note_windows(self) -> None:
+        self._emit({"type": "tracing", "processes": sum(bool(p.window) for p in self._processes.values())})
 
     def _is_due(self, process: _Process, lasted_s: float, now_s: float) -> bool:
         if lasted_s < _CLIMB_S or not self._rounds:
@@ -190,6 +194,7 @@ class Leaks:
         assert window
         assert self._orders
         self._orders.cancel(pid)
+        self._note_windows()
         self._traced_s += now_s - max(window.opened_s, self._traced_until_s)
         self._traced_until_s = now_s
         if outcome == OPEN and len(window.snapshots) < MIN_SNAPSHOTS:

@@ -1,18 +1,17 @@
 """Follows a job's processes, and gathers what their agents and py-spy see into `where` rows."""
 
 import math
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from rigvitals.failures import failure_of
 from rigvitals.metrics.encoding import as_utf8
 from rigvitals.once import Once
+from rigvitals.recording.job_cgroup import read_limits
 from rigvitals.recording.rows import Row
 from rigvitals.recording.where.activity import Activity
 from rigvitals.recording.where.agent.stacks import IMPORTS
@@ -20,12 +19,8 @@ from rigvitals.recording.where.channel import Channel, Sighting, Snapshot
 from rigvitals.recording.where.leaks import Leaks
 from rigvitals.recording.where.ledger import Ledger
 from rigvitals.recording.where.spy import NO_RIGHTS, NOT_INSTALLED, Spy, find_spy, is_python
-from rigvitals.system.cgroup_paths import parse_membership
-from rigvitals.system.cgroups import Tree
-from rigvitals.system.files import read_line
 from rigvitals.system.footprint import PROC, Member
 from rigvitals.system.pids import Stat, read_stat
-from rigvitals.system.usage import UsageReader
 from rigvitals.ui.failures import describe
 
 _ROUND_S, _LAST_ROUND_S = 0.2, 2.0
@@ -225,9 +220,6 @@ class LineLocator:
 
     def _headroom_bytes(self, pid: int) -> float:
         if self._now_s() >= self._headroom[0] + 0.5:
-            tree = Tree(Path("/sys/fs/cgroup"))
-            path = (parse_membership(read_line(f"{PROC}/{pid}/cgroup") or "") or "").rstrip("/")
-            path = path if os.path.isdir(tree.folder("memory", path)) else ""  # a container mounts only its own
-            limits = UsageReader(tree, Path(PROC), Path("/sys")).limits(path)
+            *_, limits = read_limits(pid)
             self._headroom = (self._now_s(), limits.get("headroom_bytes", math.inf))
         return self._headroom[1]

@@ -17,7 +17,7 @@ from rigvitals.recording.where.channel import Place, Sighting
 from rigvitals.system.files import read_line
 from rigvitals.system.footprint import PROC
 
-NOT_INSTALLED = "py-spy is not installed (pip install 'rigvitals[where]')"
+NOT_INSTALLED = "py-spy is not installed (pip install py-spy)"
 NO_RIGHTS = "py-spy may not read it; that takes root, CAP_SYS_PTRACE, or its own user and kernel.yama.ptrace_scope=0"
 _TIMEOUT_S, _MAX_BYTES, _MAX_THREADS = 5, 4 << 20, 64
 _AGENT_FILE = "/".join(lifecycle.__file__.split("/")[-3:])
