@@ -111,13 +111,13 @@ def test_where_names_the_line_from_outside_without_stopping_the_job(start, job, 
 
 def test_without_py_spy_it_says_so_at_once_and_gives_the_rest(start, job, out):
     recorder = start(sys.executable, "-c", WITHOUT_SPY, "run", "--where", "--out", out, "--pid", job.pid)
-    assert "py-spy is not installed (pip install 'rigvitals[where]')" in recorder.stderr.readline()
+    assert "py-spy is not installed (pip install py-spy)" in recorder.stderr.readline()
     wait_for_row(out, "sample")
     recorder.terminate()
     recorder.wait(60)
     report = package.read_recording(out).summary()
     assert [words for words in report["warnings"] if "--where" in words] == [
-        "--where names no lines: py-spy is not installed (pip install 'rigvitals[where]')"
+        "--where names no lines: py-spy is not installed (pip install py-spy)"
     ]
     assert report["peak_memory_bytes"] > 1 << 20
 
