@@ -108,6 +108,8 @@ def simulate(command, tmp_path):
         (["512 MiB", "2 GiB", "4 GiB"], "--peak 4"),
         ([2**29, 2**31, 2**32], "--capacity 1GiB"),
         (["250 req/s", "1K req/s", "2K req/s"], "--capacity 500"),
+        ([0.25, 1, 2], "--capacity 500m"),
+        (["250m", "1", "2"], "--capacity 500m"),
         (["250 ms", "1 s", "2 s"], "--scale 2"),
         (["50%", "200%", "400%"], "--capacity 100%"),
     ],

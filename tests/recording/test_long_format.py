@@ -109,6 +109,29 @@ def test_notes_and_other_measurements_are_no_labels_even_where_times_repeat(read
     assert read("timestamp,value,gpu,phase,pod,memory\n" + "".join(rows)) == list(range(200))
 
 
+@pytest.mark.parametrize(
+    ("title", "times", "labels"),
+    [
+        ("pod", range(12), "aaaaaabbbbbb"),
+        ("host", range(12), "aaaabbbbaaaa"),
+        ("uuid", range(12), "abcdefghijkl"),
+        ("uuid", [0, 1, 1, *range(2, 11)], "abcdefghijkl"),
+        ("status", [0, 1, 1, *range(2, 11)], "aabaaaaaaaaa"),
+    ],
+    ids=["a restart", "a failover", "IDs of rows", "IDs of rows with one time", "a note on a repeated row"],
+)
+def test_one_series_is_read_whole_though_its_label_changes(read, title, times, labels):
+    rows = [f"{START + time},{n},{label}\n" for n, (time, label) in enumerate(zip(times, labels, strict=True))]
+    assert read(f"timestamp,value,{title}\n" + "".join(rows)) == list(range(12))
+
+
+def test_series_are_found_though_each_lacks_a_sample(read):
+    rows = [(pod, START + n, n) for n in range(10) for pod in PODS if (pod, n) not in (("api-0", 0), ("api-1", 9))]
+    rows = [row for row in rows if row[::2] not in (("api-1", 4), ("api-0", 5))]
+    with pytest.raises(InputError, match="several series by 'team'"):
+        read(table("team,timestamp,value", "{pod},{time},{value}", rows))
+
+
 def test_a_file_is_refused_before_its_first_row_however_late_the_second_series_begins(tmp_path):
     rows = [(f"api-{pod}", START + time, 1) for pod in range(30) for time in range(1500 if pod == 0 else 2)]
     (tmp_path / "load.csv").write_text(table("team,timestamp,value", "{pod},{time},{value}", rows))

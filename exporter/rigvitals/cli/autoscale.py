@@ -132,7 +132,9 @@ def _scale(arguments: argparse.Namespace, readings: list[Reading], warn: Callabl
     unit = next((reading.unit for reading in readings if reading.unit), "")
     if capacity := arguments.capacity:
         # A trace without a unit is taken to be in the base unit, as Prometheus' series are.
-        factor = capacity.factors.get(unit, capacity.factors.get("")) if unit else next(iter(capacity.factors.values()))
+        # The plain number goes first, so that `500m` is half a core.
+        fallback = None if unit else next(iter(capacity.factors.values()))
+        factor = capacity.factors.get(unit, capacity.factors.get("", fallback))
         if factor is None:
             raise InputError(f"{arguments.trace}: the values are in {quote(unit)}; give --capacity in that unit")
         return float(1 / float(capacity.readings["."]) / factor)

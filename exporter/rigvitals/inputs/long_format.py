@@ -83,6 +83,7 @@ class _Column:
         self.successors: dict[str, str | None] = {}  # each name, and the one that came after it last time
         self._changes: Counter[int] = Counter()  # by where the time went meanwhile
         self._surprises = 0
+        self._returns = 0  # to a name that the column has had before
         self._last: str | None = None
 
     def add(self, line: int, cell: str, step: int) -> bool:
@@ -91,6 +92,7 @@ class _Column:
         if name == last or is_missing(name):
             return False
         self._last = name
+        self._returns += name in self.successors
         if name not in self.successors and len(self.successors) < MAX_NAMES:
             self.successors[name] = None
             self.is_text = self.is_text or not parse_quantity(name)
@@ -107,13 +109,20 @@ class _Column:
         """Return whether the column is a label. Such a one changes where the time repeats or turns back."""
         if not (changes := self._changes.total()):
             return False
-        if self.is_identity and self.is_text:
+        if self.title == HEADING:
             return True
-        if 2 * len(self.successors) > (rows := steps.total()):
+        rows, usual = steps.total(), _usual(steps)
+        if self.is_identity and self.is_text:
+            # Names that only succeed each other, as a pod's does at a restart or a row's own ID, are of one series.
+            names_rows = changes == rows - 1 and not self._returns and self._changes[usual] > 0
+            return self._returns > 1 or (changes > self._changes[usual] and not names_rows)
+        if 2 * len(self.successors) > rows:
             return False
-        usual = _usual(steps)
-        explains = any(2 * self._changes[step] >= steps[step] > 0 for step in (_SAME, -usual))
-        with_time = explains and 2 * self._changes[usual] <= changes
+        # A time that repeats now and then is a row that was written again, perhaps with a note.
+        turns = (_SAME, -usual) if self.is_identity or 10 * steps[_SAME] > rows else (-usual,)
+        explains = any(2 * self._changes[step] >= steps[step] > 0 for step in turns)
+        at_every_repeat = self._changes[_SAME] == steps[_SAME] > rows / 4  # though a series may lack some samples
+        with_time = at_every_repeat or (explains and 2 * self._changes[usual] <= changes)
         if self.is_identity and self.successors.keys() <= _INDICES:  # nvidia-smi gives each GPU a time of its own
             return with_time or changes >= 0.9 * (rows - 1)
         return with_time and (self.is_text or 10 * self._surprises <= changes)
