@@ -98,6 +98,26 @@ def test_a_validation_on_its_own_is_judged_by_its_batches(cleared, phase):
     assert growth.growing_phase() == phase
 
 
+@pytest.mark.parametrize("leak_mib", [0, 2])
+@pytest.mark.parametrize(
+    ("collects", "clears"), [(VALIDATING, "on_validation_start"), (STEP, "on_validation_end")], ids=["scores", "losses"]
+)
+def test_one_long_epoch_is_judged_from_validation_to_validation(collects, clears, leak_mib):
+    held = []
+
+    def change(hook, _):
+        if hook == clears:
+            return -sum(held.pop() for _ in list(held))
+        held.extend([30] * (hook == collects))
+        return 30 * (hook == collects) + leak_mib * (hook == LOADING)
+
+    steps = [LOADING, STEP] * 8
+    hooks = ["on_train_start", "on_train_epoch_start", *[*steps, *VALIDATION] * 5, *steps[:-2], "on_train_end"]
+    growth, _ = follow(change, [(hook, 0) for hook in hooks])
+    assert sum(growth.by_phase().values()) == pytest.approx(40 * leak_mib * MIB, rel=0.01)
+    assert (growth.growing_phase() is None) == (not leak_mib)
+
+
 @pytest.mark.parametrize(("replaced", "phase"), [(False, "training"), (True, None)])
 def test_a_worker_counts_for_what_it_adds_over_the_epochs_that_it_lives(replaced, phase):
     growth, size = Growth(PID), 900

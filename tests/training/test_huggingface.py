@@ -52,6 +52,13 @@ def test_the_figures_stand_beside_the_loss_in_the_loggers_and_the_history(driver
     assert not any("joules" in name for name in callback.latest)
 
 
+def test_a_run_that_ends_before_its_first_log_of_the_loss_has_one_record(no_driver, train, vitals):
+    trainer = train(vitals(), logging_steps=500)
+    for rows in (trainer.reported, trainer.state.log_history):
+        assert steps_with("run/step_seconds", rows) == [6]
+    assert "train_loss" in trainer.state.log_history[-1]
+
+
 def test_a_callback_that_is_added_later_serves_each_run(no_driver, tiny, tmp_path, vitals):
     trainer = tiny.trainer(tmp_path)
     trainer.add_callback(vitals)

@@ -116,6 +116,9 @@ class Growth:
             ledger.book(stretch, change := anonymous_bytes[pid] - self._before[pid])
             if pid == self._pid:
                 self._in_use.book(stretch, change - (freed_bytes - self._freed_bytes))
+        if hook == ENDS["on_validation_end"]:
+            for ledger in (self._in_use, *self._resident.values()):
+                ledger.end_validation()
 
     def _end_round(self) -> None:
         self._steps, self._steps_before = 0, self._steps

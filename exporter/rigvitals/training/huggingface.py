@@ -33,6 +33,7 @@ class _Run:
         self.watch = watch
         weakref.finalize(self, watch.close)  # the trainer tells no callback that training has raised
         self._handler = handler
+        self.has_record = False
         self.relay = Relay(name, 0, 1)
         with guarded("passing records to rank 0"):
             self.relay = Relay(name, args.process_index, args.world_size)
@@ -99,7 +100,7 @@ class VitalsCallback(TrainerCallback):  # type: ignore[misc]
                 run.watch.start_step()
             elif event == "on_step_end":
                 run.watch.finish_step()
-            if prefixes := self._prefixes_due(event, state, given.get("logs") or {}):
+            if prefixes := self._prefixes_due(run, event, state, given.get("logs") or {}):
                 self._log(run, prefixes, args, state, control, given)
         finally:
             if event in _DATA_COMES_NEXT:
@@ -127,11 +128,13 @@ class VitalsCallback(TrainerCallback):  # type: ignore[misc]
             else:
                 run.relay.send(None)
 
-    def _prefixes_due(self, event: str, state: Any, logs: Mapping[str, Any]) -> list[str]:
+    def _prefixes_due(self, run: _Run, event: str, state: Any, logs: Mapping[str, Any]) -> list[str]:
         """Hooks may share a step, so each has keys of its own."""
-        due = False
+        due, with_loss = False, not (self._steps or self._epochs or self._hooks)
         if event == "on_log":  # not to an evaluation's figures, which are returned and go into the model card
-            due = "loss" in logs and not (self._steps or self._epochs or self._hooks)
+            due = "loss" in logs and with_loss
+        elif event == "on_train_end":  # the trainer logs its first loss at step 500, unless it is told otherwise
+            due = with_loss and not run.has_record
         elif event == "on_step_end":
             due = bool(self._steps) and state.global_step % self._steps == 0
         elif event == "on_epoch_end":
@@ -142,6 +145,7 @@ class VitalsCallback(TrainerCallback):  # type: ignore[misc]
         self, run: _Run, prefixes: list[str], args: Any, state: Any, control: Any, given: Mapping[str, Any]
     ) -> None:
         values, line = run.watch.record()
+        run.has_record = True
         self.latest = values = values | own_metrics(self._metrics, state, given.get("model"))
         LOG.info("rank %d, step %d: %s", args.process_index, state.global_step, line, extra={"vitals": values})
         values = {name: value for prefix in prefixes for name, value in _prefixed(prefix, values).items()}

@@ -88,6 +88,8 @@ class Ledger:
         self._other_rounds: Counter[Stretch] = Counter()
         self._passes: dict[Stretch, Trend] = defaultdict(Trend)
         self._in_batch = 0
+        self._validations = Trend()  # a long epoch may have many, and their ends are like points too
+        self._since_validation = 0
 
     @property
     def repeats(self) -> int:
@@ -96,11 +98,16 @@ class Ledger:
 
     def book(self, stretch: Stretch, change: int) -> None:
         self.open_round[stretch] += change
+        self._since_validation += change
         if stretch.after.endswith("_batch_start"):
             self._in_batch = change
         elif not self.repeats:
             self._passes[stretch.step].add(change + self._in_batch)
             self._in_batch = 0
+
+    def end_validation(self) -> None:
+        self._validations.add(self._since_validation)
+        self._since_validation = 0
 
     def end_round(self) -> None:
         ended, self.open_round = self.open_round, Counter()
@@ -113,11 +120,18 @@ class Ledger:
         self._other_rounds.update(ended)
 
     def kept(self) -> Kept:
-        """Return the growth that goes on: from round to round, or, before two have ended, from step to step."""
+        """Return the growth that goes on from round to round.
+
+        Before two have ended, it is what goes on both from step to step and from validation to validation.
+        """
         gains, suspects = settle(self._evidence())
-        if not self.repeats:
-            return Kept({s: min(gain, self._passes[s.step].steady_rise()) for s, gain in gains.items()}, suspects)
-        rise, total = self._rounds.steady_rise(), sum(gains.values())
+        if self.repeats:
+            rise = self._rounds.steady_rise()
+        else:
+            gains = {s: min(gain, self._passes[s.step].steady_rise()) for s, gain in gains.items()}
+            rise = sum(gains.values())
+            rise = min(rise, self._validations.steady_rise()) if self._validations.repeats else rise
+        total = sum(gains.values()) or 1
         return Kept({stretch: rise * gain // total for stretch, gain in gains.items()}, suspects)
 
     def releases_much(self) -> bool:
