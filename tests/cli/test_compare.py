@@ -164,6 +164,12 @@ def test_a_side_is_a_folder_or_a_pattern_of_ranks(runs, compare, tmp_path):
     assert "ranks of one job, not two runs" in found["warnings"][0]
 
 
+@pytest.mark.parametrize(("later_s", "noted"), [(0.5, True), (-0.5, True), (600, False)])
+def test_two_ranks_of_a_job_with_no_name_are_noted_if_they_ran_together(runs, compare, tmp_path, later_s, noted):
+    ranks = [rewritten(runs[0], tmp_path / f"{n}.jsonl", n * later_s, header={"job": None, "rank": n}) for n in (0, 1)]
+    assert any("ranks of one job" in words for words in compare(*ranks)[0]["warnings"]) == noted
+
+
 def test_logs_compare_by_their_gpus_and_have_no_figures_of_the_host(runs, compare, tmp_path):
     for watts in (200, 150):
         rows = (f"2026/04/25 16:06:{second:02}.000, 90 %, {watts}.00 W\n" for second in range(11))

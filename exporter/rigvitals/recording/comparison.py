@@ -114,7 +114,7 @@ def _of_both(a: Run, b: Run) -> Iterator[_Caveat]:
     first, second = a.result, b.result
     if any(part in b.parts for part in a.parts):
         yield _Caveat("A and B have the same recording in them")
-    elif first["job"] and first["job"] == second["job"] and _are_other_ranks(a, b):
+    elif first["job"] == second["job"] and (first["job"] or _overlap(first, second)) and _are_other_ranks(a, b):
         yield _Caveat("A and B are ranks of one job, not two runs; give each run as a folder or a pattern in quotes")
     if {part["host"] for part in a.parts} != {part["host"] for part in b.parts} and hosts(a) and hosts(b):
         yield _Caveat(f"the hosts differ, which may be the cause of a change: A ran on {hosts(a)}, B on {hosts(b)}")
@@ -141,6 +141,13 @@ def _of_both(a: Run, b: Run) -> Iterator[_Caveat]:
     if a.scopes != b.scopes:
         kinds = (" and ".join(_SCOPES.get(scope, "something else") for scope in sorted(run.scopes)) for run in (a, b))
         yield _Caveat("they cover different things: A is {}, B is {}".format(*kinds), FIGURES)
+
+
+def _overlap(first: Row, second: Row) -> bool:
+    """Tell whether two runs ran at the same time, which is all that ties the ranks of a plain torchrun together."""
+    if not (first["timestamp"] and second["timestamp"]):
+        return False
+    return bool(-second["duration_seconds"] < second["timestamp"] - first["timestamp"] < first["duration_seconds"])
 
 
 def _are_other_ranks(a: Run, b: Run) -> bool:

@@ -65,6 +65,8 @@ def _mismatch(first: Origin, second: Origin, origins: Sequence[Origin]) -> Misma
         return because(f"they are of the jobs {first.job[:40]} and {second.job[:40]}", True)
     ranked = first.rank is not None and second.rank is not None
     if ranked and first.rank == second.rank:
+        if _inherit_their_rank(first, second, origins):
+            return because(f"both are rank {first.rank:g}, perhaps only from the script that started them", False)
         return because(f"both are rank {first.rank:g}", True)
     if ranked and first.job and second.job:
         return None
@@ -79,6 +81,16 @@ def _mismatch(first: Origin, second: Origin, origins: Sequence[Origin]) -> Misma
     next_gpu = first.gpus and second.gpus and not first.gpus & second.gpus and gap_s <= _NEXT_GPU_S
     could_be = (elsewhere or next_gpu or not first.duration_s) and second.start_s - first.start_s <= _SAME_START_S
     return because(f"the second began {units.span(gap_s)} after the first ended", not could_be)
+
+
+def _inherit_their_rank(first: Origin, second: Origin, origins: Sequence[Origin]) -> bool:
+    """Tell whether two files ran side by side under one rank, as all that a Slurm batch script starts are rank 0."""
+    if not first.job or len({(origin.job, origin.rank) for origin in origins}) > 1:
+        return False
+    if first.start_s is None or second.start_s is None:
+        return False
+    is_copy = (first.host, first.start_s, first.duration_s) == (second.host, second.start_s, second.duration_s)
+    return second.start_s < first.end_s and not is_copy
 
 
 def _spans(third: Origin, early: Origin, late: Origin) -> bool:
