@@ -58,10 +58,7 @@ def verdict(result: Row, summary: Summary | None, running: bool = False) -> list
     lines += [("missing", words) for words in result["warnings"]]
     lines += [("phase", _phase(phase)) for phase in result["phases"][:12]]
     lines += [("thread", _thread(thread)) for thread in result["threads"][:5] if thread["cycles"]]
-    lines += [
-        ("part", f"{p['host']}: {_time(p)}, peak {units.size(p['peak_memory_bytes'])}, {p['bottleneck']}")
-        for p in result.get("parts", ())
-    ]
+    lines += [("part", _part(part)) for part in result.get("parts", ())]
     lines += places.in_words(result["where"])
     share = result["bottleneck_shares"].get(result["bottleneck"], 1)
     lasting = f" ({units.percent(share)} of the time)" if share < 0.95 and not result["killed_for_memory"] else ""
@@ -111,6 +108,11 @@ def _pattern(result: Row) -> str:
     growth = growth_words(result["memory_growth_bytes_per_second"], result["growing_pid"], result["growing_process"])
     left_s = result["seconds_to_memory_limit"]
     return f"leak: {growth}" + ("" if left_s is None else f"; it would reach the limit in {units.span(left_s)} more")
+
+
+def _part(part: Row) -> str:
+    name = part["host"] if part["rank"] is None else f"rank {part['rank']:.0f} on {part['host']}"
+    return f"{name}: {_time(part)}, peak {units.size(part['peak_memory_bytes'])}, {part['bottleneck']}"
 
 
 def _phase(phase: Row) -> str:
