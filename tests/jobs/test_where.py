@@ -105,6 +105,21 @@ def test_names_stay_text_and_no_value_is_recorded(tmp_path):
     assert "hunter" not in (tmp_path / "job.jsonl").read_text()
 
 
+def test_the_time_that_tracing_takes_is_not_put_down_to_the_line_that_allocates(tmp_path):
+    program = """import time
+kept, ends = [], time.monotonic() + 11
+while time.monotonic() < ends:
+    rows = [{"name": str(number)} for number in range(2000)]
+    kept.append(b"x" * 100_000)
+    time.sleep(0.02)
+"""
+    run(tmp_path, [sys.executable, "-c", program], "--where")
+    rows = list(rigvitals.read_recording(tmp_path / "job.jsonl"))
+    assert any(row["type"] == "tracing" for row in rows)
+    work = [row for row in rows if row["type"] == "where" and row["what"] == "time" and row["line"] == 4]
+    assert sum(row["weight"] for row in work) < 1.5  # a traced step takes 50 times as long
+
+
 def test_a_job_that_is_killed_for_memory_after_seconds_has_its_line(tmp_path):
     with container_cgroup(container_id(f"where {tmp_path}"), memory_limit=200 << 20) as inside:
         outcome = run(tmp_path, [*inside, *job("memory.fast_leak", seconds=60)], "--where")

@@ -5,6 +5,7 @@ import math
 import os
 import random
 import time
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
@@ -89,6 +90,39 @@ def test_a_leak_after_a_long_load_gets_a_second_window():
     assert Job({1: lambda s: 50 * min(s, 12), 2: lambda s: 2 * max(0, s - 12)}, 60).named == [2]
 
 
+def test_a_leak_that_is_faster_than_the_load_before_it_takes_over_its_blame():
+    assert Job({1: lambda s: 5 * min(s, 12), 2: lambda s: 20 * max(0, s - 12)}, 40).named == [2]
+
+
+def test_a_steady_leak_is_traced_once_in_ten_minutes():
+    assert len(Job({1: lambda s: 5 * s}, 600).windows) == 1
+
+
+def test_a_window_is_not_made_longer_for_a_warm_up_that_ends_in_it():
+    job = Job({1: lambda s: 5 * min(s, 8)}, 60)
+    assert (job.named, len(job.windows)) == ([], 1)
+    assert job.traced_s < 5
+
+
+def test_a_window_is_made_longer_for_slow_steps():
+    assert Job({1: lambda s: 9 * (s // 2.9)}, 20).named == [1]
+
+
+def test_a_temporary_that_fills_the_window_is_not_named_and_the_gap_is_said():
+    rows, warnings = [], []
+    leaks = Leaks(Mock(), lambda _: math.inf, rows.append, lambda _, said: warnings.append(said))
+    for tick in range(40):
+        size = (50 + 2 * tick) * MIB  # 10 MiB a second
+        leaks.see_size(1, tick / 5, size, size)
+        leaks.see_agent(1, tick / 5, is_importing=False)
+    for snapshot in snapshots(temporary=[(12 * MIB * n, 0) for n in range(8)]):  # 24 MiB a second
+        leaks.see_snapshot(1, 8, snapshot)
+    leaks.see_snapshot(1, 8, Snapshot("full", 4, 0, {}))
+    leaks.end(1, 15)
+    assert [row["type"] for row in rows] == ["tracing", "tracing"]
+    assert ["too many objects" in said for said in warnings] == [True]
+
+
 def test_of_a_leak_and_a_slow_sawtooth_only_the_leak_stays_named():
     assert Job({1: lambda s: 20 * (s % 30), 2: lambda s: 2 * s}, 300).named == [2]
 
@@ -134,6 +168,11 @@ def test_tensors_take_the_blame_only_for_growth_that_bytes_do_not_explain():
     assert [place.file for place in found] == ["kept"]
     found = growing_lines(snapshots(losses=tensors, data=[(5 * MIB * n, 0) for n in range(8)]), 10 * MIB, 3)
     assert [place.file for place in found] == ["data"]
+
+
+def test_a_list_from_before_the_window_counts_by_what_it_gains():
+    resized = [(MIB * n, 0) for n in (0, 0, 60, 62, 64, 66, 68, 70)]
+    assert growing_lines(snapshots(a=resized), 4 * MIB, 3) == {Place("a", 1): 4 * MIB}
 
 
 def test_a_temporary_that_lives_on_is_no_leak_but_a_leak_on_its_line_is():
@@ -227,6 +266,13 @@ def test_a_line_of_many_workers_is_one_entry_and_rows_may_lack_columns():
         ("works at", "a.py:1 in f (pid 9), 75 % of the work"),
         ("works at", "b.py:2, 25 % of the work"),
     ]
+
+
+def test_lines_that_were_seen_once_or_twice_are_not_named():
+    places = Places()
+    for line, weight in enumerate((0.2, 0.2, 0.1, 0.1, 0.1), 1):
+        places.add(dict(what="time", file="a.py", line=line, weight=weight, elapsed_seconds=15))
+    assert places.result() == []
 
 
 def test_a_heavy_line_outlasts_a_flood_of_others():

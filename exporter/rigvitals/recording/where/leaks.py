@@ -19,6 +19,7 @@ _URGENT_CLIMB_S, _URGENT_LEFT_S, _URGENT_ROUNDS = 1.0, 12.0, 3
 _WINDOW_S, _SHORTEST_WINDOW_S, _SNAPSHOTS = 4.0, 1.0, 8
 _LATER_SHARE_OF_TIME, _LATER_AGE_RATIO = 0.01, 4
 _MAX_AT_ONCE = 4
+_PACE_RATIO, _KEPT_PACE_SHARE = 1.5, 0.5
 _MAX_OVERHEAD_BYTES, _SMALL_OVERHEAD_BYTES, _HEADROOM_RATIO = 24 << 20, 1 << 20, 16
 _BELIEVED_SHARE, _BELIEVED_AGAIN_SHARE, _MAX_CHANGES = 1 / 3, 1 / 2, 9
 _MAX_SNAPSHOTS, _SETTLE_S = 100, 1.0
@@ -26,7 +27,7 @@ _REASONS = {
     None: "its allocations were not traced for long enough",
     "no agent": "only a job that `rigvitals run --where` has started can have its allocations traced",
     TAKEN: "it uses tracemalloc itself",
-    FULL: "it makes too many objects to trace them for long enough",
+    FULL: "it makes too many objects to trace, and tracing took memory; judge its memory by a run without --where",
     OPEN: "no line of Python grew with it while it was traced; native code may hold the memory, or the steps be slow",
 }
 
@@ -68,6 +69,12 @@ class _Process:
     trend: Trend | None = None  # from its first window on
     bytes_per_second: float = 0.0  # until the trend can tell
     suspects: list[_Suspect] = field(default_factory=list)
+
+    @property
+    def has_changed_pace(self) -> bool:
+        """Another line may have taken over from those found, as when a leak follows the loading of data."""
+        rate = self.trend.bytes_per_second if self.trend and self.suspects else None
+        return rate is not None and not rate / _PACE_RATIO <= self.bytes_per_second <= rate * _PACE_RATIO
 
 
 class Leaks:
@@ -115,6 +122,9 @@ class Leaks:
             elif len(window.snapshots) < _MAX_SNAPSHOTS:
                 window.snapshots.append(snapshot)
 
+    def is_tracing(self, pid: int) -> bool:
+        return bool((process := self._processes.get(pid)) and process.window)
+
     def end(self, pid: int, now_s: float) -> None:
         """Give what there is on a process that has ended, or that will not be followed further."""
         if not (process := self._processes.get(pid)):
@@ -124,7 +134,8 @@ class Leaks:
             self._close(pid, process, now_s, None)
         is_explained = process.suspects or self._has_line()
         self._ended_believed |= any(suspect.is_believed for suspect in self._processes.pop(pid).suspects)
-        if not is_explained and lasted_s >= _CLIMB_S:
+        # A leak fills the heap that a full window has freed, and so may show no climb for a while.
+        if not is_explained and (lasted_s >= _CLIMB_S or process.outcome == FULL):
             reason = _REASONS[process.outcome if process.has_agent else "no agent"]
             self._warn(reason, f"--where names no line for the growth of pid {pid}: {reason}")
 
@@ -168,26 +179,31 @@ class Leaks:
             return lasted_s >= _CLIMB_S
         if self._rounds == 1 and not process.trend and self._in_round < _MAX_AT_ONCE:  # the first was another's
             return True
-        if self._rounds == 1 and not self._has_line():
-            is_new = now_s - lasted_s > self._round_s
-            return is_new or now_s - self._traced_until_s >= _SECOND_CLIMB_S
+        if self._rounds == 1 and (not self._has_line() or process.has_changed_pace):
+            return now_s - self._traced_until_s >= _SECOND_CLIMB_S
         is_earned = self._traced_s + 2 * _WINDOW_S <= _LATER_SHARE_OF_TIME * now_s
         return is_earned and now_s >= _LATER_AGE_RATIO * self._round_s
 
     def _go_on(self, pid: int, process: _Process, window: _Window, now_s: float) -> None:
-        """Slow steps get a window of twice the length, if memory goes on climbing."""
+        """Slow steps get a window of twice the length, if memory keeps its pace.
+
+        Where it does not, either a warm-up is over or tracing all but stops the job.
+        """
         open_s = now_s - window.opened_s
         if open_s >= window.length_s:
-            lasted_s, _ = process.growth.climb(now_s - process.found_s)
-            if open_s >= 2 * window.length_s or not lasted_s or self._lines(process, window, now_s, rises=3):
+            has_slowed = self._pace(process, window, now_s) < _KEPT_PACE_SHARE * window.bytes_per_second
+            if open_s >= 2 * window.length_s or has_slowed or self._lines(process, window, now_s, rises=3):
                 self._close(pid, process, now_s, OPEN)
 
-    def _lines(self, process: _Process, window: _Window, now_s: float, rises: int) -> dict[Place, float]:
+    def _pace(self, process: _Process, window: _Window, now_s: float) -> float:
+        """Return the bytes a second by which the process has grown in the window, without what tracing takes."""
         overhead = window.snapshots[-1].overhead_bytes if window.snapshots else 0
         grown = max(process.growth.levels[which] - window.levels[which] for which in (0, 2)) - overhead
+        return max(0, grown) / max(now_s - window.opened_s, _SHORTEST_WINDOW_S)
+
+    def _lines(self, process: _Process, window: _Window, now_s: float, rises: int) -> dict[Place, float]:
         # Tracing slows the leak too, and a warm-up may have come before it.
-        rate = min(window.bytes_per_second, max(0, grown) / max(now_s - window.opened_s, _SHORTEST_WINDOW_S))
-        return growing_lines(window.snapshots, rate, rises)
+        return growing_lines(window.snapshots, min(window.bytes_per_second, self._pace(process, window, now_s)), rises)
 
     def _close(self, pid: int, process: _Process, now_s: float, outcome: str | None) -> None:
         window, process.window, process.outcome = process.window, None, outcome
@@ -200,7 +216,10 @@ class Leaks:
         if outcome == OPEN and len(window.snapshots) < MIN_SNAPSHOTS:
             process.outcome = None
         is_long = now_s - window.opened_s >= 1.5 * _WINDOW_S
-        if not (lines := self._lines(process, window, now_s, rises=2 if is_long else 3)):
+        lines = self._lines(process, window, now_s, rises=2 if is_long else 3)
+        if outcome == FULL:  # tracing slows a leak of small objects, so a faster line is building a temporary
+            lines = {line: rate for line, rate in lines.items() if rate <= _PACE_RATIO * window.bytes_per_second}
+        if not lines:
             return
         # What tracing itself took would hide the growth that follows.
         if process.suspects or window.snapshots[-1].overhead_bytes > _SMALL_OVERHEAD_BYTES:

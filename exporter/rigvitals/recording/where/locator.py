@@ -13,7 +13,7 @@ from rigvitals.metrics.encoding import as_utf8
 from rigvitals.once import Once
 from rigvitals.recording.job_cgroup import read_limits
 from rigvitals.recording.rows import Row
-from rigvitals.recording.where.activity import Activity
+from rigvitals.recording.where.activity import TIME, Activity
 from rigvitals.recording.where.agent.stacks import IMPORTS
 from rigvitals.recording.where.channel import Channel, Sighting, Snapshot
 from rigvitals.recording.where.leaks import Leaks
@@ -160,7 +160,8 @@ class LineLocator:
         self._has_seen_python = process.was_seen = True
         process.seen_s, process.failures = now_s, 0
         for use in process.activity.see(sightings, self._weight_of(process), now_s, is_young):
-            self._ledger.add(pid, use)
+            if use.what != TIME or not self._leaks.is_tracing(pid):  # which slows the lines that allocate most
+                self._ledger.add(pid, use)
 
     def _weight_of(self, process: _Process) -> float | None:
         """Return what the nearest Python above it passes on, if there is one."""

@@ -14,6 +14,7 @@ _MAX_REPORTED, _MIN_REPORTED_SHARE = 10, 0.01
 _MAX_SAID, _MIN_SAID_SHARE = 2, 0.2
 # Less than this, in seconds and as a share of the run, is a handful of samples, which may be the sampling's error.
 _MIN_SECONDS, _MIN_SHARE_OF_RUN = 0.5, {"time": 0.03, "waiting": 0.1}
+_MIN_LINE_SECONDS = 0.25  # more than two samples
 
 _Line = tuple[str, int]
 
@@ -66,7 +67,7 @@ class Places:
             for what, total in self._totals.items()
             if total > 0 and (what == "memory" or total >= max(_MIN_SECONDS, _MIN_SHARE_OF_RUN[what] * self._elapsed_s))
             for (file, line), tally in heapq.nlargest(_MAX_REPORTED, self._lines[what].items(), lambda i: i[1].weight)
-            if tally.weight >= _MIN_REPORTED_SHARE * total
+            if tally.weight >= max(_MIN_REPORTED_SHARE * total, 0 if what == "memory" else _MIN_LINE_SECONDS)
         ]
 
 

@@ -39,6 +39,8 @@ def growing_lines(snapshots: Sequence[Snapshot], bytes_per_second: float, rises:
 
 
 def _rise(floors: Sequence[int], rises: int) -> int:
-    steps, whole = [after - before for before, after in pairwise(floors)], floors[-1] - floors[0]
+    steps = [after - before for before, after in pairwise(floors)]
+    # A list that was there before the window is traced all at once when it is first resized.
+    whole = min(sum(steps), len(steps) * sorted(steps)[1])
     slack = _MIN_RISE_SHARE * whole
     return whole if min(steps) >= -slack / 10 and sum(step > slack for step in steps) >= rises else 0
