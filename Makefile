@@ -37,11 +37,12 @@ docs: .venv/.run  ## rewrite the generated parts of docs/
 generate: .venv/.dev  ## rewrite the dashboards, the rule file and the plain manifests (needs helm)
 	$(BIN)/python -m deploy.generate
 
-bench: .venv/.dev .venv/.bench tools bytecode  ## about 35 minutes, on a quiet machine
+bench: .venv/.dev .venv/.bench frameworks tools bytecode  ## about 40 minutes, on a quiet machine
 	$(BIN)/python -m benchmarks.cost $(ARGS)
 	$(BIN)/python -m benchmarks.driver_calls
 	$(BIN)/python -m benchmarks.health
 	$(BIN)/python -m benchmarks.recording
+	$(BIN)/python -m benchmarks.where
 
 tools:  ## unpack the real programs that the tests use into .tools/ (Debian and Ubuntu)
 	scripts/fetch-tools

@@ -155,3 +155,12 @@ def test_the_time_for_which_tracing_holds_a_job_still_is_left_out(stops_s, mib_p
         summary.add({"type": "sample", "elapsed_seconds": now, "memory_bytes": used})
     rate = summary.result()["memory_growth_bytes_per_second"]
     assert rate == (mib_per_s and pytest.approx(mib_per_s * MIB, rel=0.03))
+
+
+def test_a_tooth_that_falls_while_it_is_traced_is_no_leak():
+    summary = Summary()
+    for tenth in range(150):
+        if tenth in (55, 95):
+            summary.add({"type": "tracing", "elapsed_seconds": tenth / 10, "processes": int(tenth == 55)})
+        summary.add({"type": "sample", "elapsed_seconds": tenth / 10, "memory_bytes": (20 + tenth % 70) * MIB})
+    assert summary.result()["memory_pattern"] == "sawtooth"

@@ -25,6 +25,9 @@ def advise(bound: str, evidence: Evidence, waits_on: str | None, rank: int | Non
         workers = "If that is its workers, start more of them. Else speed" if evidence.get("forks") else "Speed"
         cure = f"{workers} up what is at the other end, or undo a deadlock: {_WHERE}"
         return f"{_gpu_left_idle(evidence)}{blocked}. {cure}{ranks}"
+    if bound == "unknown" and "waiting" in evidence:  # a job's own, and not a log
+        small = ", and a GPU profiler shows small kernels and synchronisation" if "gpu_busy" in evidence else ""
+        return f"{_numbers(bound, evidence)}For where its time goes, {NAMES_THE_LINE}{small}."
     return _numbers(bound, evidence) + ADVICE[bound]
 
 

@@ -138,6 +138,8 @@ class MemorySummary:
         windows = [window for window in self._traced if window[1] + _LAST_WORK_S < points[-1].time_s]
         points = list(between(points, self._loaded_s, points[-1].time_s))
         for start_s, end_s in windows:
+            if (lowest(points, start_s, end_s) or 0) < 0.98 * (lowest(points, start_s - 1, start_s) or 0):
+                return None  # it fell meanwhile, which is not the tracing's doing
             points = without(points, start_s, end_s)
         return self._last_growth(points, shortest_s, None) if windows and points else None
 

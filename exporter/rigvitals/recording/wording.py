@@ -65,10 +65,15 @@ def verdict(result: Row, summary: Summary | None, running: bool = False) -> list
     lines.append(("bottleneck", f"{result['bottleneck']}{lasting}: {result['evidence']}"))
     # A job that leaks but is otherwise idle has one thing to mend.
     needless = result["memory_advice"] and result["bottleneck"] in ("idle", "unknown") and not result["warnings"]
-    advice = (result["memory_advice"], None if needless else result["advice"])
-    # With the lines at hand, there is no need to send for them.
-    found = "see the lines above" if result["where"] else NAMES_THE_LINE
-    return lines + [("try", words.replace(NAMES_THE_LINE, found)) for words in dict.fromkeys(advice) if words]
+    found = {place["what"] for place in result["where"]}
+    advice = [_pointing(result["memory_advice"], "memory" in found)] if result["memory_advice"] else []
+    if not needless and result["advice"] != result["memory_advice"]:
+        advice.append(_pointing(result["advice"], bool(found - {"memory"})))
+    return lines + [("try", words) for words in advice]
+
+
+def _pointing(advice: str, has_lines: bool) -> str:
+    return advice.replace(NAMES_THE_LINE, "see the lines above") if has_lines else advice
 
 
 def as_text(result: Row, summary: Summary | None, running: bool = False) -> str:
