@@ -158,7 +158,7 @@ def test_a_device_that_the_program_takes_up_too_late_is_named(cuda):
     assert watts(take_steps(meter, 0.3)) == 400
 
 
-def test_steps_on_the_cpu_are_warned_and_publish_no_gpu_energy_unless_a_card_is_named(cuda, compute, folder, monkeypatch):
+def test_steps_on_the_cpu_warn_and_publish_no_gpu_energy_unless_a_card_is_named(cuda, compute, folder, monkeypatch):
     monkeypatch.setattr(progress, "_EVERY_S", 0.05)
     cuda.get_device()  # as `torch.cuda.is_available()` does
     unnamed, named = (StepMeter(0, 1, *device, textfile_dir=folder, run=str(device)) for device in ((), (0,)))
