@@ -13,7 +13,7 @@ demo: .venv/.run bytecode  ## the same, with simulated GPUs
 	$(BIN)/rigvitals serve --demo $(ARGS)
 
 test: .venv/.dev bytecode
-	$(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 test-quick: .venv/.dev bytecode  ## the tests that start few or no other programs, in under a minute
 	$(BIN)/pytest -n 2 $(QUICK) $(ARGS)

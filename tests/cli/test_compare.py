@@ -12,7 +12,7 @@ from tests.support.programs import rigvitals
 from tests.support.runs import before_and_after, rewritten
 
 EVERYTHING = {"duration_seconds", "cpu_seconds", "peak_memory_bytes", "energy_joules"}
-EVERYTHING |= {"gpu_utilization_ratio", "gpu_peak_memory_bytes"}
+EVERYTHING |= {"gpu_busy_ratio", "gpu_peak_memory_bytes"}
 OF_GPUS = {name for name in EVERYTHING if name.startswith(("gpu", "energy"))}
 
 

@@ -154,7 +154,8 @@ def test_a_mapped_file_does_not_count(tmp_path, seconds, hz):
         report = run(tmp_path, job("memory.mapped_file", file, seconds=seconds), "--force", "--hz", hz).report
         if huge_faults() == before:
             break
-    assert 0 < report["peak_memory_bytes"] < 20 * MIB
+    assert (report["peak_memory_bytes"] or 0) < 20 * MIB
+    assert report["peak_memory_bytes"] or not seconds  # it may have come and gone before the first sample
 
 
 WRITERS = {
@@ -205,6 +206,7 @@ def test_files_that_pile_up_are_a_leak_of_their_writer_and_not_of_its_neighbour(
     assert found["neighbour"].report["peak_memory_bytes"] < 20 * MIB
 
 
+@pytest.mark.slow
 def test_a_training_loop_that_keeps_tensors_leaks_and_one_that_does_not_is_steady(tmp_path):
     framework("torch")
     keeping, healthy = side_by_side(tmp_path, ["loaders.keeps_tensors", "loaders.keeps_nothing"]).values()

@@ -95,6 +95,7 @@ def once_started(outcome):
     return next(bound for bound in outcome.report["bottleneck_shares"] if bound != "cpu")
 
 
+@pytest.mark.slow
 def test_a_rank_that_waits_for_a_slow_one_is_waiting_and_the_files_together_name_the_slow_one(tmp_path):
     framework("torch")
     meeting = ["MASTER_ADDR=127.0.0.1", f"MASTER_PORT={programs.free_port()}", "WORLD_SIZE=2", "GLOO_SOCKET_IFNAME=lo"]

@@ -164,3 +164,12 @@ def test_a_tooth_that_falls_while_it_is_traced_is_no_leak():
             summary.add({"type": "tracing", "elapsed_seconds": tenth / 10, "processes": int(tenth == 55)})
         summary.add({"type": "sample", "elapsed_seconds": tenth / 10, "memory_bytes": (20 + tenth % 70) * MIB})
     assert summary.result()["memory_pattern"] == "sawtooth"
+
+
+@pytest.mark.parametrize(("mib", "pattern"), [(30, "spike"), (120, "steady")])
+def test_a_job_that_is_killed_far_below_its_limit_had_a_spike_that_nothing_saw(mib, pattern):
+    summary, limit = Summary(), {"memory_limit_bytes": 128 * MIB, "memory_limit_requested": 1}
+    for second in range(10):
+        summary.add({"type": "sample", "elapsed_seconds": second, "memory_bytes": mib * MIB} | limit)
+    summary.add({"type": "end", "elapsed_seconds": 9.5, "exit_status": 137, "oom_kills": 1})
+    assert summary.result()["memory_pattern"] == pattern

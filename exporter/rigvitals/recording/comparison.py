@@ -10,7 +10,7 @@ from rigvitals.recording.rows import Row
 from rigvitals.recording.runs import Run
 
 _OF_HOST = ("duration_seconds", "cpu_seconds", "peak_memory_bytes")
-_OF_GPUS = ("energy_joules", "gpu_utilization_ratio", "gpu_peak_memory_bytes")
+_OF_GPUS = ("energy_joules", "gpu_busy_ratio", "gpu_peak_memory_bytes")
 FIGURES = (*_OF_HOST, *_OF_GPUS)
 PHASE_FIGURES = (*_OF_HOST, "energy_joules")
 _SCOPES = {"command": "a command", "process": "a process", "machine": "a whole machine", "log": "a log"}
@@ -68,7 +68,7 @@ def _figures(run: Run) -> Row:
         return combine(values) if values else None
 
     return run.result | {
-        "gpu_utilization_ratio": over_gpus(fmean, "utilization_ratio"),
+        "gpu_busy_ratio": over_gpus(fmean, "utilization_ratio"),
         "gpu_peak_memory_bytes": over_gpus(max, "peak_memory_bytes"),
     }
 

@@ -28,7 +28,7 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "cpu_seconds": ("CPU time", _span),
     "peak_memory_bytes": ("peak memory", units.size),
     "energy_joules": ("GPU energy", units.energy),
-    "gpu_utilization_ratio": ("GPU busy", units.percent),
+    "gpu_busy_ratio": ("GPU busy", units.percent),
     "gpu_peak_memory_bytes": ("GPU memory", units.size),
 }
 _VERDICTS = {"memory_pattern": "memory pattern", "bottleneck": "bottleneck"}

@@ -16,6 +16,7 @@ _LOOK_AHEAD = 1.2  # growth is taken to go on for at most this many times as lon
 _LOADING_PAUSE_S, _FRAMEWORK_PAUSE_S, _FRAMEWORK_BYTES = 2, 5, 32 * 2**20
 _MOST_OF_THE_RUN = 0.82
 _TRACING_LAG_S = 0.4
+_UNSEEN_JUMP = 1.25
 _MAX_PROCESSES = 256
 _PARTS = ("shared_memory_bytes", "copied_memory_bytes", "processes")
 _SMALLEST_COPY_BYTES = 24 * 2**20  # a worker copies less than this of the interpreter itself
@@ -114,6 +115,9 @@ class MemorySummary:
             is_requested=bool(self._last.get("memory_limit_requested")),
             copies=copies if copied >= much else None,
         )
+        # The kernel's record of the peak can miss the jump that it kills a job for, but then the limit tells.
+        if killed and found.is_requested and (room := self._room(0)) > _UNSEEN_JUMP * (last_peak or self._highest):
+            last_peak = room
         if killed and not last_peak:  # what is left of the job may take its time to end
             points = list(between(points, 0, max(p.time_s for p in points if p.level >= 0.99 * self._highest)))
         run_s = points[-1].time_s
@@ -157,7 +161,7 @@ class MemorySummary:
         return median(self._others) if self._others else 0
 
     def _room(self, used: float) -> float:
-        return float(max(0, self._last["memory_limit_bytes"] - self._other_bytes() - used))
+        return float(max(0, self._last.get("memory_limit_bytes", 0) - self._other_bytes() - used))
 
     def _leak(self, growth: Growth) -> Leak:
         expected = growth.rise_bytes / 2  # of `_rise`

@@ -127,6 +127,8 @@ class Member:
         self.file_backed, self.libraries = resident - self.anonymous - self.shared, found.get("VmLib", 0)
         if (highest := found.get("VmHWM", 0)) > self.highest:  # the kernel's record shows what we did not see
             peak = highest - max(files_before, self.file_backed)
+            if peak > self.anonymous + self.shared and (later := read_stat(PROC, self.pid)):
+                faults += later.minor_faults - self.stat.minor_faults  # we may have been kept waiting between the two
             self.highest, self.spike = highest, Spike.of(peak, before, self.anonymous + self.shared, faults)
 
 
