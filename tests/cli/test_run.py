@@ -253,6 +253,12 @@ def test_cpu_time_of_short_lived_and_orphaned_children_counts(out):
     assert summary(out)["cpu_seconds"] == pytest.approx(1.05, abs=0.2)
 
 
+def test_cpu_time_of_a_child_that_ends_with_its_shell_counts_once(out):
+    spin = f"{sys.executable} -c 'import time\nwhile time.process_time() < 1: pass'; true"
+    rigvitals("run", "--out", out, "--", *python(f"import os, time; os.system({spin!r}); time.sleep(0.5)"))
+    assert summary(out)["cpu_seconds"] == pytest.approx(1.05, abs=0.2)
+
+
 @pytest.mark.parametrize(
     ("code", "bound"), [("time.sleep(4)", "idle"), ("\nwhile time.process_time() < 3: pass", "cpu")]
 )

@@ -162,6 +162,8 @@ WRITERS = {
     "at once": "open(f'{folder}/a', 'wb').writelines([chunk] * 120)",
     "in small files": "for n in range(120): open(f'{folder}/{n}', 'wb').write(chunk)",
     "by a child": "os.system(f'head -c 120M /dev/zero > {folder}/a')",
+    "beside a segment": "m = mmap.mmap(-1, 60 << 20); [m.write(chunk) for _ in range(60)]\n"
+    "open(f'{folder}/a', 'wb').writelines([chunk] * 60)",
     "deleted but open": "f = open(f'{folder}/a', 'wb'); os.remove(f.name); f.writelines([chunk] * 120)",
     "and mapped": "f = open(f'{folder}/a', 'w+b'); f.writelines([chunk] * 120)\n"
     "m = mmap.mmap(f.fileno(), 0); m[::4096]",

@@ -40,6 +40,7 @@ class ProcessTree:
         self._footprint = Footprint()
         self.shared_memory = SharedMemory()
         self._sizes: tuple[int, dict[int, int]] = (0, {})  # at the last reading: of all, and of each
+        self._shared = (0, 0)  # mapped, and not
         self._last_living: list[Member] = []
         self._highest_resident = 0
         self._huge_faults = deque([_read_huge_faults()], maxlen=2)  # the host's count, at the last slow readings
@@ -64,6 +65,8 @@ class ProcessTree:
         for member in members if slow or shared_changed else ():
             if len(io := read_amounts(PROC, member.pid, "io", *_IO)) == len(_IO):
                 member.io = (io["read_bytes"], io["write_bytes"], io["wchar"])
+            elif member.stat.parent in self.members:  # which may have waited for it by now, and taken its counts over
+                member.io = (0, 0, 0)
         # A child's share moves to its parent between two reads, which must not look like a step back.
         totals = map(sum, zip(self._ended, *(member.spent for member in members), strict=True))
         self._highest = user_s, system_s, read, written, all_written = list(map(max, self._highest, totals))
@@ -72,7 +75,10 @@ class ProcessTree:
             return TreeReading(usage)
         anonymous, mapped = self._footprint.totals(living)
         shared = self.shared_memory.total_bytes(living, mapped, all_written - written, shared_changed)
-        reading = self._with_memory(usage._replace(shared_bytes=shared), anonymous + shared, living)
+        # Files that were mapped at a peak and are no longer would count twice: in the spike, and as they still are.
+        (mapped_before, unmapped_before), self._shared = self._shared, (mapped, max(0, shared - mapped))
+        let_go = self._shared[1] if mapped < mapped_before else max(0, self._shared[1] - unmapped_before)
+        reading = self._with_memory(usage._replace(shared_bytes=shared), anonymous + shared, living, let_go)
         if slow:
             self._huge_faults.append(_read_huge_faults())
         return reading
@@ -95,9 +101,9 @@ class ProcessTree:
             )
         return spike.extra_bytes
 
-    def _with_memory(self, usage: Usage, total: int, living: list[Member]) -> TreeReading:
+    def _with_memory(self, usage: Usage, total: int, living: list[Member], let_go: int) -> TreeReading:
         sizes = {member.pid: member.memory_bytes for member in living}
-        spikes = {member.pid: self._believed(member.spike) for member in living}
+        spikes = {member.pid: max(0, self._believed(member.spike) - let_go) for member in living}
         (total_before, before), self._sizes, self._last_living = self._sizes, (total, sizes), living
         self._highest_resident = max(self._highest_resident, *(member.highest for member in living))
         named = max(living, key=lambda member: sizes[member.pid] + spikes[member.pid])
@@ -109,11 +115,14 @@ class ProcessTree:
         return TreeReading(usage._replace(memory_bytes=total), [member.stat for member in living], *largest, spike)
 
     def _refresh(self) -> None:
+        waited_for = set()  # they have ended, and a living member has taken their counts over
         for pid, member in list(self.members.items()):  # parents first
             stat = read_stat(PROC, pid)
             if stat is None or stat.started_s != member.stat.started_s:
                 del self.members[pid]
-                if member.stat.parent not in self.members:
+                if member.stat.parent in self.members or member.stat.parent in waited_for:
+                    waited_for.add(pid)
+                else:
                     self._ended = [a + b for a, b in zip(self._ended, member.spent, strict=True)]
             elif stat.stack != member.stat.stack and _is_worker(pid):  # it was found before its exec
                 self._workers[pid] = self.members.pop(pid).stat

@@ -14,7 +14,7 @@ from itertools import islice
 
 from rigvitals.system.allowance import Allowance
 from rigvitals.system.files import read_line
-from rigvitals.system.footprint import PROC, Member
+from rigvitals.system.footprint import PAGE_BYTES, PROC, Member
 from rigvitals.system.pids import read_amounts
 
 _Identity = tuple[int, int]  # device and inode
@@ -37,7 +37,7 @@ class SharedMemory:
         self._earlier = deque([(time.time(), 0.0)], maxlen=2)  # when, and the job's writes that no file accounted for
         self._accounted = 0.0  # bytes by which its files have grown
         self._is_settled = True
-        self._level = self._level_then = self._mapped_then = self._total_then = 0
+        self._level = self._level_then = self._mapped_then = self._total_then = self._other_mapped = 0
         self._is_exact = False
 
     def has_changed(self) -> bool:
@@ -52,10 +52,10 @@ class SharedMemory:
         """`mapped` is what the members map. `written` counts the bytes that they have written, but not to a disk."""
         changed |= abs(mapped - self._mapped_then) >= _SMALLEST_CHANGE_BYTES and self._allowance.credit_s() > 0
         if changed:
+            self._is_settled = self._is_calm()  # else once more: the writes were counted a moment before the files
             with self._allowance.spending():
                 exact = self.of_cgroup()
                 self._total_then = self._count(members, mapped, written) if exact is None else exact
-            self._is_settled = self._is_calm()  # else once more: the writes were counted a moment before the files
             self._level_then, self._mapped_then, self._is_exact = self._level, mapped, exact is not None
         calm = self._is_calm()
         if (changed or calm) and time.time() >= self._earlier[-1][0] + _CALM_S:
@@ -76,9 +76,13 @@ class SharedMemory:
             self._add_closed_files(before, since, credit)
         total = sum(self._files.values())
         if min(total, mapped) < _SMALLEST_WRITE_BYTES:
+            self._other_mapped = mapped if total < _SMALLEST_WRITE_BYTES else 0
             return max(total, mapped)
         also_mapped = sum(self._files.get(i, 0) for i in {i for m in members for i in _shared_mappings(m.pid)})
-        return total + max(0, mapped - also_mapped)
+        # A file that is being unmapped has left the list, but not yet the amount. So the rest counts once seen twice.
+        seen_before, self._other_mapped = self._other_mapped, max(0, mapped - also_mapped)
+        self._is_settled &= self._other_mapped < seen_before + _SMALLEST_CHANGE_BYTES
+        return total + min(seen_before, self._other_mapped)
 
     def _open_files(self, pid: int) -> Iterator[os.stat_result]:
         with suppress(OSError), os.scandir(f"{PROC}/{pid}/fd") as links:
@@ -96,12 +100,13 @@ class SharedMemory:
     def _add_closed_files(self, before: dict[_Identity, int], since: float, credit: float) -> None:
         found = islice((status for folder in self._folders for status in _walk(folder)), _MAX_FILES)
         for status in sorted(found, key=lambda status: (_identity(status) not in before, -status.st_size)):
-            identity, size = _identity(status), _size(status)
+            # Blocks beyond its length were reserved and not written, but for those that fill its last page.
+            identity, size = _identity(status), min(_size(status), -(-status.st_size // PAGE_BYTES) * PAGE_BYTES)
             if identity in self._files:
                 continue
             growth = max(0, min(size, status.st_size) - before.get(identity, 0))
             is_fresh = status.st_ctime >= since - _CALM_S and os.geteuid() in (0, status.st_uid)
-            if identity in before or (is_fresh and growth <= credit):
+            if identity in before or (is_fresh and 0 < growth <= credit):
                 paid = min(growth, max(0, int(credit)))
                 self._files[identity] = size - (growth - paid)  # the rest is another program's doing
                 self._accounted, credit = self._accounted + paid, credit - paid
