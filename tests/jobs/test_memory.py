@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 import rigvitals
+from rigvitals.recording.memory import Diagnosis, Leak
+from rigvitals.recording.memory_advice import memory_advice
 from tests.jobs.support import job, run, run_side_by_side
 from tests.support.cgroups import container_cgroup
 from tests.support.cluster import container_id
@@ -229,9 +231,14 @@ def test_a_heap_that_grows_though_nothing_is_kept_is_cured_by_the_advice(tmp_pat
     framework("torch")
     if tuple(map(int, platform.libc_ver()[1].split("."))) >= (2, 38):
         pytest.skip("glibc uses freed aligned blocks again since 2.38")
-    advice = run(tmp_path, job("loaders.fragments_the_heap")).report["memory_advice"]
-    cured = ["env", re.search(r"MALLOC_\w+=\d+", advice)[0], *job("loaders.fragments_the_heap")]
-    assert run(tmp_path, cured, "--force").report["memory_pattern"] == "steady"
+    # It grows by fits and starts, so its own pattern varies. The advice is that for any leak.
+    advice = memory_advice(Diagnosis("leak", Leak(MIB, None, None, None, 1, None)), None, None, killed=False)
+    plain = job("loaders.fragments_the_heap")
+    found = run_side_by_side(
+        tmp_path, {"plain": plain, "cured": ["env", re.search(r"MALLOC_\w+=\d+", advice)[0], *plain]}
+    )
+    assert found["cured"].report["memory_pattern"] == "steady"
+    assert found["plain"].report["peak_memory_bytes"] > found["cured"].report["peak_memory_bytes"] + 20 * MIB
 
 
 @pytest.mark.slow
