@@ -17,7 +17,7 @@ from tests.jobs.support import job, run, run_side_by_side
 from tests.support.cgroups import container_cgroup
 from tests.support.cluster import container_id
 from tests.support.driver import MIB
-from tests.support.needs import framework
+from tests.training.support import need
 
 ASKS_FOR_MORE = re.compile(r"ask for|more memory", re.IGNORECASE)
 
@@ -81,7 +81,7 @@ def test_what_only_looks_like_a_leak_is_not_one(tmp_path):
 
 
 def test_a_small_leak_is_found_beside_a_large_temporary_which_alone_is_none(tmp_path):
-    framework("numpy")
+    need("numpy")
     leaking, healthy = side_by_side(
         tmp_path, ["arrays.small_leak_beside_a_large_temporary", "arrays.large_temporary"]
     ).values()
@@ -212,7 +212,7 @@ def test_files_that_pile_up_are_a_leak_of_their_writer_and_not_of_its_neighbour(
 
 @pytest.mark.slow
 def test_a_training_loop_that_keeps_tensors_leaks_and_one_that_does_not_is_steady(tmp_path):
-    framework("torch")
+    need("torch")
     keeping, healthy = side_by_side(tmp_path, ["loaders.keeps_tensors", "loaders.keeps_nothing"]).values()
     assert keeping.report["memory_growth_bytes_per_second"] / MIB == pytest.approx(9.4, rel=0.25)  # 960 KiB a step
     assert (healthy.report["memory_pattern"], healthy.report["memory_advice"]) == ("steady", None)
@@ -220,7 +220,7 @@ def test_a_training_loop_that_keeps_tensors_leaks_and_one_that_does_not_is_stead
 
 @pytest.mark.slow
 def test_a_data_loader_copies_a_list_and_not_an_array(tmp_path):
-    framework("torch")
+    need("torch")
     in_list, in_array = side_by_side(tmp_path, ["loaders.rows_in_a_list", "loaders.rows_in_an_array"]).values()
     assert "2 forked workers copied" in in_list.report["memory_advice"]
     assert (in_array.report["memory_pattern"], in_array.report["memory_advice"]) == ("steady", None)
@@ -228,7 +228,7 @@ def test_a_data_loader_copies_a_list_and_not_an_array(tmp_path):
 
 @pytest.mark.slow
 def test_a_heap_that_grows_though_nothing_is_kept_is_cured_by_the_advice(tmp_path):
-    framework("torch")
+    need("torch")
     if tuple(map(int, platform.libc_ver()[1].split("."))) >= (2, 38):
         pytest.skip("glibc uses freed aligned blocks again since 2.38")
     # It grows by fits and starts, so its own pattern varies. The advice is that for any leak.
@@ -243,7 +243,7 @@ def test_a_heap_that_grows_though_nothing_is_kept_is_cured_by_the_advice(tmp_pat
 
 @pytest.mark.slow
 def test_a_lightning_module_leaks_unless_it_clears_its_outputs(tmp_path):
-    framework("lightning")
+    need("lightning")
     found = patterns(side_by_side(tmp_path, ["modules.keeps_outputs", "modules.clears_outputs"]))
     assert found["modules.keeps_outputs"] == "leak"
     assert found["modules.clears_outputs"] in ("steady", "sawtooth")

@@ -12,7 +12,7 @@ import pytest
 import rigvitals
 from tests.jobs.support import job, run, run_side_by_side
 from tests.support import programs
-from tests.support.needs import framework
+from tests.training.support import need
 
 ONE_CPU = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
 
@@ -97,7 +97,7 @@ def once_started(outcome):
 
 @pytest.mark.slow
 def test_a_rank_that_waits_for_a_slow_one_is_waiting_and_the_files_together_name_the_slow_one(tmp_path):
-    framework("torch")
+    need("torch")
     meeting = ["MASTER_ADDR=127.0.0.1", f"MASTER_PORT={programs.free_port()}", "WORLD_SIZE=2", "GLOO_SOCKET_IFNAME=lo"]
     files = [tmp_path / f"{rank}.jsonl" for rank in range(2)]
     recorders = [
@@ -119,7 +119,7 @@ def test_a_rank_that_waits_for_a_slow_one_is_waiting_and_the_files_together_name
     ],
 )
 def test_the_slow_rank_under_torchrun_is_named(tmp_path, name, ranks, words):
-    framework("torch")
+    need("torch")
     outcome = run(tmp_path, torchrun(f"ranks.{name}", ranks))
     assert once_started(outcome) == "straggler"
     if outcome.report["bottleneck"] == "straggler":
@@ -130,7 +130,7 @@ def test_the_slow_rank_under_torchrun_is_named(tmp_path, name, ranks, words):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["in_step", "slow_in_turn"])
 def test_ranks_that_wait_alike_have_no_straggler(tmp_path, name):
-    framework("torch")
+    need("torch")
     report = run(tmp_path, torchrun(f"ranks.{name}")).report
     assert report["bottleneck"] != "straggler"
     assert report["bottleneck_shares"].get("straggler", 0) < 0.3
@@ -145,6 +145,6 @@ def test_one_thread_with_a_core_to_spare_is_not_told_to_get_more(tmp_path):
 
 @pytest.mark.slow
 def test_a_loop_that_waits_for_a_busy_loader_is_told_to_start_more_workers(tmp_path):
-    framework("torch")
+    need("torch")
     report = run(tmp_path, job("loaders.slow_worker")).report
     assert (report["bottleneck"], "num_workers" in report["advice"]) == ("cpu", True)

@@ -1,6 +1,5 @@
 """Outside programs and data. Whoever lacks one sees a skip, but for a CI that has the data sets: that one fails."""
 
-import importlib.util
 import os
 import shutil
 from pathlib import Path
@@ -24,9 +23,3 @@ def program(name):
 def shared_data(name):
     path = ROOT.parent / "shared/data" / name
     return path if path.exists() else missing(f"needs the data set ../shared/data/{name}")
-
-
-def framework(name):
-    """For a program that the test starts, so that the test's own process need not import it."""
-    if not importlib.util.find_spec(name):
-        missing(f"needs {name}: run `make frameworks`")

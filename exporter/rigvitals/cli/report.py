@@ -5,6 +5,7 @@ import json
 from contextlib import ExitStack
 
 from rigvitals.cli.report_files import files_of, output, read_run
+from rigvitals.recording.merging import by_memory
 from rigvitals.recording.reader import csv_writer
 from rigvitals.recording.wording import as_text
 
@@ -30,9 +31,6 @@ def run(arguments: argparse.Namespace) -> int:
             from rigvitals.recording.report_page import as_page
 
             page.write(as_page(job.result, job.summaries))
-    worst = max(
-        zip(job.parts, job.summaries, strict=True),
-        key=lambda p: (p[0]["killed_for_memory"], p[0]["peak_memory_bytes"] or 0),
-    )
-    print(json.dumps(job.result, indent=2) if arguments.json else as_text(job.result, worst[1]))
+    _, worst = max(zip(job.parts, job.summaries, strict=True), key=lambda pair: by_memory(pair[0]))
+    print(json.dumps(job.result, indent=2) if arguments.json else as_text(job.result, worst))
     return 0

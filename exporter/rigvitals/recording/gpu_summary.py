@@ -18,6 +18,11 @@ def _is_pause(step_s: float, usual_s: float) -> bool:
     return step_s > max(_LONG_GAP_S, _LONG_GAP_STEPS * usual_s)
 
 
+def is_billed(gpu: Row) -> bool:
+    """Return whether a GPU of a report counts as the job's, as it does unless it is known to be unused."""
+    return gpu["used_by_job"] is not False
+
+
 class GpuSummary:
     def __init__(self, first: Row) -> None:
         self.curves: dict[str, Curve] = defaultdict(Curve)

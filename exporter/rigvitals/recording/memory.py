@@ -181,7 +181,8 @@ class MemorySummary:
             room = self._room(max(level + growth.bytes_per_s * (growth.end_s - at_s) for at_s, level in window))
             runs_dry = source == "copied_memory_bytes" and self._most_copied.get("uncopied_memory_bytes", 0) < room
             left_s = None if runs_dry else room / growth.bytes_per_s
-        growing = sum(rise >= max(rises.values()) / 2 for rise in rises.values())
+        fastest = max(rises.values(), default=0)
+        growing = sum(rise >= fastest / 2 for rise in rises.values())
         return Leak(growth.bytes_per_s, source, pid, name, growing, left_s)
 
 

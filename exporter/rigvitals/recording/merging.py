@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from rigvitals.analysis.evidence import combined
 from rigvitals.analysis.gpu_rows import gpu_evidence
+from rigvitals.recording.gpu_summary import is_billed
 from rigvitals.recording.rows import Row
 from rigvitals.recording.stragglers import Rank, find_straggler
 from rigvitals.recording.summary import job_energy
@@ -14,6 +15,11 @@ _OF_A_LEAK = (
     *("memory_pattern", "memory_growth_bytes_per_second", "growing_pid", "growing_process"),
     *("seconds_to_memory_limit", "copied_memory_bytes", "memory_advice"),
 )
+
+
+def by_memory(part: Row) -> tuple[bool, float]:
+    """Order the ranks so that the one whose memory stands for the job's is the greatest."""
+    return part["killed_for_memory"], part["peak_memory_bytes"] or 0
 
 
 def merge(parts: Sequence[Row]) -> Row:
@@ -35,7 +41,7 @@ def merge(parts: Sequence[Row]) -> Row:
         gpus[gpu["uuid"] or (number, gpu["index"])] = gpu
     starts = [part["timestamp"] or 0 for part in parts]
     ends = [start + part["duration_seconds"] for start, part in zip(starts, parts, strict=True)]
-    largest = max(parts, key=lambda part: (part["killed_for_memory"], part["peak_memory_bytes"] or 0))
+    largest = max(parts, key=by_memory)
     leaking = max([largest, *parts], key=lambda p: (p["killed_for_memory"], p["memory_growth_bytes_per_second"] or 0))
     verdict = {name: telling[name] for name in ("bottleneck", "evidence", "advice", "straggler_rank")}
     return largest | {
@@ -79,13 +85,13 @@ def _straggler(parts: Sequence[Row]) -> Row:
 
 
 def _gpu_evidence(gpus: Sequence[Row]) -> dict[str, float]:
-    used = [gpu for gpu in gpus if gpu["used_by_job"] is not False]
+    used = [gpu for gpu in gpus if is_billed(gpu)]
     return combined([gpu_evidence({name: value for name, value in gpu.items() if value is not None}) for gpu in used])
 
 
 def _phases(parts: Sequence[Row]) -> list[Row]:
     """Each is as in the rank where it took longest, with the most memory and the sums of them all."""
-    uuids = [gpu["uuid"] for part in parts for gpu in part["gpus"] if gpu["used_by_job"] is not False]
+    uuids = [gpu["uuid"] for part in parts for gpu in part["gpus"] if is_billed(gpu)]
     named: dict[str, list[Row]] = defaultdict(list)
     for phase in (phase for part in parts for phase in part["phases"]):
         named[phase["name"]].append(phase)

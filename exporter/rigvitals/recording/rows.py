@@ -45,6 +45,11 @@ def header(**facts: object) -> Row:
     return empty | {"type": "header", "format": FORMAT, "version": VERSION, "elapsed_seconds": 0.0} | facts
 
 
+def highest_bytes(sample: Row) -> float | None:
+    """Return the most memory that a job had since the sample before."""
+    return sample.get("spike_memory_bytes", sample.get("memory_bytes"))
+
+
 class Writer:
     """Each call reaches the kernel at once, so the rows outlast the recorder. A failure is reported once."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rigvitals.recording.gpu_summary import is_billed
 from rigvitals.recording.rows import Row
 from rigvitals.recording.summary import Summary
 
@@ -22,4 +23,4 @@ class Run:
     @property
     def gpus(self) -> list[Row]:
         """The GPUs that the run used, or may have used."""
-        return [gpu for gpu in self.result["gpus"] if gpu["used_by_job"] is not False]
+        return [gpu for gpu in self.result["gpus"] if is_billed(gpu)]

@@ -9,11 +9,11 @@ from rigvitals import units
 from rigvitals.analysis.bottlenecks import ADVICE
 from rigvitals.recording.clients import only_the_client
 from rigvitals.recording.curves import Curve
-from rigvitals.recording.gpu_summary import GpuSummary
+from rigvitals.recording.gpu_summary import GpuSummary, is_billed
 from rigvitals.recording.memory import MemorySummary
 from rigvitals.recording.memory_advice import memory_advice
 from rigvitals.recording.phases import Phases
-from rigvitals.recording.rows import EVENTS, Row
+from rigvitals.recording.rows import EVENTS, Row, highest_bytes
 from rigvitals.recording.stored_verdicts import StoredVerdicts, as_rows
 from rigvitals.recording.stragglers import MAX_RANKS
 from rigvitals.recording.verdicts import STRETCH_S, Verdicts
@@ -81,7 +81,7 @@ class Summary:
             self.curves["cores"].add(now, (row["cpu_seconds"] - before["cpu_seconds"]) / step_s)
         self._last = row
         self._verdicts.see_sample(before, row)
-        used, phase = row.get("spike_memory_bytes", row.get("memory_bytes")), self._phases.current
+        used, phase = highest_bytes(row), self._phases.current
         if phase:
             self._phases.see_sample(before, row, used, self.gpus())
         if used is not None and used >= 0:
@@ -121,7 +121,7 @@ class Summary:
         duration_s = end.get("elapsed_seconds", self.elapsed_s)
         cpu_s = max((row["cpu_seconds"] for row in (last, end) if "cpu_seconds" in row), default=None)
         gpus = {identity: gpu.result(duration_s, self.header.get("hz")) for identity, gpu in self.gpus().items()}
-        billed = [identity for identity, gpu in gpus.items() if gpu["used_by_job"] is not False]
+        billed = [identity for identity, gpu in gpus.items() if is_billed(gpu)]
         missing = [words for gpu in gpus.values() for words in _missing(gpu, duration_s)]
         missing += [words for gpu in self.gpus().values() for words in gpu.holes()]
         missing += [only_the_client(client)] if (client := self._verdicts.client) else []
@@ -169,10 +169,10 @@ class Summary:
         peak = {} if (unseen or 0) > _SAME_PEAK * peak.get("memory_bytes", 0) else peak
         # Of a job that was not our child, we know only that its end came with a kill.
         killed = bool(end.get("oom_kills") and end.get("exit_status", self._last.get("processes") == 0))
-        broke_off = not end and self._sigterm_s is None and last and limit and last > _NEAR_THE_LIMIT * limit
+        broke_off = not end and self._sigterm_s is None and is_near_the_limit(last, limit)
         # A job may outlive a worker that is killed.
-        hit_limit = killed or bool(end.get("oom_kills") and top and limit and top > _NEAR_THE_LIMIT * limit)
-        found = self.memory.diagnose(hit_limit, bool(broke_off), unseen)
+        hit_limit = killed or bool(end.get("oom_kills") and is_near_the_limit(top, limit))
+        found = self.memory.diagnose(hit_limit, broke_off, unseen)
         leak, is_job = found.leak, self.header.get("scope") != "machine"
         return {
             "oom_kills": end.get("oom_kills"),
@@ -193,9 +193,13 @@ class Summary:
         }
 
 
+def is_near_the_limit(used_bytes: float | None, limit_bytes: float | None) -> bool:
+    return bool(used_bytes and limit_bytes and used_bytes > _NEAR_THE_LIMIT * limit_bytes)
+
+
 def job_energy(gpus: Iterable[Row]) -> float | None:
     """Return the joules of the GPUs of a report, but for those that the job is known never to have used."""
-    joules = [gpu["energy_joules"] for gpu in gpus if gpu["used_by_job"] is not False]
+    joules = [gpu["energy_joules"] for gpu in gpus if is_billed(gpu)]
     return sum(filter(None, joules)) if any(amount is not None for amount in joules) else None
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from itertools import count
 
 from rigvitals.analysis.gpu_rows import COLUMNS
-from rigvitals.recording.rows import MEANS, PEAKS, Row
+from rigvitals.recording.rows import MEANS, PEAKS, Row, highest_bytes
 
 _FIRST_BYTES, _MARKS_BYTES = 5e6, 3e6  # the second is what marks may overdraw, since a write keeps their phases apart
 _LONGEST_PAUSE_S, _VERDICTS_EVERY_S = 55, 600
@@ -131,18 +131,14 @@ class Thinner:
 
     def _hold_sample(self, number: int, row: Row) -> None:
         self._chosen["last"] = (number, row)
-        if (used := _used(row)) is None:
+        if (used := highest_bytes(row)) is None:
             return
         self._chosen["last alive"] = (number, row)
-        if used < (_used(self._chosen.get("lowest", (0, {}))[1]) or math.inf):
+        if used < (highest_bytes(self._chosen.get("lowest", (0, {}))[1]) or math.inf):
             self._chosen["lowest"] = (number, row)
-        if used > (_used(self._chosen.get("highest", (0, {}))[1]) or 0):
+        if used > (highest_bytes(self._chosen.get("highest", (0, {}))[1]) or 0):
             self._chosen["highest"] = (number, row)
         if used > self._phase_peaks.get(self._phase, -1):
             self._chosen["peak of", self._phase] = (number, row)
             self._phase_peaks[self._phase] = used
         self._peak = max(self._peak, used)
-
-
-def _used(sample: Row) -> float | None:
-    return sample.get("spike_memory_bytes", sample.get("memory_bytes"))

@@ -8,7 +8,7 @@ from rigvitals.errors import printable
 from rigvitals.recording.advice import NAMES_THE_LINE
 from rigvitals.recording.memory_advice import growth_words
 from rigvitals.recording.rows import Row
-from rigvitals.recording.summary import Summary
+from rigvitals.recording.summary import Summary, is_near_the_limit
 from rigvitals.recording.where import places
 
 _CLIMB_STEPS = 6
@@ -33,7 +33,7 @@ def verdict(result: Row, summary: Summary | None, running: bool = False) -> list
         lines.append(("pattern", _pattern(result)))
     last, limit = result["last_memory_bytes"], result["memory_limit_bytes"]
     unwarned = not result["complete"] and result["sigterm_at_seconds"] is None
-    suspect = unwarned and last and limit and last > 0.8 * limit
+    suspect = unwarned and is_near_the_limit(last, limit)
     if result["killed_for_memory"] or suspect:
         said = (
             "killed for memory (OOM)"
