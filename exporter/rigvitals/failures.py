@@ -39,6 +39,7 @@ class Cause(Enum):
     NO_GPUS = Effect.DOWN
     NO_GPU_ANSWERS = Effect.DOWN
     WORKER_NOT_STARTED = Effect.DOWN
+    DRIVER_CRASHED = Effect.DOWN
     WORKER_ENDED = Effect.DOWN
     WORKERS_UNKILLABLE = Effect.DOWN
 

@@ -27,7 +27,7 @@ def test_the_demo_shows_each_case():
     pods = SimulatedPods(lambda: [status.reading for status in statuses], lambda: now[0])
     for now[0] in range(0, 205, 5):
         statuses = gpus().reading
-        scrape = analysed(analyzer, gpus=statuses, workloads=pods().reading)
+        scrape = analysed(analyzer, gpus=statuses, workloads=pods().reading.living)
     assert {s.labels["pod"]: s.labels["bound"] for s in scrape.select("workload_bottleneck")} == {
         "healthy-training": "compute",
         "straggling-training": "throttled",
@@ -52,7 +52,7 @@ def test_a_job_is_judged_against_its_own_limit_and_page_cache_is_no_leak(tmp_pat
         node.pod("leak", anon=int(GIB + 2e7 * step + noise.gauss(0, 5e6)), limit=4 * GIB)
         node.pod("reader", anon=GIB, cache=2 * 10**8 * step, limit=4 * GIB)
         host = HostReading(memory=HostSampler(proc).memory()._replace(taken_s=5 * step))
-        scrape = analysed(analyzer, host=host, workloads=collector().reading)
+        scrape = analysed(analyzer, host=host, workloads=collector().reading.living)
     left_s = (3 * GIB - 2e7 * 12) / (2e7 / 5)
     assert scrape.by("pod", "workload_memory_exhaustion_seconds") == pytest.approx({"leak": left_s}, rel=0.2)
     assert scrape.get("rigvitals_memory_exhaustion_seconds") is None

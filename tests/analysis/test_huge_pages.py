@@ -4,7 +4,8 @@ import pytest
 
 from rigvitals.analysis.analyzer import Analyzer, Readings
 from rigvitals.system.host import HostReading, MemoryReading, parse_meminfo
-from rigvitals.ui.overview import overview, status
+from rigvitals.ui.overview import overview
+from rigvitals.ui.status import status
 from tests.autoscale.support import check_rules, make_policy
 from tests.deploy.promtool import firing, needed_by, promtool
 from tests.support.cluster import GIB

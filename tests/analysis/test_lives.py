@@ -29,7 +29,7 @@ class Machine(Node):
         available_kib = int((1024 - host_gib + self._noise.gauss(0, 0.02)) * 2**20)
         write_tree(self.root, {"proc/meminfo": f"MemTotal: {2**30} kB\nMemAvailable: {available_kib} kB\n"})
         memory = HostSampler(self.root / "proc").memory()._replace(taken_s=self.now)
-        return self._analyzer.update(Readings(HostReading(memory=memory), workloads=self._collect().reading))
+        return self._analyzer.update(Readings(HostReading(memory=memory), workloads=self._collect().reading.living))
 
     def left_s(self):
         return next((s for workload in self.round().workloads for s in workload.exhaustion_s.values()), None)

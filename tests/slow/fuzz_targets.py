@@ -50,6 +50,7 @@ from rigvitals.system import podresources
 from rigvitals.system.cgroup_paths import parse_cgroup_path, parse_membership
 from rigvitals.system.host import HostReading
 from rigvitals.system.kernel_log import KernelLog
+from rigvitals.system.workloads import WorkloadsReading
 from rigvitals.ui.overview import overview
 from tests.support.cluster import Node, container_id, pod_resources, pod_uid
 from tests.support.needs import ROOT
@@ -103,7 +104,7 @@ def as_readings(file, result):
     part = {"cpu": "cpu", "meminfo": "memory", "diskstats": "disks", "netdev": "network"}.get(file.partition("/")[0])
     if part:
         return Readings(HostReading(**{part: result.reading}))
-    return Readings(workloads=result.reading or ())
+    return Readings(workloads=result.reading.living if isinstance(result.reading, WorkloadsReading) else ())
 
 
 def daemons_collectors(**settings):

@@ -58,6 +58,7 @@ class JudgedWorkload(NamedTuple):
     evidence: Mapping[str, float]
     exhaustion_s: Mapping[str, float]  # by container
     bottleneck: str
+    gpu_utilization: float | None = None  # the mean over the GPUs on which it has a reading
 
 
 class Findings(NamedTuple):
@@ -187,7 +188,8 @@ class _Workload:
             if ends:
                 left[name], room = min(ends)
                 self.growing_into_bytes += room if room < math.inf else 0
-        self.judged = JudgedWorkload(now, evidence, left, bound)
+        busy = [share for share in self.gpu_use.values() if share is not None]
+        self.judged = JudgedWorkload(now, evidence, left, bound, sum(busy) / len(busy) if busy else None)
         self.rounds_away = 0
         return self.judged
 

@@ -1,29 +1,86 @@
 """The `analysis` collector: it feeds the other collectors' readings to the analysis, and keeps what the API shows."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from rigvitals.analysis.analyzer import Analyzer, Findings, Readings
+from rigvitals.analysis.events import EventLog
 from rigvitals.analysis.history import History
+from rigvitals.analysis.machine_events import MachineEvents
+from rigvitals.analysis.unowned_kills import UnownedKills
+from rigvitals.analysis.workload_events import Ended, WorkloadEvents
 from rigvitals.collectors import Result
+from rigvitals.failures import Failure
 from rigvitals.metrics.catalog import analysis as m
 from rigvitals.metrics.catalog.gpu import GpuId
 from rigvitals.metrics.model import Sample
+from rigvitals.system.problems import NodeHealth
+from rigvitals.system.workloads import ProcessInfo, WorkloadsReading
 
 _NO_GPU = GpuId("", "")
 
 
+class Circumstances(NamedTuple):
+    """What the events need beside the findings. Each is None while its collector gives nothing."""
+
+    workloads: WorkloadsReading | None = None
+    health: NodeHealth | None = None
+    oom_kills: int | None = None  # of the whole node
+    gpus_down: Failure | None = None
+
+
+class Analysed(NamedTuple):
+    unix_time: float
+    findings: Findings
+    processes: Mapping[int, ProcessInfo]
+    ended: Iterable[Ended]
+
+
 class AnalysisCollector:
-    def __init__(self, readings: Callable[[], Readings]) -> None:
+    def __init__(
+        self,
+        readings: Callable[[], Readings],
+        circumstances: Callable[[], Circumstances] = Circumstances,
+        past: Callable[[], Iterable[Readings]] = tuple,
+    ) -> None:
+        """`past` gives the rounds that the analysis is to have seen before its first."""
         self._readings = readings
+        self._circumstances = circumstances
+        self._past = past
         self._analyzer = Analyzer()
         self.history = History()
+        self.events = EventLog()
+        self._machine = MachineEvents()
+        self._workloads = WorkloadEvents(self.history)
+        self._unowned_kills = UnownedKills()
+        self._unix_time = 0.0
 
     def __call__(self) -> Result:
-        """Its reading is the Unix time and the findings."""
-        findings, unix_time = self._analyzer.update(self._readings()), round(time.time(), 3)
+        for readings in () if self._unix_time else self._past():
+            self._analyzer.update(readings)
+        workloads, health, oom_kills, gpus_down = self._circumstances()
+        findings, unix_time = self._analyzer.update(readings := self._readings()), round(time.time(), 3)
+        if unix_time <= self._unix_time:  # the clock was set back, which clears the history too
+            self.events.clear()
+            self._workloads.ended = {}
+        self._unix_time = unix_time
+        events = self._workloads.find(unix_time, workloads, readings.gpus)
+        events += self._unowned_kills.find(unix_time, oom_kills, workloads, events)
+        events += self._machine.find(unix_time, findings, health, gpus_down)
+        self.events.add(unix_time, events)  # before its round is in the history, so that no reader misses one
         self.history.add(unix_time, findings)
-        return Result(list(as_samples(findings)), reading=(unix_time, findings))
+        processes = workloads.processes if workloads else {}
+        reading = Analysed(unix_time, findings, processes, self._workloads.ended.values())
+        return Result(list(as_samples(findings)), reading=reading)
+
+    def since(self, unix_time: float) -> dict[str, Any]:
+        """Return the rounds after that time, as `/api/v1/history` gives them."""
+        from rigvitals.ui.events import events_view  # which a daemon that is only scraped never needs
+
+        rounds = self.history.since(unix_time)
+        times = rounds["times"]
+        return rounds | events_view(self.events.between(times[0], times[-1]) if times else [])
 
 
 def as_samples(findings: Findings) -> Iterator[Sample]:

@@ -25,7 +25,7 @@ from rigvitals.system.kill_watcher import can_watch
 from rigvitals.system.problems import NodeHealth
 from rigvitals.ui.failures import describe, fix_for
 from rigvitals.ui.health import problem_in_words
-from rigvitals.ui.overview import describe_problems
+from rigvitals.ui.status import describe_problems
 
 _KUBELET_FIX = "on a Kubernetes node, mount its folder and run as root"
 _SEE_DRIVER = "mend the driver first"

@@ -23,7 +23,7 @@ from rigvitals.collectors.host import system
 from rigvitals.collectors.workloads import collector as workloads
 from rigvitals.collectors.workloads import kubelet, slurm
 from rigvitals.collectors.workloads.demo import SimulatedPods
-from rigvitals.daemon.analysis import AnalysisCollector
+from rigvitals.daemon.analysis import AnalysisCollector, Circumstances
 from rigvitals.daemon.config import Config, Timing
 from rigvitals.daemon.entries import Entry
 from rigvitals.daemon.host_collectors import HOST_COLLECTORS
@@ -45,10 +45,10 @@ from rigvitals.system.slurm import SlurmJob
 from rigvitals.system.uplinks import Uplinks
 from rigvitals.system.workloads import WorkloadReading
 from rigvitals.ui.health import health_view
-from rigvitals.ui.overview import Json, overview, status
 
 if TYPE_CHECKING:
     from rigvitals.collectors.gpu.dcgm_pods import GpuPods
+    from rigvitals.ui.overview import Json
 
 _HOST_PARTS = ("cpu", "meminfo", "diskstats", "netdev")  # in the order of a HostReading
 _OF_HOST = (*HOST_COLLECTORS, *OPTIONAL_COLLECTORS)
@@ -138,7 +138,7 @@ COLLECTORS = {
     "perf": Entry(perf.PerfCollector, lambda c, r: (c.procfs, cgroup_root(c), r.workloads), False, ("workloads",)),
     "ipmi": Entry(IpmiCollector, _ipmi_arguments, default=False),
     "health": Entry(health.HealthCollector, _health_arguments, after=("gpu", "ipmi")),
-    "analysis": Entry(AnalysisCollector, lambda c, r: (r.readings,), after=_ANALYSED),
+    "analysis": Entry(AnalysisCollector, lambda c, r: (r.readings, r.circumstances, r.simulated_past), after=_ANALYSED),
     "process": Entry(process.ProcessCollector, lambda c, r: (r.worker_pids,)),
 }
 # fmt: on
@@ -208,7 +208,7 @@ class Registry:
     def _dcgm_pods(self, config: Config) -> GpuPods:
         from rigvitals.collectors.gpu.dcgm_pods import GpuPods
 
-        self._gpu_pods = self._gpu_pods or GpuPods(partial(self.reading, "kubelet"), partial(self.reading, "workloads"))
+        self._gpu_pods = self._gpu_pods or GpuPods(partial(self.reading, "kubelet"), self._living)
         self._gpu_pods.own_pod, self._gpu_pods.monitoring_pods = _own_pod(), config.monitoring_pods
         return self._gpu_pods
 
@@ -233,13 +233,17 @@ class Registry:
 
     def view(self) -> Json | None:
         """Return the machine as `/api/v1/now` gives it, or None unless that is fresh."""
+        from rigvitals.daemon.view import view  # which a daemon that is only scraped never needs
+
         results = self._scheduler.results() if self._scheduler else {}
-        failures = {name: result.down for name, result in results.items() if result.down}
-        if "analysis" in failures or not (latest := self.reading("analysis")):
+        if not (self.analysis and (latest := self.reading("analysis"))) or results["analysis"].down:
             return None
-        unix_time, findings = latest
-        view = overview(findings) | {"node": self.health()}
-        return self._about | {"time": unix_time, "status": status(view, failures)} | view
+        return self._about | view(latest, self.analysis.events, results, self.health())
+
+    def why_no_view(self) -> Json:
+        from rigvitals.daemon.view import why_none
+
+        return why_none(self._scheduler.results() if self._scheduler else {})
 
     def health(self) -> Json:
         """Return the verdict as `/api/v1/health` gives it."""
@@ -296,7 +300,19 @@ class Registry:
         return [workload.id.workload for workload in self.workloads() if workload.id.kind == SLURM]
 
     def workloads(self) -> Sequence[WorkloadReading]:
-        return self.reading("workloads") or ()
+        return self._living() or ()
+
+    def _living(self) -> Sequence[WorkloadReading] | None:
+        return reading.living if (reading := self.reading("workloads")) else None
+
+    def circumstances(self) -> Circumstances:
+        gpu = self._scheduler and self._scheduler.result("gpu")
+        workloads, health, oom_kills = map(self.reading, ("workloads", "health", "vmstat"))
+        return Circumstances(workloads, health, oom_kills, gpu.down if gpu else None)
+
+    def simulated_past(self) -> list[Readings]:
+        pods = self._built.get("workloads", ((), None))[1]
+        return [Readings(workloads=round) for round in pods.past()] if isinstance(pods, SimulatedPods) else []
 
     def worker_pids(self) -> list[int]:
         return self.gpu.client.driver.pids() if self.gpu else []

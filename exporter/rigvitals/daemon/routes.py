@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from starlette.requests import Request
@@ -10,7 +9,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
-from rigvitals.daemon.api import live_routes
+from rigvitals.daemon.api import Endpoint, live_routes
 from rigvitals.daemon.negotiation import choose_format, wants_gzip
 from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.scheduler import Scheduler
@@ -21,8 +20,6 @@ from rigvitals.ui.failures import describe, fix_for
 
 MAX_WAITING = 1024
 _PIECE_BYTES = 128 * 1024
-
-Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 class _SharedBody(Response):

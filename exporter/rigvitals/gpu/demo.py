@@ -14,6 +14,8 @@ from rigvitals.metrics.catalog import gpu as m
 _GIB = 2**30
 _TOTAL_BYTES, _RESERVED_BYTES = 81559 * 2**20, 480 * 2**20
 _XID_EVERY_S = 240
+LIFE_S, _RESTART_S = 170, 10  # of the leaking server
+FIRST_AGE_S = 57.7  # old enough for a forecast. The fraction keeps its kills from falling on the start of a round.
 _REASONS = ["applications_clocks", "sw_power_cap", "hw_slowdown", "sync_boost", "sw_thermal", "hw_thermal"]
 _REASONS += ["hw_power_brake", "display_clocks"]
 
@@ -32,21 +34,28 @@ def _starved(t: float) -> Load:
     return Load(0.3 + 0.08 * math.sin(t / 7), 0.7, 22)
 
 
+def server_life(t: float) -> tuple[int, float]:
+    """Return how often the leaking server has been killed, and its age, which is below 0 until it starts again."""
+    kills, since_s = divmod(t + FIRST_AGE_S + _RESTART_S, LIFE_S + _RESTART_S)
+    return int(kills), since_s - _RESTART_S
+
+
 def _serving(t: float) -> Load:
-    return Load(0.84 + 0.1 * math.sin(t / 90), 0.4, 30 + 48 * (t % 3600) / 3600)  # with a leak
+    age_s = server_life(t)[1]
+    return Load(0, 0, 0) if age_s < 0 else Load(0.84 + 0.1 * math.sin(t / 90), 0.4, 14 + age_s / 10)
 
 
 LOADS: list[Callable[[float], Load]] = [*[_training] * 4, _starved, _serving]
 LOADS += [lambda _: Load(0, 0, 41), lambda _: Load(0, 0, 0)]
-THROTTLING, FAILING = 3, 7
+THROTTLING, LEAKING, FAILING = 3, 5, 7
 
 
 def uuid_of(index: int) -> str:
     return f"GPU-simulated-{index}"
 
 
-def pid_of(index: int) -> int:
-    return 4100 + index
+def pid_of(index: int, t: float) -> int:
+    return 4100 + index + 100 * (server_life(t)[0] % 100 if index == LEAKING else 0)
 
 
 class SimulatedRig:
@@ -110,7 +119,7 @@ class _SimulatedGpu:
             values,
             self._info,
             links=dict.fromkeys(range(18), True),
-            processes=(GpuProcess(pid_of(self._index), used),) if used else (),
+            processes=(GpuProcess(pid_of(self._index, elapsed_s), used),) if used else (),
             span=Span(busy * step_s, round(watts * (1 + 0.08 * work), 2)),
             watches_xids=True,
         )

@@ -1,11 +1,11 @@
 """From readings and XIDs to what an operator should do. docs/gpu-health.md has the same rules in words."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rigvitals.actions import NEEDS_OPERATOR, NONE, REBOOT, REPLACE, RESET, WATCH
-from rigvitals.failures import Cause
+from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.energy import EnergyMeter
 from rigvitals.gpu.links import Links
 from rigvitals.gpu.reading import GpuReading, Key, Values, key
@@ -15,7 +15,7 @@ from rigvitals.metrics.catalog import gpu as m
 _XID_LASTS_S = {NONE: 300, WATCH: 3600}
 
 _STATED = {Cause.GPU_LOST: ("lost", REBOOT), Cause.GPU_RESET_REQUIRED: ("reset_required", RESET)}  # by the driver
-_SILENCES = {Cause.GPU_UNRESPONSIVE: "unresponsive", Cause.GPU_FAILING: "failing"}  # which often pass by themselves
+SILENCES = {Cause.GPU_UNRESPONSIVE: "unresponsive", Cause.GPU_FAILING: "failing"}  # which often pass by themselves
 _HUNG_AFTER_S = 60
 _FLAGS: dict[Key, tuple[str, str]] = {  # a problem while the reading is above 0
     key(m.ECC, "uncorrected"): ("ecc_uncorrected", RESET),
@@ -37,12 +37,19 @@ class GpuStatus(NamedTuple):
     reading: GpuReading
     problems: Mapping[str, str] = {}  # the action for each reason
     lanes_under_load: float | None = None
+    xids: Mapping[int, tuple[int, float]] = {}  # by code: how many there have been, and the Unix time of the last
 
     @property
     def healthy(self) -> bool | None:
         """Of a GPU that is merely silent, we do not know."""
         sick = bool(self.problems) and any(action in NEEDS_OPERATOR for action in self.problems.values())
         return not sick if sick or self.reading.up else None
+
+
+def driver_failure(statuses: Sequence[GpuStatus], down: Failure | None) -> Failure | None:
+    """Return why the driver as a whole is of no use. That is also so if every GPU hangs in it."""
+    all_hang = statuses and all(status.reading.failed_by(Cause.GPU_UNRESPONSIVE) for status in statuses)
+    return down or (Failure(Cause.DRIVER_SILENT) if all_hang else None)
 
 
 class Health:
@@ -99,9 +106,9 @@ class Health:
     def status(self, reading: GpuReading, now: float) -> GpuStatus:
         found = self._of_xids(now) if self._passing_xids or self.held_xids else {}
         cause = reading.failure.cause if reading.failure else None
-        if cause in _SILENCES:
+        if cause in SILENCES:
             self._silent_since = now if self._silent_since is None else self._silent_since
-            found[_SILENCES[cause]] = RESET if now - self._silent_since >= _HUNG_AFTER_S else WATCH
+            found[SILENCES[cause]] = RESET if now - self._silent_since >= _HUNG_AFTER_S else WATCH
         else:
             self._silent_since = None
             if cause in _STATED:

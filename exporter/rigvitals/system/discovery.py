@@ -65,6 +65,7 @@ class Discovery:
         self._proc = proc
         self.workloads: dict[tuple[str, str], Workload] = {}
         self.started_s: dict[int, float] = {}  # of the processes that were asked about, by the monotonic clock
+        self.programs: dict[int, str] = {}  # of the same
         self._by_container: dict[str, Workload] = {}
         finished = set()
         for place, path in tree.workloads(only):
@@ -89,7 +90,7 @@ class Discovery:
             return None
         if stat.started_s != started_s:
             return None if self._known.pop(pid, None) is None else self.owner(pid, listed_s)
-        self.identities[pid] = stat.started_s
+        self.identities[pid], self.programs[pid] = stat.started_s, stat.name
         self.started_s[pid] = self._boot_s + stat.started_s
         if not is_the_listed_process(self._proc, pid, self.started_s[pid], listed_s, self._foreign_pids):
             return None

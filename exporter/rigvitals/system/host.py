@@ -130,9 +130,12 @@ def parse_pressure(text: str) -> dict[str, float]:
     return {extent: int(microseconds) / 1e6 for extent, microseconds in _PRESSURE_LINE.findall(text)}
 
 
+def parse_oom_kills(vmstat: str) -> int | None:
+    return int(kills[1]) if (kills := _OOM_KILL_LINE.search("\n" + vmstat)) else None
+
+
 def read_oom_kills(proc: Path) -> int:
-    kills = _OOM_KILL_LINE.search("\n" + (read_line(f"{proc}/vmstat") or ""))
-    return int(kills[1]) if kills else 0
+    return parse_oom_kills(read_line(f"{proc}/vmstat") or "") or 0
 
 
 @dataclass(frozen=True)

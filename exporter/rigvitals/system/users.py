@@ -3,7 +3,7 @@
 import os
 import pwd
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +21,13 @@ class Users:
         self._proc = proc
         self._rootfs = rootfs
         self._known: dict[tuple[str, str], WorkloadInfo] = {}  # a name may come from a directory server
+        self._of_processes: dict[tuple[int, float], str] = {}
+
+    def of_processes(self, started_s: Mapping[int, float]) -> list[str]:
+        """Return the user of each pid, whose start tells it from an earlier process with that number."""
+        known = self._of_processes
+        self._of_processes = {key: known.get(key) or self._name(self._uid(key[0])) for key in started_s.items()}
+        return list(self._of_processes.values())
 
     def describe(self, tree: Tree, workloads: Iterable[Workload]) -> None:
         known, self._known = self._known, {}

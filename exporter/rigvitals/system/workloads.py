@@ -1,7 +1,7 @@
 """The reading of a workload: a pod, a container, a Slurm job, or a process with its descendants."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from rigvitals.metrics.catalog.gpu import GpuId
@@ -82,6 +82,30 @@ class WorkloadReading(NamedTuple):
     def key(self) -> tuple[str, str]:
         """Unlike its name, this never changes."""
         return self.id.kind, self.uid
+
+    @property
+    def gpu_indices(self) -> list[int]:
+        return sorted({int(share.gpu.gpu) for share in self.gpus if share.in_use})
+
+    @property
+    def gpu_memory_bytes(self) -> float | None:
+        known = [share.memory_bytes for share in self.gpus if share.memory_bytes is not None]
+        return sum(known) if known else None
+
+
+class ProcessInfo(NamedTuple):
+    """Who a GPU process is. Its arguments and its environment hold secrets, and are never read."""
+
+    program: str  # the kernel's name for it, of at most 15 bytes
+    user: str
+    workload: WorkloadId | None
+
+
+class WorkloadsReading(NamedTuple):
+    living: Sequence[WorkloadReading] = ()
+    ended: Sequence[WorkloadReading] = ()  # lately, with their last count of kills
+    left_out: Collection[WorkloadId] = ()  # alive, but past the cap or of no interest
+    processes: Mapping[int, ProcessInfo] = {}  # by pid, those on a GPU that could be told for certain
 
 
 class PerfReading(NamedTuple):

@@ -35,9 +35,10 @@ _WORDS = {
                            "if not, " + _HUNG),
     Cause.WORKER_NOT_STARTED: ("cannot start the worker: {detail}",
                                "raise the limit on processes (`ulimit -u`, TasksMax, pids.max) or on memory"),
-    Cause.WORKER_ENDED: ("the worker {detail}",
-                         "if `nvidia-smi` crashes too, reinstall the driver; if not, see the limits on memory and "
-                         "open files"),
+    Cause.DRIVER_CRASHED: ("the driver crashed, so the worker {detail}",
+                           "if `nvidia-smi` crashes too, reinstall the driver; if not, look for Xid lines in `dmesg`, "
+                           "and see the limits on memory and open files"),
+    Cause.WORKER_ENDED: ("the worker {detail}", "see the limits on memory and open files, and the daemon's log"),
     Cause.WORKERS_UNKILLABLE: ("the worker is stuck in the driver and cannot be killed", "reboot the node"),
     Cause.DRIVER_SLOW: ("the driver is slow, so some readings are older than the interval",
                         "raise the interval, or stop other programs that poll the driver"),
@@ -74,6 +75,19 @@ _WORDS = {
     Cause.UNSUPPORTED: ("not supported by {subject}: {detail}", ""),
 }
 # fmt: on
+_OF_THE_DRIVER = {  # as the first thing that a reader sees
+    Cause.NO_DRIVER: "The NVIDIA driver's library is gone",
+    Cause.DRIVER_NOT_LOADED: "The NVIDIA kernel driver is not loaded",
+    Cause.DRIVER_MISMATCH: "The NVIDIA driver and its library differ in version",
+    Cause.DRIVER_FORBIDDEN: "The NVIDIA driver does not let rigvitals open {subject}",
+    Cause.DRIVER_ERROR: "The NVIDIA driver fails with {detail}",
+    Cause.DRIVER_STARTING: "The NVIDIA driver is still starting",
+    Cause.DRIVER_SILENT: "The NVIDIA driver does not answer",
+    Cause.DRIVER_CRASHED: "The NVIDIA driver crashes when it is asked",
+    Cause.NO_GPUS: "The NVIDIA driver sees no card",
+    Cause.NO_GPU_ANSWERS: "The NVIDIA driver fails every call",
+    Cause.WORKERS_UNKILLABLE: "The NVIDIA driver hangs, and does not let go of those who ask it",
+}
 
 
 def describe(failure: Failure, with_traceback: bool = False) -> str:
@@ -86,3 +100,14 @@ def describe(failure: Failure, with_traceback: bool = False) -> str:
 def fix_for(failure: Failure) -> str:
     """Return what to do, or nothing if the description says it all."""
     return _WORDS[failure.cause][1].format_map(failure._asdict())
+
+
+def driver_trouble(failure: Failure) -> str | None:
+    """Return a sentence that names the driver, or None if the failure is not the driver's."""
+    words = _OF_THE_DRIVER.get(failure.cause)
+    return words and f"{words.format_map(failure._asdict())}, so no GPU can be read."
+
+
+def sentence(words: str) -> str:
+    """Return a description or a fix as a sentence of its own, without the marks around commands."""
+    return f"{words[:1].upper()}{words[1:]}.".replace("`", "")

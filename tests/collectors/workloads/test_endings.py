@@ -34,7 +34,7 @@ def test_totals_and_the_peak_outlast_a_pod_for_two_minutes_and_its_present_use_d
         assert of_workloads(scrape) == lasting
         assert scrape.by("container", "workload_memory_peak_bytes") == {"main": 3 * GIB}
         assert scrape.get("workload_gpu_energy_joules_total") == 300
-    assert scrape.reading == [], "the analysis and the live page have only the living"
+    assert scrape.reading.living == [], "the analysis has only the living"
     node.now += 62
     assert not of_workloads(node.read())
 

@@ -164,7 +164,9 @@ class GpuCollector:
         return self._histories[gpu.identity]
 
     def _status(self, gpu: GpuReading, now: float) -> GpuStatus:
-        status = self._history(gpu).health.status(gpu, now)
+        history = self._history(gpu)
+        status = history.health.status(gpu, now)
+        status = status._replace(xids=history.seen_xids) if history.seen_xids else status
         heeded = {r: a for r, a in status.problems.items() if not self.settings.policy.ignores_gpu(gpu, r, a)}
         return status._replace(problems=heeded) if status.problems else status
 

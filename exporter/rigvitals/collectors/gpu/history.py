@@ -1,7 +1,7 @@
 """What the daemon remembers of one GPU from round to round, and its samples."""
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from rigvitals.failures import Cause
 from rigvitals.gpu.health import GpuStatus, Health
@@ -26,7 +26,7 @@ class GpuHistory:
         self._errors: Counter[tuple[str, str]] = Counter()
         self._xids: dict[int, int] = {}
         self._xid_ways: object = None
-        self._xid_times: dict[int, float] = {}
+        self.seen_xids: Mapping[int, tuple[int, float]] = {}  # replaced and never changed, as a status holds it
         self._shape: list[object] = []  # what the next two were worked out for
         self._metrics: list[Metric] = []
         self._labels: list[tuple[str, ...]] = []
@@ -53,7 +53,7 @@ class GpuHistory:
     def count_xid(self, xid: Xid) -> None:
         if xid.repeats and (xid.code in self._xids or len(self._xids) < _MAX_XID_CODES):
             self._xids[xid.code] = self._xids.get(xid.code, 0) + xid.repeats
-            self._xid_times[xid.code] = xid.unix_time
+            self.seen_xids = {**self.seen_xids, xid.code: (self._xids[xid.code], xid.unix_time)}
             self.last_xid = xid.code
 
     def samples(self, status: GpuStatus, peak_window_s: float) -> list[Sample]:
@@ -63,7 +63,7 @@ class GpuHistory:
             self._shape, self._metrics = shape, [metric for metric, _ in series]
             self._labels = [(*reading.id, *labels) for _, labels in series]
         values = zip(self._metrics, self._labels, reading.values.values(), strict=True)
-        id, counts = reading.id, (dict(self._xids), dict(self._xid_times), dict(self._errors))
+        id, counts = reading.id, (dict(self._xids), self.seen_xids, dict(self._errors))
         state = (id, reading.info, reading.up, reading.failure, reading.links, status.problems, *counts)
         if state != self._state:
             self._state, self._of_state = state, list(self._state_samples(status))
@@ -82,7 +82,7 @@ class GpuHistory:
             yield m.HEALTHY, id, status.healthy
         yield from ((m.PROBLEM, (*id, *problem), 1) for problem in status.problems.items())
         yield from ((m.XIDS, (*id, str(code)), count) for code, count in self._xids.items())
-        yield from ((m.XID_TIME, (*id, str(code)), seen) for code, seen in self._xid_times.items())
+        yield from ((m.XID_TIME, (*id, str(code)), seen) for code, (_, seen) in self.seen_xids.items())
         yield from ((m.READ_ERRORS, (*id, *error), count) for error, count in self._errors.items())
         yield from ((m.NVLINK_UP, (*id, str(link)), up) for link, up in reading.links.items())
 

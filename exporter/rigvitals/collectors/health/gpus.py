@@ -69,7 +69,7 @@ class GpuCheck:
         statuses = [status for status in gpus.statuses if status.reading.up] if gpus else []
         places = {kernel_address(s.reading.info.pci_bus_id): s for s in statuses if s.reading.info.pci_bus_id}
         known, _ = self._baseline.match("gpu", {at: status.reading.uuid for at, status in places.items()})
-        for address, (gpu, _, lanes) in places.items():
+        for address, (gpu, _, lanes, _) in places.items():
             facts, reasons = known[address], []
             self._baseline.note(facts, name=str(gpu.index))
             if lanes:

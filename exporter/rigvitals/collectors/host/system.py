@@ -26,7 +26,7 @@ from rigvitals.metrics.model import Metric, Sample
 from rigvitals.system import portable
 from rigvitals.system.files import WHOLE, is_whole, list_folder, read_int, read_line, whole_numbers
 from rigvitals.system.held_files import held
-from rigvitals.system.host import has_proc, parse_pressure
+from rigvitals.system.host import has_proc, parse_oom_kills, parse_pressure
 from rigvitals.system.rapl import read_zones
 
 _SCHEDSTAT_LINE = rf"\ncpu{WHOLE}(?: [0-9]+){{6}} {WHOLE} {WHOLE} {WHOLE}"
@@ -48,13 +48,13 @@ def collect_load(proc: Path) -> Iterator[Sample]:
         yield metric, (), float(value)
 
 
-@needs("/proc")
-def collect_vmstat(proc: Path, wanted: Pattern) -> Iterator[Sample]:
-    words = held.text(f"{proc}/vmstat").split() if has_proc(proc) else []
-    values = words[1::2]
-    for at, metric in _vmstat_fields(" ".join(words[:-1:2]), wanted):
-        if is_whole(values[at]):
-            yield metric, (), int(values[at])
+def collect_vmstat(proc: Path, wanted: Pattern) -> Result:
+    """Its reading is the kernel's count of out-of-memory kills."""
+    text = held.text(f"{proc}/vmstat") if has_proc(proc) else ""
+    words = text.split()
+    values, fields = words[1::2], _vmstat_fields(" ".join(words[:-1:2]), wanted)
+    samples = [(metric, (), int(values[at])) for at, metric in fields if is_whole(values[at])]
+    return Result(samples, [] if samples else [Failure(Cause.ABSENT, "/proc")], parse_oom_kills(text))
 
 
 @lru_cache(2)

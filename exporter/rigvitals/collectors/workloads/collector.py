@@ -28,7 +28,7 @@ from rigvitals.system.podresources import Allocation
 from rigvitals.system.slurm import SlurmJob
 from rigvitals.system.usage import UsageReader
 from rigvitals.system.users import Users
-from rigvitals.system.workloads import GpuShare, WorkloadReading
+from rigvitals.system.workloads import GpuShare, ProcessInfo, WorkloadReading, WorkloadsReading
 
 _SAME_MOMENT_S = 1.0  # the host's figures of this round serve the workloads too
 
@@ -106,10 +106,19 @@ class WorkloadCollector:
             (not tree.exists, Cause.NO_CGROUPS, settings.cgroups),
         )
         failures = [unwatched, *(Failure(cause, str(subject)) for applies, cause, subject in shortfalls if applies)]
-        return Result(as_samples(with_ended, unowned, self._dropped), list(filter(None, failures)), readings)
+        left_out = {workload.id for workload in discovery.workloads.values()} - self._shown.keys()
+        reading = WorkloadsReading(readings, with_ended[len(readings) :], left_out, self._identify(discovery, owners))
+        return Result(as_samples(with_ended, unowned, self._dropped), list(filter(None, failures)), reading)
 
     def close(self) -> None:
         self._kills.close()
+
+    def _identify(self, discovery: Discovery, owners: Mapping[int, Owner]) -> dict[int, ProcessInfo]:
+        users = self._users.of_processes({pid: discovery.identities[pid] for pid in owners})
+        return {
+            pid: ProcessInfo(discovery.programs[pid], user, workload.id if workload.id in self._shown else None)
+            for (pid, (workload, _)), user in zip(owners.items(), users, strict=True)
+        }
 
     def _see_kills(self, discovery: Discovery) -> None:
         for workload in self._shown.values():  # even where nothing watches, an emptied cgroup still has its count

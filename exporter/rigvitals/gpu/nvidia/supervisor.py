@@ -209,8 +209,9 @@ class Supervisor:
         now = time.monotonic()
         if self._session and now - self._session.started_s > _STEADY_AFTER_S:
             self._retry_s = FIRST_RETRY_S
-        ending = self._end_sessions()
-        self._failure = failure or Failure(Cause.WORKER_ENDED, detail=ending or "has ended")
+        session, ending = self._session, self._end_sessions()
+        cause = Cause.DRIVER_CRASHED if session and session.worker.has_crashed else Cause.WORKER_ENDED
+        self._failure = failure or Failure(cause, detail=ending or "has ended")
         if wait:
             self._start_at_s, self._retry_s = now + self._retry_s, min(2 * self._retry_s, LONGEST_RETRY_S)
 

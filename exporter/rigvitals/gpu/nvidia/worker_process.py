@@ -15,6 +15,7 @@ from rigvitals.gpu.nvidia.protocol import Receiver, frame
 from rigvitals.own_processes import WORKER_MARK
 
 _BOOT = "import sys; sys.path[:] = {!r}; from rigvitals.gpu.nvidia.worker.main import main; main({})"
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
 
 
 class WorkerProcess:
@@ -73,6 +74,11 @@ class WorkerProcess:
         if status < 0:
             return f"was ended by signal {-status} ({signal.strsignal(-status)})"
         return f"ended with status {status}"
+
+    @property
+    def has_crashed(self) -> bool:
+        """Python raises where C crashes, and the only C in the worker that is not Python's own is the driver's."""
+        return -(self.process.returncode or 0) in _CRASHES
 
     def abandon(self) -> None:
         """In a forked child, which must neither end the worker nor keep it alive."""

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from rigvitals.metrics.catalog.gpu import GPU
+from rigvitals.metrics.encoding import as_utf8
 from rigvitals.metrics.model import Counter, Gauge
 
 
@@ -13,6 +14,11 @@ class WorkloadId(NamedTuple):
     workload: str
     namespace: str = ""
     pod: str = ""
+
+    @property
+    def path(self) -> str:
+        """One string that names it in the API and in an address."""
+        return as_utf8(f"{self.kind}/{self.workload}")
 
 
 class WorkloadInfo(NamedTuple):
