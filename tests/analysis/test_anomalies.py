@@ -1,3 +1,4 @@
+import functools
 import math
 import pickle
 import random
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rigvitals.analysis.anomalies import MEMORY, Detector
+from rigvitals.analysis.signals import Signals
 
 
 def alarms(values, min_change=0.0):
@@ -121,3 +123,139 @@ def test_any_floats_give_a_finite_zscore_or_none(values, flat):
 @given(st.lists(st.floats(0, 0.049), min_size=1, max_size=40))
 def test_a_signal_that_stays_within_min_change_never_alarms(values):
     assert alarms([0.001] * 200 + [value for value in values for _ in range(4)], min_change=0.05) == []
+
+
+def hump(height, rise):
+    return [height * (1 - abs(row - rise) / rise) for row in range(1, 2 * rise)]
+
+
+def drawn(draw, seed):
+    generator = random.Random(seed)
+    return [draw(generator) for _ in range(40)]
+
+
+# What comes first, the level that it leaves, and the larger burst. All are added to a noisy level.
+LARGER_BURSTS = {
+    "ten times": ([20] * 12, 0, [200] * 12),
+    "four times": ([20] * 12, 0, [80] * 12),
+    "taller but shorter": ([20] * 36, 0, [200] * 2),
+    "a deeper drop": ([-20] * 12, 0, [-200] * 12),
+    "a drop after a burst": ([40] * 12, 0, [-70] * 12),
+    "a burst after a drop": ([-20] * 12, 0, [200] * 12),
+    "on a change of level": ([20] * 12, 20, [150] * 12),
+    "gradual": (hump(30, 8), 0, hump(300, 30)),
+    "gradual on a change of level": ([20] * 12, 20, [20 + height for height in hump(200, 8)]),
+}
+ONE_INCIDENT = {
+    "a plateau and its end": [50] * 30,
+    "an end that undershoots": [60] * 20 + [-30, -15, -7],
+    "a front of several samples": [10, 50, 200] + [400] * 20,
+    "a second burst a little larger": [40] * 12 + [0] * 5 + [60] * 12,
+    "a slow ramp": [0.5 * row for row in range(150)],
+    "a steep ramp": [20 * row for row in range(150)],
+    "a ramp that speeds up": [0.05 * row**2 for row in range(150)],
+    "growth by a tenth a sample": [1.1**row for row in range(100)],
+    "growth by a third a sample": [1.33**row for row in range(60)],
+    "stairs": [20 * (1 + row // 5) for row in range(150)],
+}
+WILD_PLATEAUS = {
+    "noisy": lambda generator: generator.gauss(50, 20),
+    "both ways": lambda generator: generator.gauss(0, 20),
+    "heavy-tailed": lambda generator: 30 * generator.lognormvariate(0, 1),
+}
+
+
+@functools.cache
+def _pickled_after(rounds):
+    detector, signals = Detector(), Signals()
+    for value in noise(rounds, 300, 1):
+        detector.update(value)
+        signals.update("gpu_temperature", value)
+    return pickle.dumps((detector, signals))
+
+
+def file_alarms(shape, seed=1):
+    """The rows of `shape` that alarm when it follows 600 quiet samples."""
+    detector, _ = pickle.loads(_pickled_after(600))
+    values = map(sum, zip(shape, noise(len(shape), 300, 1, seed), strict=True))
+    return [row for row, value in enumerate(values) if detector.update(value).anomaly]
+
+
+def daemon_counts(rounds, shape):
+    """The daemon's count of anomalies after each row of `shape`, which follows so many quiet rounds."""
+    _, signals = pickle.loads(_pickled_after(rounds))
+    counts = []
+    for height, level in zip(shape, noise(len(shape), 300, 1, seed=1), strict=True):
+        signals.update("gpu_temperature", level + height)
+        counts.append(signals.anomalies["gpu_temperature"])
+    return counts
+
+
+@pytest.mark.parametrize("name", LARGER_BURSTS)
+def test_a_much_larger_burst_soon_after_a_first_alarms_once_more(name):
+    first, level, second = LARGER_BURSTS[name]
+    for gap in (2, 5, 20, 45, 150):
+        found = file_alarms(first + [level] * gap + second + [level] * 20)
+        start = len(first) + gap
+        assert len(found) == 2, gap
+        assert found[0] < len(first), gap
+        assert start <= found[1] <= start + len(second) // 3, gap
+
+
+def test_single_samples_are_bursts_too_and_each_larger_one_alarms():
+    assert file_alarms([20, 0, 0, 200] + [0] * 10 + [2000] + [0] * 10 + [200, 0, 0, 2500]) == [0, 3, 14]
+
+
+def test_a_burst_far_above_a_noisy_plateau_alarms():
+    assert file_alarms([*noise(25, 30, 6), 300]) == [0, 25]
+
+
+def test_a_larger_burst_must_also_be_larger_by_min_change():
+    values = [0] * 300 + [6, 0, 0, 18]
+    assert (alarms(values, min_change=1), alarms(values, min_change=5)) == ([300, 303], [300])
+
+
+@pytest.mark.parametrize("name", ONE_INCIDENT)
+def test_one_incident_alarms_once(name):
+    shape = ONE_INCIDENT[name] + [0] * 40
+    assert [len(file_alarms(shape, seed)) for seed in range(3)] == [1, 1, 1]
+    assert daemon_counts(1500, [0] * 7 + shape)[-1] == 1
+
+
+@pytest.mark.parametrize("name", WILD_PLATEAUS)
+def test_a_wild_plateau_seldom_alarms_again(name):
+    """Now and then one does hold a sample many times the size of all before it."""
+    assert sum(len(file_alarms(drawn(WILD_PLATEAUS[name], seed))) > 1 for seed in range(30)) <= 5
+
+
+@pytest.mark.parametrize("rounds", [200, 345, 1500], ids=["every round", "at the handover", "means"])
+@pytest.mark.parametrize("name", LARGER_BURSTS)
+def test_the_daemon_counts_a_much_larger_burst_once(name, rounds):
+    first, level, second = LARGER_BURSTS[name]
+    for offset, gap in [(0, 2), (10, 2), (5, 20), (3, 250)]:
+        before = [0] * offset + first + [level] * gap
+        counts = daemon_counts(rounds, before + second + [level] * 26)
+        assert counts[len(before) - 1] <= 1, gap
+        assert counts[-1] == 2, gap
+
+
+def test_the_daemon_counts_two_bursts_that_fall_into_one_mean():
+    assert daemon_counts(1500, [30] * 3 + [0] * 3 + [300] * 3 + [0] * 60)[-1] == 2
+
+
+def test_the_daemon_counts_a_burst_that_is_much_larger_only_in_the_mean():
+    assert daemon_counts(1500, [100] * 2 + [0] * 100 + [100] * 60)[-1] == 2
+
+
+@pytest.mark.parametrize("gap", [2, 30, 250])
+def test_the_daemon_does_not_count_a_second_burst_of_like_size(gap):
+    assert daemon_counts(1500, [0] * 6 + [40] * 12 + [0] * gap + [45] * 12 + [0] * 40)[-1] == 1
+
+
+def test_an_anomaly_that_never_ends_takes_bounded_memory():
+    detector = Detector()
+    detector.calm = 10**6
+    for value in [50.0] * 100 + [90.0] * 3000:
+        detector.update(value)
+    assert detector.anomaly_age == 3000
+    assert len(pickle.dumps(detector)) < 6_000

@@ -32,6 +32,11 @@ def test_it_prints_a_row_for_a_row_and_marks_where_an_anomaly_begins(run):
     assert [row for row in rows if row[3] != "0"] == [["200", "90", "20.000", "1"]]
 
 
+def test_a_much_larger_burst_soon_after_a_first_is_marked_too(run):
+    rows = run(series([48, 52] * 100 + [90] * 4 + [48, 52] * 3 + [500] * 4 + [48, 52] * 10))[1][1:]
+    assert [row[0] for row in rows if row[3] == "1"] == ["200", "210"]
+
+
 def test_an_unknown_zscore_is_an_empty_cell(run):
     rows = run(series([5] * 40 + ["N/A", 5]))[1]
     assert rows[1] == ["0", "5", "", "0"]
