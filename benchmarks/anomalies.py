@@ -1,23 +1,27 @@
 """Scores the anomaly detector on labelled server metrics, by the standard profile of NAB.
 
-Run `python -m benchmarks.anomalies`, with `--sweep` to see how much the score owes to each setting.
+Run `python -m benchmarks.anomalies`. `--against` and `--sweep` judge changes by leaving each series out in turn, and
+`--held-out` scores the series of a NAB checkout that played no part in the tuning.
 """
 
 import argparse
+import csv
 import json
 import math
+import runpy
 import sys
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
 from rigvitals.analysis import anomalies
-from rigvitals.inputs.series import read_series
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data/traces/nab"
+DEVELOPMENT = ("realAWSCloudwatch/", "realKnownCause/cpu_utilization_asg_misconfiguration.csv")
+NAB_LABELS = "labels/combined_windows.json"
 FALSE_ALARM_COST = 0.11
 SWEEP = {
     "ALARM_DISTANCE": (0.14, 0.15, 0.18, 0.2),
@@ -29,6 +33,8 @@ SWEEP = {
     "MAX_STATES": (128, 512),
     "CALM": (16, 64),
     "NOISE_SPREADS": ((0, 0, 0), (16, 4, 2)),
+    "LARGER": (2.0, 4.0),
+    "UNREST": (6.0, 24.0),
 }
 
 Rule = Callable[[Sequence[float]], Iterable[bool]]
@@ -51,12 +57,23 @@ class Tally(NamedTuple):
         return 100 * (self.raw + self.windows) / (2 * self.windows)
 
 
+def _read(folder: Path, name: str, windows: Iterable[Sequence[str]]) -> Series:
+    with (folder / name).open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    times, values = [row["timestamp"] for row in rows], [float(row["value"]) for row in rows]
+    return Series(name, values, [(times.index(start[:19]), times.index(end[:19])) for start, end in windows])
+
+
 def load(folder: Path) -> Iterator[Series]:
     for name, windows in json.loads((folder / "windows.json").read_text()).items():
-        points = list(read_series(str(folder / name), warn=lambda message: None))
-        row = [point.timestamp for point in points].index
-        values = [math.nan if point.value is None else point.value for point in points]
-        yield Series(name, values, [(row(start[:19]), row(end[:19])) for start, end in windows])
+        yield _read(folder, name, windows)
+
+
+def load_held_out(checkout: Path) -> Iterator[Series]:
+    """Reads the series of a checkout of numenta/NAB that the detector was not developed on."""
+    for name, windows in json.loads((checkout / NAB_LABELS).read_text()).items():
+        if not name.startswith(DEVELOPMENT):
+            yield _read(checkout / "data", name, windows)
 
 
 def _curve(position: float) -> float:
@@ -76,8 +93,9 @@ def tally(alarms: Iterable[int], rows: int, windows: Sequence[tuple[int, int]]) 
             catches.setdefault(first, _curve(-(last - row + 1) / (last - first + 1)) / _curve(-1))
         else:
             costs.append(FALSE_ALARM_COST * _curve((row - last) / (last - first)))
-    missed = len(windows) - len(catches)
-    return Tally(sum(catches.values()) + sum(costs) - missed, len(windows), len(catches), len(costs))
+    scored = sum(last >= probation for _, last in windows)
+    missed = scored - len(catches)
+    return Tally(sum(catches.values()) + sum(costs) - missed, scored, len(catches), len(costs))
 
 
 def total(tallies: Iterable[Tally]) -> Tally:
@@ -91,9 +109,21 @@ def evaluate(rule: Rule, data: Iterable[Series]) -> list[Tally]:
     ]
 
 
-def rigvitals(values: Sequence[float]) -> Iterator[bool]:
-    detector = anomalies.Detector()
-    return (detector.update(value).anomaly for value in values)
+def leave_one_out(runs: Mapping[str, Sequence[Tally]]) -> list[tuple[str, Tally]]:
+    """For each series, the run that does best on all the others and its tally on this one. The first wins a tie."""
+
+    def choose(left_out: int) -> tuple[str, Tally]:
+        name = max(runs, key=lambda name: math.fsum(one.raw for i, one in enumerate(runs[name]) if i != left_out))
+        return name, runs[name][left_out]
+
+    return [choose(left_out) for left_out in range(len(next(iter(runs.values()))))]
+
+
+def _rule_of(make_detector: Callable[[], anomalies.Detector]) -> Rule:
+    return lambda values: (verdict.anomaly for verdict in map(make_detector().update, values))
+
+
+rigvitals = _rule_of(anomalies.Detector)
 
 
 def _onsets(flags: Iterable[bool], calm: int) -> Iterator[bool]:
@@ -144,31 +174,58 @@ def _print_row(name: str, result: Tally) -> None:
     print(f"{name:38}{result.score:7.1f}{result.caught:5} of {result.windows}{result.false_alarms:14}")
 
 
+def _print_choices(runs: Mapping[str, Sequence[Tally]]) -> None:
+    chosen = leave_one_out(runs)
+    _print_row("each series left out in turn", total(result for _, result in chosen))
+    for name, count in Counter(name for name, _ in chosen).most_common():
+        print(f"  chosen for {count} of {len(chosen)}: {name}")
+
+
 def _sweep(data: Sequence[Series], shipped: list[Tally]) -> None:
-    runs = [shipped]
+    runs = {"no change": shipped}
     for name, choices in SWEEP.items():
         for choice in choices:
             with mock.patch.object(anomalies, name, choice):
-                runs.append(evaluate(rigvitals, data))
-            _print_row(f"{name} = {choice}", total(runs[-1]))
-    # Each series is scored with the setting that does best on all the others.
-    left_out = [max(runs, key=lambda run: total(run).raw - run[i].raw)[i] for i in range(len(data))]
-    _print_row("leave one series out", total(left_out))
+                runs[f"{name} = {choice}"] = run = evaluate(rigvitals, data)
+            _print_row(f"{name} = {choice}", total(run))
+    _print_choices(runs)
 
 
-def main() -> None:
+def _compare(data: Sequence[Series], changed: list[Tally], earlier: Path) -> None:
+    unchanged = evaluate(_rule_of(runpy.run_path(str(earlier))["Detector"]), data)
+    _print_row("no change", total(unchanged))
+    _print_row("the change", total(changed))
+    _print_choices({"no change": unchanged, "the change": changed})
+    gains = [after.raw - before.raw for before, after in zip(unchanged, changed, strict=True)]
+    print(f"  the change is better on {sum(g > 0 for g in gains)} series and worse on {sum(g < 0 for g in gains)}")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA, help="the folder with windows.json and its series")
-    parser.add_argument("--sweep", action="store_true", help="change one setting at a time")
-    arguments = parser.parse_args()
-    if not (arguments.data / "windows.json").exists():
-        sys.exit(f"{arguments.data} has no windows.json; docs/anomalies.md says where the data comes from")
-    data = list(load(arguments.data))
+    # One at a time, so that nothing is ever chosen on the held-out series.
+    task = parser.add_mutually_exclusive_group()
+    task.add_argument("--sweep", action="store_true", help="change one setting at a time")
+    task.add_argument("--against", type=Path, metavar="FILE", help="a copy of analysis/anomalies.py before a change")
+    task.add_argument("--held-out", type=Path, metavar="NAB", help="score the other series of this NAB checkout")
+    arguments = parser.parse_args(argv)
+    try:
+        data = list(load_held_out(arguments.held_out) if arguments.held_out else load(arguments.data))
+    except OSError as error:
+        sys.exit(f"{error.filename}: {error.strerror}; docs/anomalies.md says where the data comes from")
+    if not any(series.windows for series in data):
+        sys.exit("no series has a labelled anomaly, so there is nothing to score")
+    if arguments.against and not arguments.against.is_file():
+        parser.error(f"{arguments.against} is not a file")
     started_s = time.process_time()
     shipped = evaluate(rigvitals, data)
     update_s = (time.process_time() - started_s) / sum(len(series.values) for series in data)
-    print(f"{len(data)} series; an update takes {update_s * 1e6:.0f} microseconds of CPU\n")
+    kind = "held-out" if arguments.held_out else "development"
+    print(f"{len(data)} {kind} series; an update takes {update_s * 1e6:.0f} microseconds of CPU\n")
     print(f"{'':38}{'score':>7}{'caught':>11}{'false alarms':>14}")
+    if arguments.against:
+        _compare(data, shipped, arguments.against)
+        return
     for name, rule in RULES.items():
         _print_row(name, total(shipped if rule is rigvitals else evaluate(rule, data)))
     if arguments.sweep:
