@@ -15,6 +15,7 @@ from rigvitals.ui.overview import overview
 from tests.support.cluster import GIB, Node
 from tests.support.readings import gpu_reading, simulated_gpus
 from tests.support.scrapes import collected
+from tests.support.timeline import Timeline
 
 
 def analysed(analyzer, **readings):
@@ -25,7 +26,7 @@ def test_the_demo_shows_each_case():
     now, analyzer = [0], Analyzer()
     gpus = simulated_gpus(lambda: now[0])
     pods = SimulatedPods(lambda: [status.reading for status in statuses], lambda: now[0])
-    for now[0] in range(0, 205, 5):
+    for now[0] in range(0, 102, 2):
         statuses = gpus().reading
         scrape = analysed(analyzer, gpus=statuses, workloads=pods().reading.living)
     assert {s.labels["pod"]: s.labels["bound"] for s in scrape.select("workload_bottleneck")} == {
@@ -37,10 +38,31 @@ def test_the_demo_shows_each_case():
         "web": "unknown",
     }
     assert scrape.by("gpu", "gpu_bottleneck", bound="throttled") == {"3": 1}
-    assert scrape.by("pod", "workload_memory_exhaustion_seconds") == pytest.approx({"leaking-server": 1000}, rel=0.02)
-    assert scrape.by("gpu", "gpu_memory_exhaustion_seconds") == pytest.approx({"5": 3480}, rel=0.05)
+    assert scrape.by("pod", "workload_memory_exhaustion_seconds") == pytest.approx({"leaking-server": 12.3}, rel=0.02)
+    assert scrape.by("gpu", "gpu_memory_exhaustion_seconds") == pytest.approx({"5": 494}, rel=0.05)
     assert len(scrape.select("rigvitals_zscore")) == 4 * 8
     assert sum(sample.value for sample in scrape.select("rigvitals_anomalies_total")) == 0
+
+
+def test_the_demos_leak_shows_in_the_first_round_ends_in_a_kill_and_starts_again_with_its_gpu_memory_freed(monkeypatch):
+    timeline = Timeline(monkeypatch)
+    gpus = simulated_gpus(lambda: timeline.time)
+    pods = SimulatedPods(lambda: [status.reading for status in statuses], lambda: timeline.time)
+    timeline.collector._past = lambda: [Readings(workloads=round) for round in pods.past()]
+    warned, kills, held = [], [], []
+    for _ in range(64):
+        statuses = gpus().reading
+        kills.append(any("ran out of memory" in text for text in timeline.round(statuses, pods().reading)))
+        about_it = [text for text in timeline.findings() if "leaking-server" in text and "ran out" not in text]
+        assert all("will run out of memory" in text for text in about_it)
+        warned.append(bool(about_it))
+        held.append(timeline.now()["gpus"][5]["memory_used_bytes"])
+    first, second = (step for step, killed in enumerate(kills) if killed)
+    assert 60 < 5 * first < 180
+    assert all(warned[:first])
+    assert (warned[first], warned[second - 1]) == (False, True)
+    assert held[first] == 0
+    assert 0 < held[first + 3] < held[first - 1] / 2
 
 
 def test_a_job_is_judged_against_its_own_limit_and_page_cache_is_no_leak(tmp_path):

@@ -61,9 +61,9 @@ def contained(tmp_path):
     (tmp_path / "data").write_bytes(os.urandom(1 << 22))
     with ExitStack() as stack:
 
-        def start(name, memory_limit=None):
+        def start(name):
             id = container_id(f"{tmp_path}/{name}")
-            enter = stack.enter_context(container_cgroup(id, memory_limit))
+            enter = stack.enter_context(container_cgroup(id))
             command = [*enter, sys.executable, "-c", PROGRAMS[name], tmp_path / "data"]
             stack.callback(stack.enter_context(subprocess.Popen(command)).kill)
             return id[:12]
@@ -84,11 +84,18 @@ def test_the_verdict_on_a_real_program(serve, contained, program, with_counters)
     assert scrape.get("workload_memory_bytes", kind="container", workload=workload) > 2**20
 
 
-def test_a_real_oom_kill_is_counted(serve, contained):
+def test_a_real_oom_kill_is_counted_and_its_victim_can_be_found_afterwards(serve, tmp_path):
     daemon = serve("--interval", "200ms", "--disable", "gpu")
-    workload = contained("hog", memory_limit=64 << 20)
-    assert daemon.until(lambda s: s.get("workload_memory_limit_bytes", workload=workload) == 64 << 20)
-    assert eventually(lambda: daemon.scrape().get("workload_oom_kills_total", workload=workload)) == 1
+    id = container_id(f"{tmp_path}/hog")
+    workload = id[:12]
+    with container_cgroup(id, 64 << 20) as enter, subprocess.Popen([*enter, sys.executable, "-c", PROGRAMS["hog"]]):
+        assert daemon.until(lambda s: s.get("workload_memory_limit_bytes", workload=workload) == 64 << 20)
+        assert eventually(lambda: daemon.scrape().get("workload_oom_kills_total", workload=workload)) == 1
+    (ended,) = eventually(lambda: [w for w in daemon.api("now")["ended_workloads"] if w["name"] == workload])
+    told = [event["kind"] for event in daemon.api("history")["events"] if event["workload"] == ended["id"]]
+    assert sorted(told) == ["kill", "workload_finished", "workload_started"]
+    history = daemon.api(f"history/workloads?id={ended['id']}")["workloads"][ended["id"]]
+    assert max(filter(None, history["containers"][""]["memory_bytes"])) > 2**20
 
 
 def test_real_kills_are_counted_though_each_cgroup_comes_and_goes_between_two_rounds(serve, tmp_path):
@@ -103,4 +110,7 @@ def test_real_kills_are_counted_though_each_cgroup_comes_and_goes_between_two_ro
         expected[id[:12]] = int(is_hog)
     scrape = daemon.until(lambda s: s.get("workload_oom_kills_total", workload=id[:12]))
     assert {name: scrape.get("workload_oom_kills_total", workload=name) or 0 for name in expected} == expected
+    eventually(lambda: f"container/{id[:12]}" in str(daemon.api("history")["events"]))
+    kills = [event["workload"] for event in daemon.api("history")["events"] if event["kind"] == "kill"]
+    assert {name: kills.count(f"container/{name}") for name in expected} == expected
     assert scrape.get("workload_memory_peak_bytes", workload=id[:12]) == pytest.approx(32 << 20, rel=0.05)

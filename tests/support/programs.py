@@ -109,6 +109,9 @@ class Daemon(Server):
             self.__exit__()
             raise
 
+    def api(self, path):
+        return json.loads(self.request(f"/api/v1/{path}").body)
+
     @contextmanager
     def scraped_throughout(self):
         """Fails unless, all the while, every scrape succeeds with host metrics, which are absent unless fresh."""

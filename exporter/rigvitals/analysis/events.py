@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from rigvitals.failures import Failure
 from rigvitals.metrics.catalog.gpu import GpuId
@@ -12,7 +12,8 @@ from rigvitals.system.problems import Problem
 
 MAX_OF_A_KIND = 200  # so that a flood of one kind never pushes out a kill
 
-Kind = Literal["kill", "xid", "problem_began", "problem_ended", "anomaly", "workload_started", "workload_finished"]
+Kind = Literal["workload_started", "xid", "problem_ended", "problem_began", "kill", "anomaly", "workload_finished"]
+_RANKS = {kind: rank for rank, kind in enumerate(get_args(Kind))}  # among the events of one round
 
 
 class Event(NamedTuple):
@@ -35,6 +36,12 @@ class EventLog:
         for event in events:
             self._by_kind[event.kind].append((round_time, event))
 
+    def rename(self, old: WorkloadId, new: WorkloadId) -> None:
+        for log in self._by_kind.values():
+            for at, (round_time, event) in enumerate(list(log)):
+                if event.workload == old:
+                    log[at] = round_time, event._replace(workload=new)
+
     def clear(self) -> None:
         self._by_kind.clear()
 
@@ -42,4 +49,4 @@ class EventLog:
         """Return what the rounds from the first to the last have found, oldest first."""
         logs = [list(log) for of, log in list(self._by_kind.items()) if kind in (None, of)]
         found = [event for log in logs for round_time, event in log if first_time <= round_time <= last_time]
-        return sorted(found, key=lambda event: (event.time, event.kind != "workload_started", event.kind != "kill"))
+        return sorted(found, key=lambda event: (event.time, _RANKS[event.kind]))

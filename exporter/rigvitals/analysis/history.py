@@ -15,6 +15,7 @@ from rigvitals.metrics.catalog.workloads import WorkloadId
 ROUNDS = 360
 ROUNDS_OF_ALL = 30  # in a reply about every workload, whose size would else have no useful bound
 MAX_TRACKS = 4096  # of workloads and their containers together, at 12 bytes a round each
+_TIDY_EVERY = 30  # rounds
 
 HOST_COLUMNS = ["cpu_utilization_ratio", "memory_used_bytes", "memory_total_bytes"]
 HOST_COLUMNS += [
@@ -81,8 +82,8 @@ class History:
         self._machine = _Track(_MACHINE_COLUMNS, 1)
         self._gpus: dict[str, _Track] = {}  # by UUID
         self._workloads: dict[WorkloadId, _WorkloadTracks] = {}
+        self.victims: set[WorkloadId] = set()  # of kills; their climb is never dropped early
         self._room = MAX_TRACKS
-        self._lacked_room = False
 
     @property
     def first_time(self) -> float:
@@ -101,10 +102,10 @@ class History:
                     uuid = status.reading.uuid
                     track = self._gpus.get(uuid) or self._gpus.setdefault(uuid, _Track(_GPU_COLUMNS, number))
                     track.put(number, [*map(judged.row.get, _GPU_COLUMNS, _GAPS)])
-            if self._lacked_room or not number % ROUNDS_OF_ALL:
-                self._tidy()
             for workload in findings.workloads:
                 self._add_workload(number, workload)
+            if self._room < MAX_TRACKS // 8 or not number % _TIDY_EVERY:
+                self._tidy()
 
     def rename(self, old: WorkloadId, new: WorkloadId) -> None:
         """A pod can be seen before its name is."""
@@ -160,24 +161,23 @@ class History:
                 containers[name].put(number, row)
 
     def _take_room(self) -> bool:
-        self._lacked_room |= not self._room
         had_room, self._room = self._room > 0, max(0, self._room - 1)
         return had_room
 
     def _tidy(self) -> None:
-        """Drop what has left the last rounds. If room was short, drop the oldest of what has ended too."""
-        oldest = self._number - ROUNDS
-        if self._lacked_room:
+        """Drop what has left the last rounds. If room is short, drop the oldest of what has ended too."""
+        oldest = early = self._number - ROUNDS
+        if self._room < MAX_TRACKS // 8:
             lasts = sorted(t.last for own, parts in self._workloads.values() for t in (own, *parts.values()))
-            oldest = max(oldest, min([*lasts[MAX_TRACKS // 8 : MAX_TRACKS // 8 + 1], self._number - 2]))
-        self._gpus = {uuid: track for uuid, track in self._gpus.items() if track.last > self._number - ROUNDS}
+            early = max(oldest, min([*lasts[MAX_TRACKS // 4 : MAX_TRACKS // 4 + 1], self._number - 1]))
+        self._gpus = {uuid: track for uuid, track in self._gpus.items() if track.last > oldest}
         self._workloads = {
-            id: _WorkloadTracks(own, {name: track for name, track in containers.items() if track.last > oldest})
+            id: _WorkloadTracks(own, {name: track for name, track in containers.items() if track.last > cut})
             for id, (own, containers) in self._workloads.items()
-            if own.last > oldest
+            if own.last > (cut := oldest if id in self.victims else early)
         }
+        self.victims &= self._workloads.keys()
         self._room = MAX_TRACKS - sum(1 + len(tracks.containers) for tracks in self._workloads.values())
-        self._lacked_room = False
 
 
 def _columns_of(tracks: Mapping[str, _Track], rounds: range) -> dict[str, _Columns]:

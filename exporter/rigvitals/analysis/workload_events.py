@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from rigvitals.analysis.events import Event
+from rigvitals.analysis.events import Event, EventLog
 from rigvitals.analysis.history import History
 from rigvitals.gpu.health import GpuStatus
 from rigvitals.metrics.catalog.workloads import WorkloadId
@@ -24,8 +24,9 @@ class Ended(NamedTuple):
 
 
 class WorkloadEvents:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, log: EventLog) -> None:
         self._history = history
+        self._log = log
         self._before: WorkloadsReading | None = None
         self._living: dict[WorkloadId, WorkloadReading] = {}
         self._kills: dict[WorkloadId, float] = {}
@@ -59,6 +60,7 @@ class WorkloadEvents:
                 self._living[new] = self._living.pop(old)
                 self._kills[new] = self._kills.pop(old, 0)
                 self._history.rename(old, new)
+                self._log.rename(old, new)
 
     def _starts(
         self, time: float, living: dict[WorkloadId, WorkloadReading], left_out: Collection[WorkloadId]
@@ -87,10 +89,10 @@ class WorkloadEvents:
         self.ended = self.ended | {victim.id: victim._replace(oom_kills=kills[victim.id]) for victim in victims}
 
     def _tidy(self) -> None:
-        first_time = self._history.first_time
+        first_time, victims = self._history.first_time, self._history.victims
         if len(self.ended) > MAX_ENDED or next(iter(self.ended.values())).time < first_time:
             lasting = [ended for ended in self.ended.values() if ended.time >= first_time]
-            kept = {e.id for e in sorted(lasting, key=lambda e: (bool(e.oom_kills), e.time))[-MAX_ENDED:]}
+            kept = {e.id for e in sorted(lasting, key=lambda e: (e.id in victims, e.time))[-MAX_ENDED:]}
             self._history.forget(self.ended.keys() - kept)
             self.ended = {id: ended for id, ended in self.ended.items() if id in kept}
 

@@ -52,7 +52,7 @@ class AnalysisCollector:
         self.history = History()
         self.events = EventLog()
         self._machine = MachineEvents()
-        self._workloads = WorkloadEvents(self.history)
+        self._workloads = WorkloadEvents(self.history, self.events)
         self._unowned_kills = UnownedKills()
         self._unix_time = 0.0
 
@@ -69,6 +69,7 @@ class AnalysisCollector:
         events += self._unowned_kills.find(unix_time, oom_kills, workloads, events)
         events += self._machine.find(unix_time, findings, health, gpus_down)
         self.events.add(unix_time, events)  # before its round is in the history, so that no reader misses one
+        self.history.victims.update(event.workload for event in events if event.kind == "kill" and event.workload)
         self.history.add(unix_time, findings)
         processes = workloads.processes if workloads else {}
         reading = Analysed(unix_time, findings, processes, self._workloads.ended.values())
