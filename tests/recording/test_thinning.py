@@ -10,6 +10,7 @@ import pytest
 
 import rigvitals as package
 from rigvitals.recording import thinning
+from rigvitals.recording.report_plots import plots
 from rigvitals.recording.summary import Summary
 from rigvitals.recording.thinning import Thinner
 from tests.support.driver import MIB, hopper
@@ -86,6 +87,25 @@ def test_peaks_and_totals_are_exact(real_rows, monkeypatch, counter):
             assert ours[key] == pytest.approx(theirs[key], rel=1e-4)
         # At each of the 20 marks, the two GPUs' 0.1 s between two readings may go to either side.
         assert ours["energy_joules"] == pytest.approx(theirs["energy_joules"], abs=20 * 2 * 0.1 * 200)
+
+
+def test_the_plots_of_a_thinned_file_have_the_peaks_the_dips_and_only_the_real_gaps(monkeypatch):
+    monkeypatch.setattr(thinning, "budget_bytes", lambda elapsed_s: math.inf if elapsed_s < 30 else 0)
+    batches = [[{"type": "header", "hz": 1, "elapsed_seconds": 0}]]
+    for now in (*range(1000), *range(1100, 2000)):
+        gpu = {"type": "gpu", "gpu": 0, "power_watts": {500: 690, 700: 60}.get(now, 300)}
+        sample = {"type": "sample", "cpu_seconds": now, "memory_bytes": MIB}
+        batches.append([row | {"elapsed_seconds": now} for row in (gpu, sample)])
+    summary = Summary()
+    for row in (kept := thinned(batches)[0]):
+        summary.add(row)
+    assert len(kept) < 200
+    lines = {plot.title: plot.lines[0] for plot in plots(summary.result(), [summary])}
+    for line in lines.values():
+        (gap_s,) = [time_s for time_s, value in zip(line.times_s, line.values, strict=True) if value is None]
+        assert 1000 < gap_s < 1100
+    power = lines["GPU power"]
+    assert (len(lines), min(filter(None, power.lows)), max(filter(None, power.highs))) == (3, 60, 690)
 
 
 @pytest.mark.parametrize("step_s", [8, pytest.param(0.1, marks=[pytest.mark.slow, pytest.mark.timeout(900)])])

@@ -11,6 +11,7 @@ import rigvitals
 from rigvitals.recording import recorder as recorder_module
 from tests.support.runs import before_and_after, rewritten
 from tests.support.scrapes import eventually
+from tests.ui.saved_pages import two_hour_log
 
 TRAP = "</td></svg><img src=x onerror=alert(1)>"
 # JupyterLab keeps these in a notebook that is not trusted, and takes out script, style and svg.
@@ -48,6 +49,22 @@ def test_a_line_is_drawn_at_the_height_of_its_value(before):
     assert [list(height) for height in heights] == [[pytest.approx(labels["200 W"], abs=5)]] * 2
     assert labels["0"] > labels["100"] > labels["200 W"]
     assert "— GPU 1" in labels
+
+
+def test_a_cell_of_a_log_has_its_peak_its_gap_its_clock_and_its_warnings(tmp_path):
+    html = rigvitals.read_recording(two_hour_log(tmp_path / "gpu.csv", step_s=5, lone_s=3900))._repr_html_()
+    plot = images(html)["GPU power"]
+    texts = {text.text: (float(text.get("x")), float(text.get("y"))) for text in plot.findall("{*}text")}
+    top = min(
+        float(corner.split(",")[1]) for shape in plot.findall("{*}polygon") for corner in shape.get("points").split()
+    )
+    assert texts["800 W"][1] < top < texts["600"][1] - 4  # a label stands a little below its line
+    (line,) = [path.get("d") for path in plot.findall("{*}path") if path.get("fill") == "none"]
+    (lone,) = plot.findall("{*}circle")
+    assert line.count("M") == 3
+    assert texts["17:00"][0] < float(lone.get("cx")) < texts["17:30"][0]
+    assert "from 2026-03-02 16:06:06 as in the log" in texts
+    assert all(words in html for words in ("is not a row", "pauses of 30 min", ">GPU 0</th>"))
 
 
 def test_a_recorder_shows_itself_before_while_and_after_it_records():

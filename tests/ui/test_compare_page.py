@@ -1,10 +1,12 @@
 import json
+import re
 
 import pytest
 
 from rigvitals.cli import main
-from rigvitals.recording.curves import aligned, with_gaps
+from tests.support.pages import assert_usable_in_every_look
 from tests.support.runs import before_and_after, rewritten
+from tests.ui.saved_pages import Drawn, missing_from, recording, two_hour_log
 
 TRAP = "</script><img src=x onerror=alert(1)>"
 # How many pixels of a canvas have each of the first two lines' colours.
@@ -54,9 +56,21 @@ def test_a_card_that_ranks_share_is_drawn_once_and_a_late_rank_late(driver_libra
     assert as_a == 0 < as_b
 
 
-def test_a_pause_stays_a_gap_and_thinned_readings_do_not():
-    paused = with_gaps(dict.fromkeys([0, 1, 2, 60, 61], 5))
-    thinned = with_gaps({time_s: time_s for time_s in [0, 0.1, 0.2, 0.3, 0.4, 0.5, 20, 40, 61]})
-    times, columns = aligned([paused, thinned])
-    assert [time_s for time_s, value in zip(times, columns[0], strict=True) if value is None] == [20, 31, 40]
-    assert columns[1] == pytest.approx(times)
+def test_a_comparison_of_logs_has_their_warnings_gaps_and_peaks(tmp_path, shown, capsys):
+    a, b = two_hour_log(tmp_path / "a.csv"), two_hour_log(tmp_path / "b.csv", gpus=2, step_s=5)
+    page, _ = shown(a, b)
+    assert missing_from(page, capsys.readouterr().err, at_least=2) == []
+    assert "Each run: GPU 0: pauses of 30 min in all" in page.locator("main").inner_text()
+    power = Drawn(page, "GPU power", seconds=7200, top=990)
+    when, values = power.point_at(1000, 990)
+    assert re.fullmatch(r"0:16:\d\d elapsed", when)
+    assert (values["A"], values["B"][:14]) == ("300 W to 690 W, mean 330 W", "600 W to 990 W")
+    assert power.point_at(3900, 300)[1] == {"A": "no reading", "B": "no reading"}
+    assert_usable_in_every_look(page)
+
+
+def test_the_rank_with_the_most_memory_reaches_its_peak_after_the_last_sample(tmp_path, shown):
+    for rank, peak in enumerate((None, 395 * 2**20)):
+        recording(tmp_path / "b" / f"{rank}.jsonl", header={"rank": rank}, end={"peak_process_memory_bytes": peak})
+    page, _ = shown(recording(tmp_path / "a.jsonl"), tmp_path / "b")
+    assert Drawn(page, "Memory").readout()[1] == {"A": "13 MiB", "B": "13 MiB to 395 MiB"}

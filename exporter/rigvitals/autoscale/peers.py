@@ -6,7 +6,7 @@ from rigvitals.autoscale.controller import Controller, Mean, Peak
 from rigvitals.autoscale.policy import SLACK, Policy
 
 STABILIZATION_S = 300
-_TOLERANCE = 0.1
+TOLERANCE = 0.1
 
 
 class Threshold(Controller):
@@ -64,6 +64,6 @@ class Hpa(Controller):
     def _propose(self, demand: float, ready: int, replicas: int) -> int:
         ratio = (self._baseline + demand / ready) / self._target
         if ratio < 1:
-            return math.ceil(ratio * ready - SLACK) if ratio < 1 - _TOLERANCE else replicas
+            return math.ceil(ratio * ready - SLACK) if ratio < 1 - TOLERANCE else replicas
         ratio *= ready / replicas  # going up, a pod that is not ready counts as idle
-        return math.ceil(ratio * replicas - SLACK) if ratio > 1 + _TOLERANCE else replicas
+        return math.ceil(ratio * replicas - SLACK) if ratio > 1 + TOLERANCE else replicas

@@ -1,18 +1,10 @@
-"""A comparison as a table, as JSON and as a page."""
+"""A comparison as a table and as JSON."""
 
 from typing import Any
 
 from rigvitals.autoscale.comparison import EQUAL_COST, Comparison
-from rigvitals.autoscale.simulation import Outcome, Scenario, Stretch, stretches
-from rigvitals.ui.page import Line, Plot, Table, Text, page
-
-_MEANINGS = {
-    "rigvitals": "this policy",
-    "threshold": "the plain rule",
-    "guarded": "the plain rule, with a guard that ignores the baseline",
-    "hpa": "Kubernetes' default behaviour",
-}
-_YEAR_1990_S = 631_152_000  # times below this are offsets, not dates
+from rigvitals.autoscale.simulation import Outcome, Scenario
+from rigvitals.ui.page import Table
 
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
@@ -40,29 +32,25 @@ def _fields(scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
 
 
 def as_text(comparison: Comparison) -> str:
-    table = _totals(comparison)
+    table = totals(comparison)
     rows = [table.header, *table.rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-    return "\n".join([*lines, "", *_remarks(comparison)])
+    return "\n".join([*lines, "", *remarks(comparison)])
 
 
-def as_html(comparison: Comparison, title: str) -> str:
-    plots = [_plot(comparison.scenario, name, outcome) for name, outcome in comparison.outcomes.items()]
-    legend = Text("Load is demand plus the ready replicas' baseline. Where it is above them, they are overloaded.")
-    return page(title, [_totals(comparison), *map(Text, _remarks(comparison)), legend, *plots])
-
-
-def _totals(comparison: Comparison) -> Table:
+def totals(comparison: Comparison) -> Table:
     rows = [
         [name, f"{o.scale_outs:,}", f"{o.scale_ins:,}", f"{o.flaps:,}"]
         + [f"{total:,.1f}" for total in (o.replica_hours, o.overloaded_minutes)]
         for name, o in comparison.outcomes.items()
     ]
-    return Table(["autoscaler", "scale-outs", "scale-ins", "flaps", "replica-hours", "overloaded minutes"], rows)
+    return Table(
+        ["autoscaler", "scale-outs", "scale-ins", "flaps", "replica-hours", "overloaded minutes"], rows, name="Results"
+    )
 
 
-def _remarks(comparison: Comparison) -> list[str]:
+def remarks(comparison: Comparison) -> list[str]:
     scenario, hpa = comparison.scenario, comparison.hpa
     hours = sum(end_s - start_s for start_s, end_s in scenario.trace.covered()) / 3600
     peak = max(span.demand for span in scenario.trace.spans)
@@ -71,16 +59,3 @@ def _remarks(comparison: Comparison) -> list[str]:
         f"{hours:,.1f} hours of demand up to {peak:.3g} replicas' worth, on a baseline of {scenario.baseline:g}.",
         tuning if hpa.equal_cost else f"{tuning} No target came within {EQUAL_COST:.0%}, so the costs are not equal.",
     ]
-
-
-def _plot(scenario: Scenario, name: str, outcome: Outcome) -> Plot:
-    points: dict[float, Stretch | None] = {}
-    for stretch in stretches(scenario, outcome.changes):
-        points[stretch.start_s], points[stretch.end_s] = stretch, None  # None stays only where a gap begins
-    lines = [
-        Line("load", [s and s.demand + scenario.baseline * s.ready for s in points.values()], filled=True),
-        Line("ready", [s and s.ready for s in points.values()], dashed=True),
-        Line("replicas", [s and s.replicas for s in points.values()]),
-    ]
-    times = [scenario.trace.origin_s + time_s for time_s in points]
-    return Plot(f"{name}: {_MEANINGS[name]}", times, lines, "replicas", stepped=True, dated=times[0] > _YEAR_1990_S)

@@ -1,5 +1,6 @@
 """Past load: in order of time, each reading held until the next, with the long gaps left out."""
 
+import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from rigvitals.errors import InputError
 MAX_DEMAND = 1e6
 LONG_GAP_S = 1800
 LONG_GAP_STEPS = 5
+GAP_STEPS = 1.5
 
 
 class Reading(NamedTuple):
@@ -19,6 +21,7 @@ class Reading(NamedTuple):
     time_s: float
     value: float | None
     unit: str = ""
+    zoned: bool = True  # false where the time is of a clock whose zone the file does not give
 
 
 class Span(NamedTuple):
@@ -31,6 +34,7 @@ class Span(NamedTuple):
 class Trace:
     origin_s: float  # the first timestamp
     spans: list[Span]
+    step_s: float = math.inf  # the usual time between two readings
 
     def covered(self) -> list[tuple[float, float]]:
         """The times between the long gaps."""
@@ -60,14 +64,14 @@ def build_trace(
 
     step_s = statistics.median_low(b.time_s - a.time_s for a, b in pairwise(rows))
     long_s = max(LONG_GAP_S, LONG_GAP_STEPS * step_s)
-    gaps = [(b, b.time_s - a.time_s) for a, b in pairwise(rows) if b.time_s - a.time_s > 1.5 * step_s]
+    gaps = [(b, b.time_s - a.time_s) for a, b in pairwise(rows) if b.time_s - a.time_s > GAP_STEPS * step_s]
     note([row for row, gap_s in gaps if gap_s <= long_s], "follows a gap; the value before it holds")
     words = f"follows a gap of more than {duration(long_s)}, which is left out of the totals"
     note([row for row, gap_s in gaps if gap_s > long_s], words)
 
     times = [round(row.time_s - rows[0].time_s, 6) for row in rows]
     ends = [b if b - a <= long_s else a + step_s for a, b in pairwise([*times, float("inf")])]
-    return Trace(rows[0].time_s, list(map(Span, times, ends, _demands(name, rows, scale, peak))))
+    return Trace(rows[0].time_s, list(map(Span, times, ends, _demands(name, rows, scale, peak))), step_s)
 
 
 def _demands(name: str, rows: list[Reading], scale: float, peak: float | None) -> list[float]:

@@ -14,7 +14,7 @@ from rigvitals.errors import InputError
 from rigvitals.inputs.series import Point, read_series
 from rigvitals.inputs.tables import listed
 from rigvitals.inputs.text import encoding_of
-from rigvitals.inputs.timestamps import TimeReader
+from rigvitals.inputs.timestamps import TimeReader, has_zone
 from rigvitals.inputs.values import shown
 
 MAX_ROWS = 200_000
@@ -70,7 +70,7 @@ def _with_times(path: str, points: list[Point], day_first: bool | None) -> list[
             words = "is not a known spelling of a time; write it as in 2024-01-31 23:59:00"
             words = "can be read in two ways; pass --dates day-first or --dates month-first" if ambiguous else words
             raise InputError(f"{path}, line {point.line}: {shown(point.timestamp)} {words}")
-        readings.append(Reading(f"line {point.line}", time_s, point.value, point.unit))
+        readings.append(Reading(f"line {point.line}", time_s, point.value, point.unit, has_zone(point.timestamp)))
     return readings
 
 
@@ -93,7 +93,7 @@ def _in_seconds(path: str, readings: list[Reading], warn: Callable[[str], None])
         )
     if _SPREADSHEET_EPOCH_DAYS < first < 3 * _SPREADSHEET_EPOCH_DAYS and last - first < len(set(times)) / 2:
         warn(f"{path}: the times look like a spreadsheet's day numbers, and are read as such")
-        return [r._replace(time_s=round((r.time_s - _SPREADSHEET_EPOCH_DAYS) * 86_400)) for r in readings]
+        return [r._replace(time_s=round((r.time_s - _SPREADSHEET_EPOCH_DAYS) * 86_400), zoned=False) for r in readings]
     return readings
 
 

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from rigvitals.autoscale import manifests, report
 from rigvitals.autoscale.comparison import compare, first_count
+from rigvitals.autoscale.page import Sources, as_page
 from rigvitals.autoscale.policy import SIGNALS, Policy
 from rigvitals.autoscale.policy_file import read_policy
 from rigvitals.autoscale.simulation import MAX_EVALUATIONS, Scenario
@@ -84,8 +85,10 @@ def _render(arguments: argparse.Namespace, policy: Policy, _: list[str]) -> str:
 
 
 def _simulate(arguments: argparse.Namespace, policy: Policy, warnings: list[str]) -> str:
-    baseline = _baseline(arguments, policy)
-    trace = _trace(arguments, policy, warnings)
+    signal, baseline = _baseline(arguments, policy)
+    path, decimal_mark, day_first = arguments.trace, MARKS.get(arguments.decimal), _DATE_ORDERS.get(arguments.dates)
+    readings = read_trace(path, warnings.append, arguments.column, decimal_mark, day_first)
+    trace = _trace(arguments, policy, readings, warnings.append)
     if statistics.median(span.demand for span in trace.spans) > policy.max_replicas * (1 - baseline):
         words = (
             "most values are more than max_replicas can take; if they are not replicas' worth, pass --scale or --peak"
@@ -95,13 +98,14 @@ def _simulate(arguments: argparse.Namespace, policy: Policy, warnings: list[str]
     if count != policy.clamp(count):
         raise InputError(f"--initial-replicas: use from {policy.min_replicas} to {policy.max_replicas}, as the policy")
     comparison = compare(Scenario(policy, baseline, trace, count, arguments.saturate))
-    if arguments.html:
-        title = printable(f"{arguments.policy.name} on {Path(arguments.trace).name}")
-        _write(arguments.html, report.as_html(comparison, title), keep=[arguments.policy, Path(arguments.trace)])
+    if arguments.html:  # last, so that it has every warning
+        sources = Sources(arguments.policy.name, Path(path).name, arguments.column or (), signal, readings, warnings)
+        _write(arguments.html, as_page(comparison, sources), keep=[arguments.policy, Path(path)])
     return (json.dumps(report.as_json(comparison)) if arguments.json else report.as_text(comparison)) + "\n"
 
 
-def _baseline(arguments: argparse.Namespace, policy: Policy) -> float:
+def _baseline(arguments: argparse.Namespace, policy: Policy) -> tuple[str, float]:
+    """Return the signal that the trace is, and its baseline."""
     signals = list(policy.baselines)
     signal = arguments.signal or (signals[0] if len(signals) == 1 else None)
     if signal not in signals:
@@ -111,12 +115,13 @@ def _baseline(arguments: argparse.Namespace, policy: Policy) -> float:
         raise InputError(f"{arguments.policy}: the baseline is measured; say what it was, as in --baseline 0.45")
     if not 0 <= baseline < policy.scale_in_below:
         raise InputError(f"--baseline: use from 0 to below scale_in_below, {policy.scale_in_below:g}")
-    return baseline
+    return str(signal), baseline
 
 
-def _trace(arguments: argparse.Namespace, policy: Policy, warnings: list[str]) -> Trace:
-    path, warn = arguments.trace, warnings.append
-    readings = read_trace(path, warn, arguments.column, MARKS.get(arguments.decimal), _DATE_ORDERS.get(arguments.dates))
+def _trace(
+    arguments: argparse.Namespace, policy: Policy, readings: list[Reading], warn: Callable[[str], None]
+) -> Trace:
+    path = arguments.trace
     trace = build_trace(path, readings, warn, _scale(arguments, readings, warn), arguments.peak)
     covered_s = sum(end_s - start_s for start_s, end_s in trace.covered())
     if covered_s > MAX_EVALUATIONS * policy.interval_s:

@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         if page:
             from rigvitals.recording.report_page import as_page
 
-            page.write(as_page(job.result, job.summaries))
+            page.write(as_page(job))
     _, worst = max(zip(job.parts, job.summaries, strict=True), key=lambda pair: by_memory(pair[0]))
     print(json.dumps(job.result, indent=2) if arguments.json else as_text(job.result, worst))
     return 0

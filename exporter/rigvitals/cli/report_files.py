@@ -13,7 +13,7 @@ from rigvitals import units
 from rigvitals.errors import InputError, printable, warn
 from rigvitals.recording.merging import merge
 from rigvitals.recording.ranks import find_mismatch, origin_of
-from rigvitals.recording.reader import EmptyFileError, log_start_s, read_rows
+from rigvitals.recording.reader import EmptyFileError, read_rows
 from rigvitals.recording.rows import Row
 from rigvitals.recording.runs import Run
 from rigvitals.recording.summary import Summary
@@ -52,10 +52,17 @@ def read_run(
 ) -> Run:
     """Read the files that `names` stand for, and hand each row to `export`. Files of different runs are refused."""
     summaries: dict[str, Summary] = {}
-    warnings = []
+    warnings = []  # those that bear on the figures
+    said: list[str] = []
+
+    def say(words: str) -> None:
+        """Give a warning. This is the only way to standard error, so that a page has every one."""
+        said.append(words)
+        warn(words)
+
     for path in paths:
         try:
-            summaries[path] = _summarise(path, columns, export)
+            summaries[path] = _summarise(path, columns, export, say)
         except EmptyFileError:
             if len(paths) == 1:
                 raise
@@ -65,15 +72,17 @@ def read_run(
     results = [summary.result() for summary in summaries.values()]
     warnings += _check_one_job(names, summaries, results) if len(summaries) > 1 else []
     for words in warnings:
-        warn(words)
+        say(words)
     result = merge(results)
     result = result | {"warnings": [*warnings, *result["warnings"]]}
-    return Run(names[0], list(paths), list(summaries.values()), results, result)
+    return Run(names[0], list(paths), list(summaries.values()), results, result, said)
 
 
-def _summarise(path: str, columns: str | None, export: Callable[[Row], None] | None) -> Summary:
+def _summarise(
+    path: str, columns: str | None, export: Callable[[Row], None] | None, say: Callable[[str], None]
+) -> Summary:
     summary = Summary()
-    for row in read_rows(path, warn, columns.split(",") if columns else None, _progress(path)):
+    for row in read_rows(path, say, columns.split(",") if columns else None, _progress(path)):
         summary.add(row)
         if export:
             export(row)
@@ -85,8 +94,9 @@ def _check_one_job(names: Sequence[str], summaries: dict[str, Summary], results:
     """Raise InputError if the files are of different runs. Return a warning if they may be."""
     origins = []
     for (path, summary), result in zip(summaries.items(), results, strict=True):
-        start_s = log_start_s(path) if summary.header.get("scope") == "log" else summary.header.get("timestamp")
-        origins.append(origin_of(path, summary.header, result, start_s))
+        header = summary.header
+        start_s = None if header.get("clock") == "time_of_day" else summary.start_s
+        origins.append(origin_of(path, header, result, start_s))
     if (found := find_mismatch(origins)) is None:
         return []
     both = f"{found.first} and {found.second}"

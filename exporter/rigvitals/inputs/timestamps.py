@@ -9,9 +9,15 @@ _STAMP = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
     (?P<a>\d{1,4}|[a-z]{3,9})(?P<between>[-/.\ ])\ ?(?P<b>\d{1,2}|[a-z]{3,9})[-/.,\ ]\ ?(?P<c>\d{1,4})
     (?:(?:t|,?\ )(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\ ?(?P<half>[ap]m)?)?
-    \ ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?(?:\ utc|\ \([^()]*\))?)?""",
+    \ ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?(?:\ utc|\ \([^()]*\))?)?""",
     re.ASCII | re.VERBOSE,
 )
+
+
+def has_zone(text: str) -> bool:
+    """Tell whether a timestamp is the same moment everywhere, as one with a zone or in Unix time is."""
+    match = _STAMP.fullmatch(" ".join(text.lower().split()))
+    return bool(match["utc"] or match["sign"]) if match else bool(_PLAIN.fullmatch(text))
 
 
 class TimeReader:

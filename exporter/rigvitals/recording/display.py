@@ -8,7 +8,7 @@ from rigvitals import units
 from rigvitals.errors import InputError, printable
 from rigvitals.recording.rows import Row
 from rigvitals.recording.summary import Summary
-from rigvitals.recording.wording import title, verdict
+from rigvitals.recording.wording import title, topic_name, verdict
 
 _MAX_REPR_BYTES = 16 * 2**20  # debuggers and loggers call repr, and must not wait for a long file
 
@@ -48,7 +48,7 @@ class Display:
 
     def html(self, running: bool = False) -> str | None:
         """Return the verdict and the plots, or None where the notebook should show `line` instead."""
-        from rigvitals.recording.report_page import plots
+        from rigvitals.recording.report_plots import plots
         from rigvitals.ui.cell import cell
 
         try:
@@ -59,7 +59,7 @@ class Display:
             return None
         # While the recorder runs, its last line may be half written.
         notes = [] if running else [("note", words) for words in read.oddities]
-        lines = verdict(read.result, None, running) + notes
+        lines = [(topic_name(topic), words) for topic, words in verdict(read.result, None, running)] + notes
         return cell(f"rigvitals: {title(read.result)}", lines, plots(read.result, [read.summary]))
 
     def _read(self, max_bytes: float = float("inf")) -> _Read | None:

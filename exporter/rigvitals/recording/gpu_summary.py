@@ -1,14 +1,14 @@
 """What a recording says of one GPU."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
 from rigvitals import units
 from rigvitals.gpu.energy import EnergyMeter
 from rigvitals.recording.curves import Curve
-from rigvitals.recording.rows import MEANS, PEAKS, Row
+from rigvitals.recording.rows import DIPS, MEANS, PEAKS, PLOTTED, Row
 
-_PLOTTED = ("utilization_ratio", "memory_used_bytes", "power_watts", "temperature_celsius")
 _LATE_S = 1.0
 _SHORTEST_USE_S = 1.5  # the driver is asked for its processes once a second
 _LONG_GAP_S, _LONG_GAP_STEPS = 60, 20  # a gap past both of these is a pause of the log, of which nothing is known
@@ -51,11 +51,11 @@ class GpuSummary:
         self.used_by_job |= bool(row.get("own_processes"))
         self.shared |= bool(row.get("other_processes"))
         self._blind |= "own_processes" not in row
-        for name in ("memory_total_bytes", *_PLOTTED):
-            if name in row:
-                top = max(row[name], row.get(PEAKS.get(name, name), 0))
-                self._highest[name] = max(self._highest.get(name, 0), top)
-                self.curves[name].add(now, row[MEANS[name]] if MEANS.get(name) in row else top)
+        if "memory_total_bytes" in row:
+            self._highest["memory_total_bytes"] = max(
+                self._highest.get("memory_total_bytes", 0), row["memory_total_bytes"]
+            )
+        self._plot(row)
         if before and (step_s := now - before["elapsed_seconds"]) > 0:
             # Only now can the first step show for a pause.
             if self._steps == 1 and self._meter.source != "counter" and _is_pause(self._step_s, step_s):
@@ -65,8 +65,22 @@ class GpuSummary:
             if "sm_active_ratio" in row:
                 self._activity = self._activity[0] + step_s * row["sm_active_ratio"], self._activity[1] + step_s
             self._steps += 1
-            self._step_s = self._step_s if self._step_s and _is_pause(step_s, self._step_s) else step_s
+            if self._step_s and _is_pause(step_s, self._step_s):
+                for name in self.curves.keys() & row.keys():  # what the figures leave out is never drawn as a line
+                    self.curves[name].cut()
+            else:
+                self._step_s = step_s
         self._integrate(row)
+
+    def _plot(self, row: Row) -> None:
+        # A row with means stands for all the readings since the row before, however long ago that was.
+        merged = not row.keys().isdisjoint(MEANS.values())
+        for name in PLOTTED:
+            if name in row:
+                value = row[MEANS[name]] if merged and MEANS.get(name) in row else row[name]
+                top, dip = max(row[name], row.get(PEAKS[name], 0)), min(row[name], row.get(DIPS[name], math.inf))
+                self._highest[name] = max(self._highest.get(name, 0), top)
+                self.curves[name].add(row["elapsed_seconds"], (value, min(dip, value), max(top, value)), merged)
 
     def _integrate(self, row: Row) -> None:
         now, paused, meter = row["elapsed_seconds"], False, self._meter

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from typing import Literal
 
 from rigvitals.inputs.numbers import is_missing, readings
 from rigvitals.inputs.tables import LineError, quote
@@ -11,11 +12,16 @@ Warn = Callable[[int, str], None]
 Numbers = Mapping[str, tuple[str, float, float]]
 
 MAX_GPUS = 256
-HEADER = {"type": "header", "scope": "log", "elapsed_seconds": 0.0}
 NO_ROWS = "the log has no rows under its header"
 UNSAVED = "a spreadsheet does that, so use the log as nvidia-smi wrote it"
 _UNIT = re.compile(r"(%|W|Mi?B(/s)?|MHz|°?C)$")
 _PLAIN = re.compile(r"\d{1,9}(\.\d{1,2})?", re.ASCII)
+
+
+def log_header(start_s: float | None, clock: Literal["utc", "local", "time_of_day"]) -> dict[str, object]:
+    """Return the first row of a log. Its start is no `timestamp`, since most logs do not give their zone."""
+    header: dict[str, object] = {"type": "header", "scope": "log", "elapsed_seconds": 0.0}
+    return header if start_s is None else header | {"clock_seconds": start_s, "clock": clock}
 
 
 class TimeOrder:

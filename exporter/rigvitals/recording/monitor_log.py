@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rigvitals.inputs.monitor_header import is_monitor_header
 from rigvitals.inputs.tables import DELIMITERS, LineError, Lines, quote, split
 from rigvitals.inputs.timestamps import TimeReader
-from rigvitals.recording.log_values import HEADER, MAX_GPUS, NO_ROWS, UNSAVED, Numbers, TimeOrder, Warn, read_values
+from rigvitals.recording.log_values import MAX_GPUS, NO_ROWS, UNSAVED, Numbers, TimeOrder, Warn, log_header, read_values
 from rigvitals.recording.process_samples import Sample, summed_by_gpu
 from rigvitals.recording.rows import Row
 
@@ -95,7 +95,7 @@ def parse_rows(lines: Lines, layout: Layout, warn: Warn) -> Iterator[Row]:
     samples = summed_by_gpu(samples, warn) if "pid" in layout.names else samples
     if (first := next(samples, None)) is None:
         raise LineError(1, NO_ROWS)
-    yield dict(HEADER)
+    yield log_header(first.time_s, "local" if "date" in layout.names else "time_of_day")
     if first.time_s is None:
         warn(first.line, _UNTIMED)
         yield {"type": "warning", "elapsed_seconds": 0.0, "message": _UNTIMED}

@@ -2,24 +2,20 @@
 
 import csv
 import os
-import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, TextIO
 
 from rigvitals.errors import InputError
-from rigvitals.inputs.tables import DELIMITERS, MAX_TITLE_LINES, inert, open_lines, shown_name, split
-from rigvitals.inputs.timestamps import TimeReader
+from rigvitals.inputs.tables import inert, open_lines, shown_name
 from rigvitals.once import Once
 from rigvitals.recording import rows
 from rigvitals.recording.display import Display
 from rigvitals.recording.rows import Row
 from rigvitals.recording.smi_log import parse_log
 from rigvitals.recording.summary import Summary
-
-_MONITOR_TIME = re.compile(r"^\W*(\d{4})(\d\d)(\d\d)\W+(\d\d:\d\d:\d\d)", re.ASCII)  # of dmon and pmon, with -o DT
 
 
 class EmptyFileError(InputError):
@@ -59,20 +55,9 @@ def read_rows(
         )
 
 
-def log_start_s(path: str) -> float | None:
-    """Return the first date and time in a log, read as UTC whatever its zone was, or None if there is none."""
-    if path == "-" or not os.path.isfile(path):  # a pipe cannot be read again
-        return None
-    times = TimeReader()
-    with open_lines(path) as lines:
-        texts = (_MONITOR_TIME.sub(r"\1-\2-\3 \4,", line) for _, line in islice(lines, MAX_TITLE_LINES + 1))
-        cells = (cell for line in texts for delimiter in DELIMITERS for cell in split(line, delimiter))
-        return next((time_s for cell in cells if ":" in cell and (time_s := times.seconds(cell)) is not None), None)
-
-
 def csv_writer(file: TextIO) -> Callable[[Row], None]:
     """Writes the header, and gives the function that writes a row. No name becomes a formula."""
-    writer = csv.DictWriter(file, [*rows.TEXTS, *rows.NUMBERS], lineterminator="\n")
+    writer = csv.DictWriter(file, [*rows.TEXTS, *rows.NUMBERS], extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     return lambda row: writer.writerow({k: inert(v) if isinstance(v, str) else v for k, v in row.items()}) and None
 

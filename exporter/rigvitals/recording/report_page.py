@@ -1,74 +1,36 @@
-"""A summary as a page with plots."""
+"""A run's verdict as a page with plots."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
-from rigvitals import units
-from rigvitals.recording.curves import Curve, Points, aligned, with_gaps
-from rigvitals.recording.rows import Row
-from rigvitals.recording.summary import Summary
-from rigvitals.recording.wording import title, verdict
-from rigvitals.ui.page import Line, Plot, Text, page
+from rigvitals.recording.report_plots import plots, timeline
+from rigvitals.recording.runs import Run
+from rigvitals.recording.wording import title, topic_name, verdict
+from rigvitals.ui.page import Part, Text, page, warning
+from rigvitals.ui.plots import Plot
 
 
-class Quantity(NamedTuple):
-    caption: str
-    column: str
-    unit: str
-    scale: float
-    of_gpu: bool = True
-    highest: bool = False  # each point is the highest value of its time, not the mean
+def as_page(run: Run) -> str:
+    clock, _ = timeline(run.summaries)
+    parts: list[Part] = [*map(warning, run.warnings)]
+    parts += [Text(f"Began: {clock.spell(0)}")] if clock else []
+    for topic, words in verdict(run.result, None):
+        name = topic_name(topic)
+        if topic != "missing":
+            parts.append(Text(f"{name[0].upper()}{name[1:]}: {words}"))
+        elif not any(said.endswith(words) for said in run.warnings):
+            parts.append(warning(words))
+    drawn = plots(run.result, run.summaries)
+    notes = [*plot_notes(drawn, [run])]
+    notes += ["The files share no clock, so each is timed from its own start."] * (len(run.parts) > 1 and not clock)
+    return page(title(run.result), [*parts, *drawn], notes)
 
 
-MEMORY = Quantity("Memory", "memory_bytes", "GiB", 2**30, of_gpu=False, highest=True)
-QUANTITIES = (
-    MEMORY,
-    Quantity("CPU", "cores", "cores", 1, of_gpu=False),
-    Quantity("GPU utilisation", "utilization_ratio", "%", 0.01),
-    Quantity("GPU memory", "memory_used_bytes", "GiB on the GPU", 2**30, highest=True),
-    Quantity("GPU power", "power_watts", "W", 1),
-    Quantity("GPU temperature", "temperature_celsius", "°C", 1),
-)
-
-
-def as_page(result: Row, summaries: Sequence[Summary]) -> str:
-    texts = [Text(f"{topic.capitalize()}: {words}") for topic, words in verdict(result, None)]
-    return page(title(result), [*texts, *plots(result, summaries)])
-
-
-def plots(result: Row, summaries: Sequence[Summary]) -> list[Plot]:
-    """Return a plot of each quantity that was measured, with a line for each file or GPU."""
-    names = [f"{n}: {s.header.get('host', '')} " if len(summaries) > 1 else "" for n, s in enumerate(summaries)]
-    own = {name or "job": summary.curves for name, summary in zip(names, summaries, strict=True)}
-    gpus = {f"{n}GPU {g.index}": g.curves for n, s in zip(names, summaries, strict=True) for g in s.gpus().values()}
-    limit = f", of a limit of {units.size(result['memory_limit_bytes'])}" if result["memory_limit_bytes"] else ""
-    until_s = max(summary.elapsed_s for summary in summaries)
-    found = []
-    for quantity in QUANTITIES:
-        owners = gpus if quantity.of_gpu else own
-        series = {name: points_of(curves, quantity, until_s) for name, curves in owners.items()}
-        found += plot(quantity, quantity.caption + limit * (quantity is MEMORY), series)
-    return found
-
-
-def points_of(curves: Mapping[str, Curve], quantity: Quantity, until_s: float, from_s: float = 0) -> Points:
-    """Return a curve's points, moved to begin at `from_s`, at times that all curves until `until_s` share."""
-    if (curve := curves.get(quantity.column)) is None:
-        return {}
-    curve.widen(until_s)
-    shift_s = round(from_s / curve.width_s) * curve.width_s
-    return with_gaps({round(time_s + shift_s, 1): value for time_s, value in curve.points(quantity.highest).items()})
-
-
-def plot(quantity: Quantity, caption: str, series: Mapping[str, Points], keep_colours: bool = False) -> list[Plot]:
-    """Return the plot of these series, or none if all are empty. With `keep_colours`, an empty one keeps its colour."""
-    times, (_, *columns) = aligned([{0.0: None}, *series.values()])  # every plot begins at the start of the run
-    unit, scale = quantity.unit, quantity.scale
-    if quantity is MEMORY and all((value or 0) < scale for values in columns for value in values):
-        unit, scale = "MiB", 2**20
-    lines = [
-        Line(name, [None if v is None else v / scale for v in values], colour=place if keep_colours else None)
-        for place, (name, values) in enumerate(zip(series, columns, strict=True))
-        if series[name]
-    ]
-    return [Plot(caption, times, lines, unit, dated=False)] if lines else []
+def plot_notes(drawn: Sequence[Plot], runs: Sequence[Run]) -> Iterator[str]:
+    """Yield what a reader must know of how these runs are drawn."""
+    if any(line.ranges for plot in drawn for line in plot.lines):
+        yield (
+            "Where one point stands for several readings, the shading spans them from the lowest to the highest. "
+            "The line is their mean or, for memory, their highest."
+        )
+    if any(part["peak_memory_bytes"] and part["peak_memory_at_seconds"] is None for run in runs for part in run.parts):
+        yield "A peak of memory that came after the last sample is drawn at the end of its run."

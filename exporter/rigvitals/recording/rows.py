@@ -18,7 +18,10 @@ _READABLE = (1, VERSION)  # 2 may be thinned, and its memory leaves out files on
 EVENTS = ("cycles", "instructions", "cache_misses")
 # Of a GPU's readings since its last row, where rows between were left out.
 MEANS = {"utilization_ratio": "mean_utilization_ratio", "power_watts": "mean_power_watts"}
-PEAKS = {name: f"peak_{name}" for name in ("memory_used_bytes", "power_watts", "temperature_celsius")}
+PLOTTED = ("utilization_ratio", "memory_used_bytes", "power_watts", "temperature_celsius")
+PEAKS = {name: f"peak_{name}" for name in PLOTTED}
+DIPS = {name: f"lowest_{name}" for name in PLOTTED}
+LONGEST_PAUSE_S = 55  # between two writes to a thinned file
 TEXTS = (
     *("type", "format", "host", "scope", "command", "name", "uuid", "process", "message", "client"),
     *("job", "waits_on", "what", "file", "function", "bottleneck", "evidence", "advice"),
@@ -33,7 +36,8 @@ NUMBERS = (
     *("shared_memory_bytes", "library_bytes", "other_memory_bytes", "memory_limit_requested"),
     *("own_memory_bytes", "forks", "copied_memory_bytes", "uncopied_memory_bytes"),
     *("observed_seconds", "cpu_waiting_seconds", "io_waiting_seconds", "waiting_seconds"),
-    *("thinned", "rank", "rank_pid", "line", "weight", *MEANS.values(), *PEAKS.values()),
+    *("thinned", "rank", "rank_pid", "line", "weight", *MEANS.values()),
+    *(*PEAKS.values(), *DIPS.values()),
 )
 _IS_TEXT = dict.fromkeys(TEXTS, True) | dict.fromkeys(NUMBERS, False)
 _encode = json.JSONEncoder(separators=(",", ":")).encode

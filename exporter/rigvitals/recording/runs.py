@@ -15,6 +15,7 @@ class Run:
     summaries: Sequence[Summary]
     parts: Sequence[Row]  # the result of each summary
     result: Row  # the parts, merged
+    warnings: Sequence[str] = ()  # all that standard error was told of these files
 
     @property
     def scopes(self) -> set[str]:

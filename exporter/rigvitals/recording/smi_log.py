@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from rigvitals.inputs.numbers import is_missing
 from rigvitals.inputs.tables import DELIMITERS, LineError, Lines, find_header, quote, split
-from rigvitals.inputs.timestamps import TimeReader
+from rigvitals.inputs.timestamps import TimeReader, has_zone
 from rigvitals.recording import monitor_log, rows
-from rigvitals.recording.log_values import HEADER, MAX_GPUS, NO_ROWS, UNSAVED, Numbers, TimeOrder, Warn, read_values
+from rigvitals.recording.log_values import MAX_GPUS, NO_ROWS, UNSAVED, Numbers, TimeOrder, Warn, log_header, read_values
 
 NUMBERS: Numbers = {
     "power.draw": ("power_watts", 1, 1e4),
@@ -50,7 +50,8 @@ def _query_rows(records: Iterator[tuple[int, float, dict[str, str]]], warn: Warn
         raise LineError(1, NO_ROWS)
     identity = next((name for name in _IDENTITIES if not is_missing(ahead[0][2].get(name, ""))), None)
     turns = 1 if identity else _gpus_by_rhythm(ahead, warn)
-    yield dict(HEADER)
+    _, start_s, first = ahead[0]
+    yield log_header(start_s, "utc" if has_zone(first["timestamp"]) else "local")
     indices: dict[object, int] = {}
     order = TimeOrder()
     for position, (number, time_s, cells) in enumerate(chain(ahead, records)):
@@ -65,7 +66,7 @@ def _query_rows(records: Iterator[tuple[int, float, dict[str, str]]], warn: Warn
             indices[gpu] = int(index) if index.isdecimal() and len(index) < 10 else len(indices)
         order.check(number, gpu, time_s)
         about = {"uuid": cells.get("uuid", cells.get("gpu_uuid")), "name": cells.get("name", cells.get("gpu_name"))}
-        row = {"type": "gpu", "elapsed_seconds": time_s - ahead[0][1], "gpu": indices[gpu]}
+        row = {"type": "gpu", "elapsed_seconds": time_s - start_s, "gpu": indices[gpu]}
         yield (
             row
             | {name: text for name, text in about.items() if text and not is_missing(text)}

@@ -13,7 +13,7 @@ from rigvitals.recording.gpu_summary import GpuSummary, is_billed
 from rigvitals.recording.memory import MemorySummary
 from rigvitals.recording.memory_advice import memory_advice
 from rigvitals.recording.phases import Phases
-from rigvitals.recording.rows import EVENTS, Row, highest_bytes
+from rigvitals.recording.rows import EVENTS, LONGEST_PAUSE_S, Row, highest_bytes
 from rigvitals.recording.stored_verdicts import StoredVerdicts, as_rows
 from rigvitals.recording.stragglers import MAX_RANKS
 from rigvitals.recording.verdicts import STRETCH_S, Verdicts
@@ -22,6 +22,7 @@ from rigvitals.recording.where.places import Places
 _MAX_GPUS, _MAX_THREADS = 256, 20
 _SAME_PEAK = 1.2
 _NEAR_THE_LIMIT = 0.8
+_SHORTEST_RATE_S = 0.08  # CPU time is counted in ticks of 10 ms, so a rate over less would have false peaks
 
 
 class Summary:
@@ -36,6 +37,7 @@ class Summary:
         self._stored = StoredVerdicts()
         self._last: Row = {}  # of the samples
         self._last_living: Row = {}
+        self._last_rated: Row = {}  # the sample up to which the CPU is plotted
         self._peak: Row = {}
         self._end: Row = {}
         self._phases = Phases()
@@ -62,6 +64,12 @@ class Summary:
         if is_complete and now >= self._verdicts.began_s + STRETCH_S:
             self._verdicts.end_stretch(now, self.gpus())
 
+    @property
+    def start_s(self) -> float | None:
+        """When it began, in seconds since 1970. For a log, that is by the log's own clock."""
+        start_s: float | None = self.header.get("clock_seconds", self.header.get("timestamp"))
+        return start_s
+
     def gpus(self) -> dict[object, GpuSummary]:
         """Once the job has been seen on some GPUs, those that it was only allowed to use do not count."""
         gpus = dict(sorted(self._gpus.items(), key=lambda item: item[1].index))
@@ -76,9 +84,8 @@ class Summary:
             self._sigterm_s = row["elapsed_seconds"]
 
     def _sample(self, row: Row) -> None:
-        now, before = row["elapsed_seconds"], self._last
-        if "cpu_seconds" in row and "cpu_seconds" in before and (step_s := now - before["elapsed_seconds"]) > 0.005:
-            self.curves["cores"].add(now, (row["cpu_seconds"] - before["cpu_seconds"]) / step_s)
+        before = self._last
+        self._plot(before, row)
         self._last = row
         self._verdicts.see_sample(before, row)
         used, phase = highest_bytes(row), self._phases.current
@@ -86,10 +93,24 @@ class Summary:
             self._phases.see_sample(before, row, used, self.gpus())
         if used is not None and used >= 0:
             self._last_living = row
-            self.curves["memory_bytes"].add(now, used)
             self.memory.see_sample(row, used)
             if used > self._peak.get("memory_bytes", -1):
                 self._peak = row | {"memory_bytes": used, "phase": phase and phase.name}
+
+    def _plot(self, before: Row, row: Row) -> None:
+        now, hz = row["elapsed_seconds"], self.header.get("hz")
+        due_s = 3 / hz if hz else 0  # marks add samples, which must not make the usual step look long
+        is_thinned = "thinned" in row or "thinned" in before
+        merged = is_thinned and now - before.get("elapsed_seconds", now) <= LONGEST_PAUSE_S + max(1, due_s)
+        if (used := highest_bytes(row)) is not None and used >= 0:
+            lowest = max(0, min(used, row.get("memory_bytes", used)))
+            self.curves["memory_bytes"].add(now, (used, lowest, used), merged, due_s)
+        if "cpu_seconds" in row and row.get("processes") != 0:  # once the job has gone, its last work is not counted
+            since = self._last_rated = self._last_rated or row
+            if (step_s := now - since["elapsed_seconds"]) > _SHORTEST_RATE_S:
+                cores = (row["cpu_seconds"] - since["cpu_seconds"]) / step_s
+                self.curves["cores"].add(now, (cores, cores, cores), merged, due_s)
+                self._last_rated = row
 
     def _gpu(self, row: Row) -> None:
         identity = row.get("uuid", row.get("gpu"))
@@ -161,12 +182,18 @@ class Summary:
         phases = [phase.result(gpus, ()) for phase in self._phases.by_name.values()]
         return as_rows(self._verdicts.result(), phases, self.elapsed_s)
 
+    def peak_memory(self) -> tuple[float | None, float | None]:
+        """Return the most memory that the job had, and when. The time is None if no sample came near it."""
+        sampled = self._peak.get("memory_bytes", 0)
+        top = max(filter(None, (sampled, self._end.get("peak_process_memory_bytes"))), default=None)
+        return top, None if (top or 0) > _SAME_PEAK * sampled else self._peak.get("elapsed_seconds")
+
     def _memory_result(self) -> Row:
         end, peak, last = self._end, self._peak, self._last_living.get("memory_bytes")
-        top = max(filter(None, (peak.get("memory_bytes"), end.get("peak_process_memory_bytes"))), default=None)
+        top, at_s = self.peak_memory()
         limit = (peak or self._last).get("memory_limit_bytes")
         unseen = top if (top or 0) > peak.get("memory_bytes", 0) else None  # after the last sample
-        peak = {} if (unseen or 0) > _SAME_PEAK * peak.get("memory_bytes", 0) else peak
+        peak = {} if at_s is None else peak
         # Of a job that was not our child, we know only that its end came with a kill.
         killed = bool(end.get("oom_kills") and end.get("exit_status", self._last.get("processes") == 0))
         broke_off = not end and self._sigterm_s is None and is_near_the_limit(last, limit)
@@ -178,7 +205,7 @@ class Summary:
             "oom_kills": end.get("oom_kills"),
             "killed_for_memory": killed,
             "peak_memory_bytes": top,
-            "peak_memory_at_seconds": peak.get("elapsed_seconds"),
+            "peak_memory_at_seconds": at_s,
             "peak_memory_phase": peak.get("phase"),
             "peak_memory_process": {"pid": peak["pid"], "name": peak.get("process", "")} if "pid" in peak else None,
             "last_memory_bytes": last,

@@ -1,7 +1,8 @@
 """Keeps a long recording small, by writing ever more seldom. Its peaks and totals stay exact.
 
 Every row that is written is a real reading. Totals are counters, which need no rows between. Of the samples since the
-last write, the lowest, the highest and the last are kept. A GPU's row gains the means and peaks of those before it.
+last write, the lowest, the highest and the last are kept. A GPU's row gains the means, peaks and dips of those
+before it.
 """
 
 import math
@@ -10,10 +11,10 @@ from collections.abc import Callable
 from itertools import count
 
 from rigvitals.analysis.gpu_rows import COLUMNS
-from rigvitals.recording.rows import MEANS, PEAKS, Row, highest_bytes
+from rigvitals.recording.rows import DIPS, LONGEST_PAUSE_S, MEANS, PEAKS, Row, highest_bytes
 
 _FIRST_BYTES, _MARKS_BYTES = 5e6, 3e6  # the second is what marks may overdraw, since a write keeps their phases apart
-_LONGEST_PAUSE_S, _VERDICTS_EVERY_S = 55, 600
+_VERDICTS_EVERY_S = 600
 _MAX_PROCESSES = 16
 _NEW_PEAK = 1.02  # is written at once: the recorder may be killed for memory along with the job
 _MAX_WATTS = 3000
@@ -36,11 +37,12 @@ class _GpuRun:
         self._seconds = 0.0
         self._areas: dict[str, float] = defaultdict(float)
         self._highest: Row = {}
+        self._lowest: Row = {}
 
     def goes_on_with(self, row: Row) -> bool:
         """A reading that is lacking, late or glitched is kept, so that the reader treats it as the recorder did."""
         step_s = row["elapsed_seconds"] - self.last["elapsed_seconds"]
-        if not 0 < step_s < _LONGEST_PAUSE_S or any((name in row) != (name in self.last) for name in _INTEGRATED):
+        if not 0 < step_s < LONGEST_PAUSE_S or any((name in row) != (name in self.last) for name in _INTEGRATED):
             return False
         return bool(0 <= row.get("energy_joules", 0) - self.last.get("energy_joules", 0) <= _MAX_WATTS * step_s)
 
@@ -52,6 +54,9 @@ class _GpuRun:
         for name in (*PEAKS, "own_processes", "other_processes"):
             if name in row:
                 self._highest[name] = max(self._highest.get(name, 0), row[name])
+        self._lowest |= {
+            name: row[name] for name in DIPS if name in row and row[name] < self._lowest.get(name, math.inf)
+        }
         self.last, self.number, self.rows, self._seconds = row, number, self.rows + 1, self._seconds + step_s
 
     def as_rows(self) -> list[_Numbered]:
@@ -59,7 +64,8 @@ class _GpuRun:
             return [(self.number, self.last)] * self.rows
         means = {MEANS.get(name, name): round(area / self._seconds, 6) for name, area in self._areas.items()}
         highest = {PEAKS.get(name, name): top for name, top in self._highest.items() if top != self.last.get(name)}
-        return [(self.number, self.last | means | highest)]
+        lowest = {DIPS[name]: dip for name, dip in self._lowest.items() if dip != self.last.get(name)}
+        return [(self.number, self.last | means | highest | lowest)]
 
 
 class Thinner:
@@ -83,7 +89,7 @@ class Thinner:
         now, types = max((row["elapsed_seconds"] for row in rows), default=0), {row["type"] for row in rows}
         allowed = budget_bytes(now) + (_MARKS_BYTES if "mark" in types else 0)
         is_urgent = self._peak > _NEW_PEAK * self._written_peak or not types.isdisjoint(("signal", "end"))
-        if not (rows and (written_bytes < allowed or is_urgent or now >= self._written_s + _LONGEST_PAUSE_S)):
+        if not (rows and (written_bytes < allowed or is_urgent or now >= self._written_s + LONGEST_PAUSE_S)):
             self._verdicts_due_s = min(self._verdicts_due_s, now + _VERDICTS_EVERY_S if rows else math.inf)
             return []
         self._written_s = now

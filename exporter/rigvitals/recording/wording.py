@@ -72,6 +72,11 @@ def verdict(result: Row, summary: Summary | None, running: bool = False) -> list
     return lines + [("try", words) for words in advice]
 
 
+def topic_name(topic: str) -> str:
+    """Return a topic of the verdict as it is written outside the terminal."""
+    return topic.upper() if topic.partition(" ")[0] in ("cpu", "gpu") else topic
+
+
 def _pointing(advice: str, has_lines: bool) -> str:
     return advice.replace(NAMES_THE_LINE, "see the lines above") if has_lines else advice
 
@@ -145,7 +150,7 @@ def _thread(thread: Row) -> str:
 
 
 def _climb(summary: Summary | None, limit: float | None) -> Iterator[str]:
-    points = list(summary.curves["memory_bytes"].points(highest=True).items()) if summary else []
+    points = list(summary.curves["memory_bytes"].highest().items()) if summary else []
     if not points:
         return
     top = max(range(len(points)), key=lambda index: points[index][1])

@@ -7,19 +7,29 @@ no background, and colours that show on white and on black.
 
 import base64
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from html import escape
 from itertools import groupby
+from typing import NamedTuple
 
 from rigvitals.errors import printable
-from rigvitals.ui.page import Line, Plot
+from rigvitals.ui.plots import Clock, Line, Plot
 
 _COLOURS = ("#3d7fe8", "#d9661f", "#1f9a6c", "#9767e8", "#d4519f", "#a58500", "#1596ab", "#7d8590")
 _INK = "#787f88"
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 420, 68, 404, 30, 140
 _LEGEND_COLUMNS, _LEGEND_ROW = 4, 16
 _TIME_UNITS = (("h", 3600), ("min", 60), ("s", 1))
+_CLOCK_FROM_S = 600  # a shorter run reads better in the elapsed time that its verdict uses
+_CLOCK_STEPS_S = (300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400)
 _CELL = "text-align:left;vertical-align:top;padding:2px 12px 2px 4px"
+
+
+class _Point(NamedTuple):
+    time_s: float
+    value: float
+    lowest: float
+    highest: float
 
 
 def cell(title: str, lines: Sequence[tuple[str, str]], plots: Sequence[Plot]) -> str:
@@ -48,12 +58,12 @@ def _image(plot: Plot) -> str:
 
 def _svg(plot: Plot) -> str:
     end_s = max(plot.times_s, default=0)
-    unit, unit_s = next(((u, s) for u, s in _TIME_UNITS if end_s >= 3 * s), _TIME_UNITS[-1])
-    across = [tick * unit_s for tick in _ticks(end_s / unit_s)]
-    up = _ticks(max((value for line in plot.lines for value in line.values if value is not None), default=0))
+    clock = plot.clock if end_s >= _CLOCK_FROM_S else None
+    across = _clock_ticks(clock, end_s) if clock else _elapsed_ticks(end_s)
+    up = _ticks(max((value for line in plot.lines for value in line.highs if value is not None), default=0))
 
     def x(time_s: float) -> float:
-        return round(_LEFT + (_RIGHT - _LEFT) * time_s / (end_s or across[-1]), 1)
+        return round(_LEFT + (_RIGHT - _LEFT) * time_s / (end_s or max(across)), 1)
 
     def y(value: float) -> float:
         return round(_BOTTOM - (_BOTTOM - _TOP) * max(0, value) / up[-1], 1)
@@ -61,20 +71,18 @@ def _svg(plot: Plot) -> str:
     parts = [_label(4, 16, plot.title, 'font-weight="bold" font-size="13"')]
     for tick in up:
         parts.append(f'<path d="M{_LEFT} {y(tick)}H{_RIGHT}" stroke="{_INK}" stroke-opacity="0.3"/>')
-        words = f"{tick:g} {plot.unit.partition(' ')[0]}" if tick == up[-1] else f"{tick:g}"
+        words = f"{tick:g} {plot.unit}" if tick == up[-1] else f"{tick:g}"
         parts.append(_label(_LEFT - 6, y(tick) + 4, words, 'text-anchor="end"'))
-    for tick in (tick for tick in across if x(tick) <= _RIGHT):
-        parts.append(_label(x(tick), _BOTTOM + 16, f"{tick / unit_s:g} {unit}", 'text-anchor="middle"'))
+    parts += [
+        _label(x(at_s), _BOTTOM + 16, across[at_s], 'text-anchor="middle"') for at_s in across if x(at_s) <= _RIGHT
+    ]
+    below = _BOTTOM + _LEGEND_ROW * bool(clock)
+    parts += [_label(_LEFT, below + 16, f"from {clock.spell(0)}", "")] if clock else []
     for index, line in enumerate(plot.lines):
-        # Each stretch begins with a step of no length, so that a lone reading shows as a dot.
-        path = "".join(
-            f"M{x(points[0][0])} {y(points[0][1])}" + "".join(f"L{x(time_s)} {y(value)}" for time_s, value in points)
-            for points in _stretches(plot.times_s, line)
-        )
-        parts.append(f'<path d="{path}" fill="none" stroke="{_COLOURS[index % len(_COLOURS)]}" stroke-width="1.5"/>')
+        parts += _drawn(line, line.times_s or plot.times_s, _COLOURS[index % len(_COLOURS)], x, y)
     named = [] if [line.name for line in plot.lines] == ["job"] else plot.lines
-    parts += [_legend(index, line.name) for index, line in enumerate(named)]
-    height = _BOTTOM + 26 + _LEGEND_ROW * math.ceil(len(named) / _LEGEND_COLUMNS)
+    parts += [_legend(index, line.name, below) for index, line in enumerate(named)]
+    height = below + 26 + _LEGEND_ROW * math.ceil(len(named) / _LEGEND_COLUMNS)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" viewBox="0 0 {_WIDTH} {height}" '
         f'font-family="sans-serif" font-size="12" fill="{_INK}" stroke-linecap="round" stroke-linejoin="round">'
@@ -82,17 +90,51 @@ def _svg(plot: Plot) -> str:
     )
 
 
-def _stretches(times_s: Sequence[float], line: Line) -> Iterator[list[tuple[float, float]]]:
+def _drawn(
+    line: Line, times_s: Sequence[float], colour: str, x: Callable[[float], float], y: Callable[[float], float]
+) -> Iterator[str]:
+    """Yield a line's elements: the shading from its lowest to its highest readings, its lone readings, and itself."""
+    path = ""
+    for points in _stretches(times_s, line):
+        if line.ranges:
+            edge = [*((p.time_s, p.highest) for p in points), *((p.time_s, p.lowest) for p in reversed(points))]
+            corners = " ".join(f"{x(time_s)},{y(value)}" for time_s, value in edge)
+            look = f'fill="{colour}" fill-opacity="0.15" stroke="{colour}" stroke-opacity="0.8"'
+            yield f'<polygon points="{corners}" {look}/>'
+        if x(points[-1].time_s) - x(points[0].time_s) < 2:
+            yield f'<circle cx="{x(points[0].time_s)}" cy="{y(points[0].value)}" r="2.5" fill="{colour}"/>'
+        path += "M" + "L".join(f"{x(point.time_s)} {y(point.value)}" for point in points)
+    yield f'<path d="{path}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
+
+
+def _stretches(times_s: Sequence[float], line: Line) -> Iterator[list[_Point]]:
     """Yield the points of each stretch between two gaps."""
-    for _, points in groupby(zip(times_s, line.values, strict=True), key=lambda point: point[1] is None):
-        if known := [(time_s, value) for time_s, value in points if value is not None]:
+    points = (
+        None if value is None or lowest is None or highest is None else _Point(time_s, value, lowest, highest)
+        for time_s, value, lowest, highest in zip(times_s, line.values, line.lows, line.highs, strict=True)
+    )
+    for _, stretch in groupby(points, key=bool):
+        if known := [point for point in stretch if point]:
             yield known
 
 
-def _legend(index: int, name: str) -> str:
+def _elapsed_ticks(end_s: float) -> dict[float, str]:
+    unit, unit_s = next(((u, s) for u, s in _TIME_UNITS if end_s >= 3 * s), _TIME_UNITS[-1])
+    return {tick * unit_s: f"{tick:g} {unit}" for tick in _ticks(end_s / unit_s)}
+
+
+def _clock_ticks(clock: Clock, end_s: float) -> dict[float, str]:
+    step_s = next((step for step in _CLOCK_STEPS_S if end_s <= 5 * step), 86_400 * math.ceil(end_s / 86_400 / 3))
+    first_s = -clock.origin_s % min(step_s, 86_400)
+    times = [first_s + count * step_s for count in range(int((end_s - first_s) // step_s) + 1)]
+    spelling = "%Y-%m-%d" if step_s >= 86_400 and clock.dated else "%H:%M"
+    return {time_s: f"{clock.moment(time_s + 0.001):{spelling}}" for time_s in times}
+
+
+def _legend(index: int, name: str, below: float) -> str:
     row, column = divmod(index, _LEGEND_COLUMNS)
     x = _LEFT + column * (_RIGHT - _LEFT) / _LEGEND_COLUMNS
-    return _label(x, _BOTTOM + 34 + _LEGEND_ROW * row, f"— {name}", f'fill="{_COLOURS[index % len(_COLOURS)]}"')
+    return _label(x, below + 34 + _LEGEND_ROW * row, f"— {name}", f'fill="{_COLOURS[index % len(_COLOURS)]}"')
 
 
 def _label(x: float, y: float, words: str, attributes: str) -> str:

@@ -2,12 +2,22 @@
 
 import base64
 import hashlib
-import json
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from importlib.resources import files
+from itertools import groupby
+
+from rigvitals.errors import printable
+from rigvitals.ui.plots import Plot
+
+_SCRIPTS = ("page-words.js", "page-lines.js", "page-plot.js", "page.js")
+_HOW_TO = (
+    "Point at a plot or touch it to read its values, and drag across it with the mouse to zoom. With the keyboard, Tab "
+    "to a plot: ← and → move the cursor (further with Shift), + and - zoom, and 0 or Escape shows all. A name under "
+    "a plot hides its line."
+)
+_BUTTONS = {"zoom-in": "Zoom in", "zoom-out": "Zoom out", "zoom-reset": "Reset zoom"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,11 @@ class Notice:
         return f'<p class="notice">{escape(self.words)}</p>'
 
 
+def warning(words: str) -> Notice:
+    """Return a warning in the words that the terminal has for it."""
+    return Notice(f"Warning: {printable(words)}")
+
+
 @dataclass(frozen=True)
 class Table:
     """The first column names the rows; the others are aligned as numbers, unless they hold sentences."""
@@ -43,55 +58,28 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     sentences: bool = False
+    name: str = "Table"  # for a screen reader
 
     def html(self) -> str:
-        def row(tag: str, cells: Sequence[str]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-        body = "".join(row("td", cells) for cells in self.rows)
+        head = "".join(f"<th>{escape(cell)}</th>" if cell else "<td></td>" for cell in self.header)
+        body = "".join("<tr>" + "".join(f"<td>{escape(cell)}</td>" for cell in cells) + "</tr>" for cells in self.rows)
         kind = "table sentences" if self.sentences else "table"
-        return f'<div class="{kind}"><table><thead>{row("th", self.header)}</thead><tbody>{body}</tbody></table></div>'
-
-
-@dataclass(frozen=True)
-class Line:
-    name: str
-    values: Sequence[float | None]  # None is a gap
-    filled: bool = False
-    dashed: bool = False
-    colour: int | None = None  # its place among the page's colours, if that is not its place in the plot
-
-
-@dataclass(frozen=True)
-class Plot:
-    """The plots of a page share their cursor and their zoom. Those of one unit share their scale."""
-
-    title: str
-    times_s: Sequence[float]  # rising
-    lines: Sequence[Line]
-    unit: str
-    stepped: bool = False  # each value holds until the next
-    dated: bool = True  # the times count from 1970, and are shown in UTC
-
-    def html(self) -> str:
-        lines = [vars(line) | {"values": list(map(_short, line.values))} for line in self.lines]
-        content = vars(self) | {"times_s": [round(time_s, 3) for time_s in self.times_s], "lines": lines}
-        data = json.dumps(content, separators=(",", ":")).replace("<", "\\u003c")  # so that no name ends the element
-        caption = f"<figcaption>{escape(self.title)}</figcaption>"
-        return f'<figure>{caption}<script type="application/json">{data}</script></figure>'
+        # It may scroll sideways, and the keyboard can scroll only what takes the focus.
+        frame = f'<div class="{kind}" tabindex="0" role="group" aria-label="{escape(self.name)}">'
+        return f"{frame}<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
 
 
 Part = Text | Heading | Notice | Table | Plot
 
 
-def page(title: str, parts: Iterable[Part]) -> str:
-    """Every string is shown as text."""
+def page(title: str, parts: Iterable[Part], plot_notes: Sequence[str] = ()) -> str:
+    """Return the page, on which every string is shown as text. `plot_notes` say how to read the plots."""
     style = _static("vendor/uPlot.min.css") + _static("page.css")
-    script = _static("vendor/uPlot.iife.min.js") + _static("page.js")
+    script = _static("vendor/uPlot.iife.min.js") + "".join(map(_static, _SCRIPTS))
     script = f"/*\n{_static('vendor/uPlot.LICENSE')}*/\n{script}"
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     allowed = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    body = "\n".join(part.html() for part in parts)
+    body = "\n".join(_elements(parts, plot_notes))
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -108,11 +96,17 @@ def page(title: str, parts: Iterable[Part]) -> str:
 """
 
 
+def _elements(parts: Iterable[Part], plot_notes: Sequence[str]) -> Iterator[str]:
+    """Yield the parts. The plots, which follow one another, stand under the controls that they share."""
+    for are_plots, group in groupby(parts, key=lambda part: isinstance(part, Plot)):
+        elements = [part.html() for part in group]
+        if are_plots:
+            buttons = "".join(f'<button type="button" id="{name}">{words}</button>' for name, words in _BUTTONS.items())
+            controls = f'<div class="controls">{buttons}<span id="shown"></span></div><p id="spoken" role="status"></p>'
+            notes = [Text(words).html() for words in (*plot_notes, _HOW_TO)]
+            elements = ["<section>", Heading("Plots").html(), *notes, controls, *elements, "</section>"]
+        yield from elements
+
+
 def _static(name: str) -> str:
     return files("rigvitals.ui").joinpath(f"static/{name}").read_text("utf-8")
-
-
-def _short(value: float | None) -> float | None:
-    if value is None or not math.isfinite(value):
-        return None
-    return value if isinstance(value, int) else float(f"{value:.5g}")
