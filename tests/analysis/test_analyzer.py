@@ -26,7 +26,7 @@ def test_the_demo_shows_each_case():
     now, analyzer = [0], Analyzer()
     gpus = simulated_gpus(lambda: now[0])
     pods = SimulatedPods(lambda: [status.reading for status in statuses], lambda: now[0])
-    for now[0] in range(0, 102, 2):
+    for now[0] in range(101):
         statuses = gpus().reading
         scrape = analysed(analyzer, gpus=statuses, workloads=pods().reading.living)
     assert {s.labels["pod"]: s.labels["bound"] for s in scrape.select("workload_bottleneck")} == {
