@@ -3,7 +3,9 @@
 import argparse
 import json
 import logging
+import math
 import os
+import shutil
 import signal
 import sys
 import time
@@ -11,9 +13,13 @@ from contextlib import ExitStack, closing
 
 from rigvitals.inputs import values
 from rigvitals.inputs.documents import read_value
-from rigvitals.ui import terminal
-from rigvitals.ui.fleet import TIMEOUT_S, Node, fleet, remote
+from rigvitals.ui.fleet import TIMEOUT_S, fleet
 from rigvitals.ui.overview import Json
+from rigvitals.ui.top.blocks import Display, painted_line
+from rigvitals.ui.top.nodes import NoAnalysis, Node, Source, remote
+from rigvitals.ui.top.pages import overview_page
+from rigvitals.ui.top.screen import follow
+from rigvitals.ui.top.selection import Choice
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,40 +32,55 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     interval_s = read_value("--interval", values.duration, arguments.interval)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the terminal is put back
+    is_live = sys.stdout.isatty() and not (arguments.once or arguments.json)
+    for number in (signal.SIGTERM, signal.SIGQUIT):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that the terminal is put back
     with ExitStack() as stack:
-        nodes = [remote(url, interval_s, terminal.fleet_lines) for url in dict.fromkeys(arguments.urls)]
-        nodes = nodes or [_this_machine(stack, arguments, interval_s)]
-
-        def look() -> Json:
-            return fleet([node.entry() for node in nodes])
-
-        if sys.stdout.isatty() and not (arguments.once or arguments.json):
-            terminal.follow(lambda: terminal.fleet_lines(look()))
+        sources = list(map(remote, dict.fromkeys(arguments.urls))) or [_this_machine(stack, arguments, is_live)]
+        nodes = [stack.enter_context(closing(Node(source, interval_s, not arguments.json))) for source in sources]
+        if is_live:
+            follow(nodes)
             return 0
         deadline = time.monotonic() + TIMEOUT_S + 0.2
         for node in nodes:
             node.answered.wait(max(0, deadline - time.monotonic()))
-        seen = look()
-    print(
-        json.dumps(seen, indent=2) if arguments.json else "\n".join(map(terminal.painted, terminal.fleet_lines(seen)))
-    )
+        snapshots = [node.snapshot() for node in nodes]
+    seen = fleet([snapshot.entry() for snapshot in snapshots])
+    if arguments.json:
+        print(json.dumps(seen, indent=2))
+    else:
+        display = Display(shutil.get_terminal_size().columns, None, sys.stdout.encoding)
+        blocks = overview_page(snapshots, display, Choice())
+        print("\n".join(painted_line(line) for block in blocks for line in block.lines))
     return 0 if seen["totals"]["nodes_reachable"] else 1
 
 
-def _this_machine(stack: ExitStack, arguments: argparse.Namespace, interval_s: float) -> Node:
+def _this_machine(stack: ExitStack, arguments: argparse.Namespace, is_live: bool) -> Source:
+    from rigvitals.daemon.analysis import AnalysisCollector
     from rigvitals.daemon.background import Background
     from rigvitals.daemon.config import load_config
 
     logging.getLogger("rigvitals").disabled = True  # what is wrong shows at the top of the screen
-    once = arguments.once or arguments.json or not sys.stdout.isatty()
-    flags = {"interval": "500ms" if once else arguments.interval} | ({"demo": "true"} if arguments.demo else {})
+    flags = {"interval": arguments.interval if is_live else "500ms"} | ({"demo": "true"} if arguments.demo else {})
     background = stack.enter_context(closing(Background(load_config(None, os.environ, flags))))
-    background.settle(within_s=4)
+    registry = background.registry
+    if registry.analysis:
+        background.settle(within_s=4, rounds=1 if is_live else 2)
 
-    def fetch() -> Json:
+    def now() -> Json:
         if not (view := background.view()):
-            raise OSError("the analysis collector is disabled or stuck")
+            raise NoAnalysis(background.call(registry.why_no_view) if background.running else {})
         return view
 
-    return Node("this machine", fetch, interval_s)
+    def analysis() -> AnalysisCollector:
+        assert registry.analysis  # histories are asked for only after a view
+        return registry.analysis
+
+    disabled = os.environ.get("RIGVITALS_DISABLE")
+    return Source(
+        "this machine",
+        now,
+        lambda since=-math.inf: analysis().since(since),
+        lambda since=-math.inf, id=None: analysis().history.of_workloads(since, id),
+        f"Here that setting is RIGVITALS_DISABLE={disabled}, in the environment." if disabled else "",
+    )

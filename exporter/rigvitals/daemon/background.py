@@ -44,14 +44,14 @@ class Background:
 
         return asyncio.run_coroutine_threadsafe(run(), self._loop).result(timeout=10)
 
-    def settle(self, within_s: float) -> None:
-        """Waits for the driver to start, and then for two more rounds, which rates and verdicts need."""
+    def settle(self, within_s: float, rounds: int = 2) -> None:
+        """Waits for the driver to start, and then for more rounds. Rates need one, and verdicts two."""
         deadline = time.monotonic() + within_s
         while self.registry.gpu and self.registry.gpu.is_starting and time.monotonic() < deadline:
             time.sleep(0.05)
         seen: set[float] = set()
         deadline = time.monotonic() + _ROUNDS_WITHIN_S
-        while len(seen) < 3 and time.monotonic() < deadline:
+        while len(seen) <= rounds and time.monotonic() < deadline:
             seen |= {view["time"]} if (view := self.view()) else set()
             time.sleep(0.05)
 

@@ -1,12 +1,9 @@
-"""Several daemons seen together. Each is asked by a thread of its own, so that a dead one delays nothing."""
+"""How to ask a daemon for its JSON, and the totals of several daemons."""
 
 import base64
 import json
-import threading
-import time
 from collections.abc import Callable, Sequence
-from http.client import HTTPException
-from urllib.parse import unquote, urlsplit, urlunsplit
+from urllib.parse import unquote, urlencode, urlsplit, urlunsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
 from rigvitals.errors import InputError
@@ -17,48 +14,11 @@ _MAX_REPLY_BYTES = 8 << 20
 _DEFAULT_PORT = 9484
 
 
-class Node:
-    def __init__(self, name: str, fetch: Callable[[], Json], interval_s: float) -> None:
-        self.name = name
-        self.answered = threading.Event()
-        self._latest: tuple[float, Json | None, str] = (time.monotonic(), None, "no answer yet")
-        self._stale_after_s = interval_s + 2 * TIMEOUT_S
-        threading.Thread(target=self._follow, args=(fetch, interval_s), daemon=True).start()
+def json_route(address: str, route: str) -> tuple[str, Callable[..., Json]]:
+    """Return the daemon's URL with no password, and what asks it, with keywords for a query.
 
-    def entry(self) -> Json:
-        when, view, error = self._latest
-        if time.monotonic() - when > self._stale_after_s:
-            view, error = None, "no answer"
-        return {"url": self.name, "reachable": view is not None, "error": error or None} | (view or {})
-
-    def _follow(self, fetch: Callable[[], Json], interval_s: float) -> None:
-        while True:
-            try:
-                view = fetch()
-                self._latest = (time.monotonic(), view, "")
-            except (OSError, HTTPException) as error:
-                cause = getattr(error, "reason", error)
-                self._latest = (time.monotonic(), None, str(getattr(cause, "strerror", None) or cause))
-            except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
-                self._latest = (time.monotonic(), None, "this is not a rigvitals daemon")
-            self.answered.set()
-            time.sleep(interval_s)
-
-
-def remote(address: str, interval_s: float, check: Callable[[Json], object]) -> Node:
-    """`check` raises for a reply of the wrong shape."""
-    base, get = json_route(address, "now")
-
-    def fetch() -> Json:
-        view = get()
-        check(fleet([{"url": base, "reachable": True} | view]))
-        return view
-
-    return Node(base, fetch, interval_s)
-
-
-def json_route(address: str, route: str) -> tuple[str, Callable[[], Json]]:
-    """Return the daemon's URL with no password, and what asks it. `address` is a host, a host and port, or a URL."""
+    `address` is a host, a host and port, or a URL.
+    """
     try:
         parts = urlsplit(address if "://" in address else f"http://{address}")
         place = parts.netloc.rpartition("@")[2] + ("" if parts.port or "://" in address else f":{_DEFAULT_PORT}")
@@ -71,8 +31,8 @@ def json_route(address: str, route: str) -> tuple[str, Callable[[], Json]]:
     base = urlunsplit((parts.scheme, place, parts.path.removesuffix("/metrics").rstrip("/"), "", ""))
     opener = build_opener(ProxyHandler({} if parts.hostname in ("127.0.0.1", "::1", "localhost") else None))
 
-    def fetch() -> Json:
-        request = Request(f"{base}/api/v1/{route}")
+    def fetch(**query: object) -> Json:
+        request = Request(f"{base}/api/v1/{route}" + (f"?{urlencode(query)}" if query else ""))
         if parts.username:
             secret = base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode())
             request.add_unredirected_header("Authorization", f"Basic {secret.decode()}")
