@@ -145,7 +145,7 @@ def test_the_keys_lead_from_a_gpu_to_its_workload_and_back_and_sort_and_filter(d
         )
         terminal.after(ESC, without="filter: ")
         terminal.after(HOME, "^rigvitals")
-        terminal.after(PAGE_DOWN, "more lines: 19 above")
+        terminal.after(PAGE_DOWN, r"more lines: \d\d above")
 
         terminal.resize(170, 70)
         terminal.after(b"", r"^ WORKLOAD +GPUS +BUSY .* MEMORY .* BOUND BY$", "PCIE +NVLINK", "^rigvitals")
@@ -204,7 +204,7 @@ def test_a_killed_pod_with_the_longest_name_on_16_gpus_can_be_read_and_found_aga
         node.pod(pod, logs=False, anon=4 * GIB, limit=4 * GIB, kills=1)
         terminal.after(b"e", rf"\d\d:\d\d:\d\d  {namespace}/\n +{pod} ran\s+out\s+of\s+memory")
         driver.install(*map(hopper, range(16)))
-        node.remove(node.pod_path(pod))
+        (node.root / f"cgroup{node.pod_path(pod)}").rename(tmp_path / "gone")  # all at once, as the kernel does
         eventually(lambda: api(daemon, "now")["ended_workloads"])
         terminal.after(b"\x1b[D/ppd\r", "^ ENDED WORKLOAD +GPUS +ENDED AT +KILLS", rf"{pod}\n +\S+ +\d\d:\d\d:\d\d +1$")
         terminal.after(

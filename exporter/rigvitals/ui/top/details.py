@@ -93,7 +93,8 @@ def _workload_charts(rounds: Rounds, workload: Workload) -> Iterator[_Chart]:
         used, limits, left = (
             rounds.of(key, f"memory_{of}", name) for of in ("bytes", "limit_bytes", "exhaustion_seconds")
         )
-        limit = next((limit for value, limit in zip(used[::-1], limits[::-1], strict=True) if value is not None), None)
+        recent = [limit for value, limit in zip(used, limits, strict=True) if value is not None][-2:]
+        limit = next(filter(None, reversed(recent)), None)  # a cgroup's last reading can be cut short by its removal
         remark = f"limit {units.size(limit)}" if limit else "no limit"
         title = f"Memory of {name}" if len(names) > 1 else "Memory"
         yield _Chart(title, Curve(used, limit, max), units.size, remark, None if workload.ended else left[-1], True)
