@@ -181,6 +181,15 @@ def test_a_narrow_history_keeps_both_a_short_gap_and_the_peak_before_it():
     assert sparkline(Curve(values, 1, max), 10, USUAL) == "▁▁▁▇ ▁▁▁▁▁"
 
 
+def test_the_memory_of_a_gpu_that_has_gone_silent_is_not_drawn_as_full():
+    node = snapshot(["a"])
+    silent = node.answer.view.gpus[0]._replace(up=False, memory_used_bytes=None, memory_total_bytes=None)
+    past = Rounds().extended([1], {"GPU-0": {"utilization_ratio": [0], "memory_used_bytes": [GIB]}}, 1, 30)
+    answer = node.answer._replace(view=node.answer.view._replace(gpus=(silent,)))
+    lines = text_of(Place("overview"), [Snapshot(node.source, answer, Histories(past))], USUAL)
+    assert [re.findall("[▁-█]", line) for line in lines if "NO ANSWER" in line] == [["▁"]]
+
+
 def test_keys_are_the_same_however_the_reads_split_them():
     typed = "\x1b[A\x1bOB\x1b[5~\x1b[6~\x1b[1~\x1b[F\x1b[1;5B\x1b[15~\x1b[[A\x1b\x1b[Zqü\x1bq\r\x7f".encode()
     wanted = ["up", "down", "page-up", "page-down", "home", "end", "down", "escape", "shift-tab", "q", "ü"]

@@ -77,6 +77,12 @@ def memory_curve(rounds: Rounds, workload: Workload) -> Curve:
     return Curve(used, workload.memory_limit_bytes or 2 * greatest(used), max)  # with no limit it must not look full
 
 
+def _gpu_memory_curve(rounds: Rounds, gpu: Gpu) -> Curve:
+    """Return no values for a GPU that does not say how much it has, as they would look full at any other scale."""
+    total = gpu.memory_total_bytes
+    return Curve(rounds.of(gpu.key, "memory_used_bytes") if total else (), total, max)
+
+
 def cpu_curve(rounds: Rounds, workload: Workload) -> Curve:
     cores = rounds.of(workload.key, "cpu_cores")
     return Curve(cores, max(1, greatest(cores)))  # so that an idle workload's noise does not fill the height
@@ -90,8 +96,7 @@ def gpu_columns(rounds: Rounds, with_model: bool) -> list[Column[Gpu]]:
         Column("BUSY", lambda g: units.percent(g.utilization_ratio), "busy", least_width=5, sorted_by="GPU use",
                history=lambda g: Curve(rounds.of(g.key, "utilization_ratio"), 1)),
         Column("MEMORY", lambda g: figures.part(g.memory_used_bytes, g.memory_total_bytes), "memory",
-               sorted_by="GPU memory",
-               history=lambda g: Curve(rounds.of(g.key, "memory_used_bytes"), g.memory_total_bytes, max)),
+               sorted_by="GPU memory", history=lambda g: _gpu_memory_curve(rounds, g)),
         Column("POWER", lambda g: units.amount(g.power_watts, "W"), "power"),
         Column("TEMP", lambda g: units.amount(g.temperature_celsius, "C"), "temp"),
         Column("PCIE", lambda g: _link(g.pcie_tx_bytes_per_second, g.pcie_rx_bytes_per_second), "PCIe",
