@@ -133,3 +133,10 @@ def test_a_flood_of_short_workloads_takes_bounded_memory_and_pushes_out_no_victi
         "victim"
     ]
     assert len(timeline.collector.history.of_workloads()["times"]) == 30
+
+
+def test_a_count_of_kills_that_cannot_be_read_for_a_round_is_not_told_again_or_forgotten(timeline):
+    told = [timeline.round(workloads=WorkloadsReading([pod("a", kills)])) for kills in (0, 2, None, 2, None)]
+    assert list(map(len, told)) == [0, 1, 0, 0, 0]
+    timeline.round(workloads=WorkloadsReading())
+    assert timeline.now()["ended_workloads"][0]["oom_kills"] == 2

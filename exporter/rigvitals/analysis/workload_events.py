@@ -45,7 +45,10 @@ class WorkloadEvents:
             self._follow_names(living)
             events += self._starts(time, living, before.left_out)
             events += self._finishes(time, living, now, listing)
-        kills = {r.id: r.oom_kills for r in (*now.ended, *now.living) if r.oom_kills}
+        counts = (
+            (r.id, self._kills.get(r.id) if r.oom_kills is None else r.oom_kills) for r in (*now.ended, *now.living)
+        )
+        kills = {id: count for id, count in counts if count}  # a count that could not be read is no new beginning
         if before and kills != self._kills:
             events += self._new_kills(time, kills, now, before.left_out)
         self._living, self._kills, self._listing = living, kills, listing
@@ -75,7 +78,7 @@ class WorkloadEvents:
     ) -> Iterator[Event]:
         gone = {id: reading for id, reading in self._living.items() if id not in living and id not in now.left_out}
         living |= {id: reading for id, reading in gone.items() if not _is_in_sight(reading, listing)}
-        ended = {id: _ended(reading, time) for id, reading in gone.items() if id not in living}
+        ended = {id: _ended(r, time, self._kills.get(id, r.oom_kills)) for id, r in gone.items() if id not in living}
         self.ended = self.ended | ended
         yield from (Event(time, "workload_finished", workload=id) for id in ended)
 
@@ -85,14 +88,16 @@ class WorkloadEvents:
         new = {id: int(count - self._kills.get(id, 0)) for id, count in kills.items() if id not in left_out}
         yield from (Event(time, "kill", workload=id, repeats=count) for id, count in new.items() if count > 0)
         # A victim may have lived and died between two rounds.
-        victims = [self.ended.get(r.id) or _ended(r, time) for r in now.ended if new.get(r.id, 0) > 0]
+        victims = [self.ended.get(r.id) or _ended(r, time, None) for r in now.ended if new.get(r.id, 0) > 0]
         self.ended = self.ended | {victim.id: victim._replace(oom_kills=kills[victim.id]) for victim in victims}
 
     def _tidy(self) -> None:
         first_time, victims = self._history.first_time, self._history.victims
         if len(self.ended) > MAX_ENDED or next(iter(self.ended.values())).time < first_time:
             lasting = [ended for ended in self.ended.values() if ended.time >= first_time]
-            kept = {e.id for e in sorted(lasting, key=lambda e: (e.id in victims, e.time))[-MAX_ENDED:]}
+            kept = {
+                e.id for e in sorted(lasting, key=lambda e: (bool(e.oom_kills) or e.id in victims, e.time))[-MAX_ENDED:]
+            }
             self._history.forget(self.ended.keys() - kept)
             self.ended = {id: ended for id, ended in self.ended.items() if id in kept}
 
@@ -102,5 +107,6 @@ def _is_in_sight(reading: WorkloadReading, listing: set[str]) -> bool:
     return reading.id.kind != PROCESS or all(share.gpu.uuid in listing for share in reading.gpus if share.in_use)
 
 
-def _ended(reading: WorkloadReading, time: float) -> Ended:
-    return Ended(reading.id, time, reading.info.user, reading.gpu_indices, reading.oom_kills)
+def _ended(reading: WorkloadReading, time: float, oom_kills: float | None) -> Ended:
+    """Its processes may have left their GPUs before it ended, so those that it was only billed for count too."""
+    return Ended(reading.id, time, reading.info.user, sorted({int(share.gpu.gpu) for share in reading.gpus}), oom_kills)

@@ -17,6 +17,7 @@ from rigvitals.metrics.catalog.gpu import GpuId
 from rigvitals.metrics.model import Sample
 from rigvitals.system.problems import NodeHealth
 from rigvitals.system.workloads import ProcessInfo, WorkloadsReading
+from rigvitals.ui.events import events_view
 
 _NO_GPU = GpuId("", "")
 
@@ -77,8 +78,6 @@ class AnalysisCollector:
 
     def since(self, unix_time: float) -> dict[str, Any]:
         """Return the rounds after that time, as `/api/v1/history` gives them."""
-        from rigvitals.ui.events import events_view  # which a daemon that is only scraped never needs
-
         rounds = self.history.since(unix_time)
         times = rounds["times"]
         return rounds | events_view(self.events.between(times[0], times[-1]) if times else [])

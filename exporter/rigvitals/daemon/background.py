@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-import rigvitals.daemon.view  # noqa: F401  # the registry loads it late, when `doctor` may have no descriptor left
 from rigvitals.daemon.config import Config
 from rigvitals.daemon.registry import Registry
 from rigvitals.daemon.scheduler import Scheduler

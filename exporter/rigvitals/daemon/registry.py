@@ -29,6 +29,7 @@ from rigvitals.daemon.entries import Entry
 from rigvitals.daemon.host_collectors import HOST_COLLECTORS
 from rigvitals.daemon.optional_collectors import OPTIONAL_COLLECTORS
 from rigvitals.daemon.scheduler import Plan, Scheduler
+from rigvitals.daemon.view import view, why_none
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.demo import SimulatedRig
 from rigvitals.gpu.driver import Options
@@ -45,10 +46,10 @@ from rigvitals.system.slurm import SlurmJob
 from rigvitals.system.uplinks import Uplinks
 from rigvitals.system.workloads import WorkloadReading
 from rigvitals.ui.health import health_view
+from rigvitals.ui.overview import Json
 
 if TYPE_CHECKING:
     from rigvitals.collectors.gpu.dcgm_pods import GpuPods
-    from rigvitals.ui.overview import Json
 
 _HOST_PARTS = ("cpu", "meminfo", "diskstats", "netdev")  # in the order of a HostReading
 _OF_HOST = (*HOST_COLLECTORS, *OPTIONAL_COLLECTORS)
@@ -233,16 +234,12 @@ class Registry:
 
     def view(self) -> Json | None:
         """Return the machine as `/api/v1/now` gives it, or None unless that is fresh."""
-        from rigvitals.daemon.view import view  # which a daemon that is only scraped never needs
-
         results = self._scheduler.results() if self._scheduler else {}
         if not (self.analysis and (latest := self.reading("analysis"))) or results["analysis"].down:
             return None
         return self._about | view(latest, self.analysis.events, results, self.health())
 
     def why_no_view(self) -> Json:
-        from rigvitals.daemon.view import why_none
-
         return why_none(self._scheduler.results() if self._scheduler else {})
 
     def health(self) -> Json:

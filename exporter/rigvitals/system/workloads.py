@@ -84,10 +84,6 @@ class WorkloadReading(NamedTuple):
         return self.id.kind, self.uid
 
     @property
-    def gpu_indices(self) -> list[int]:
-        return sorted({int(share.gpu.gpu) for share in self.gpus if share.in_use})
-
-    @property
     def gpu_memory_bytes(self) -> float | None:
         known = [share.memory_bytes for share in self.gpus if share.memory_bytes is not None]
         return sum(known) if known else None

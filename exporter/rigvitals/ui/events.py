@@ -6,6 +6,7 @@ from typing import Any
 from rigvitals.actions import NEEDS_OPERATOR, NONE
 from rigvitals.analysis.events import Event, Kind
 from rigvitals.failures import Failure
+from rigvitals.gpu.xid_texts import xid_text
 from rigvitals.gpu.xids import UNAVAILABLE, action_for
 from rigvitals.system.cgroup_paths import PROCESS
 from rigvitals.system.problems import Problem
@@ -50,8 +51,6 @@ def _place(event: Event) -> str:
 
 
 def _xid(event: Event) -> _Words:
-    from rigvitals.gpu.xid_texts import xid_text  # which most daemons never need
-
     code = event.what
     assert isinstance(code, int)
     what = "the driver says that it is unavailable" if code == UNAVAILABLE else f"XID {code} ({xid_text(code)})"

@@ -78,7 +78,7 @@ def _workload(judged: JudgedWorkload) -> Json:
     largest = max(reading.containers.values(), key=lambda usage: usage.memory_bytes or 0, default=None)
     memory = [usage.memory_bytes for usage in reading.containers.values() if usage.memory_bytes is not None]
     return _named(reading.id, reading.info.user) | {
-        "gpus": reading.gpu_indices,
+        "gpus": sorted({int(share.gpu.gpu) for share in reading.gpus if share.in_use}),
         "cpu_cores": judged.evidence.get("cores"),
         "memory_bytes": sum(memory) if memory else None,
         "gpu_memory_bytes": reading.gpu_memory_bytes,

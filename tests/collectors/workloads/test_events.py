@@ -156,3 +156,13 @@ def test_a_kill_is_told_once_whether_the_node_or_the_pod_counts_it_first(node2, 
         node2.pod("train", kills=of_pod)
         told += timeline.step(oom_kills=of_node)
     assert told == ["ml/train ran out of memory: the kernel killed a process in it."]
+
+
+def test_an_ended_pod_is_listed_with_the_gpu_that_its_process_left_before_it(node2, timeline):
+    node2.pod("train", pids=[10])
+    for joules, processes in ((1000, [(10, GIB)]), (1300, [(10, GIB)]), (1400, [])):
+        node2.gpu(0, *processes, joules=joules)
+        timeline.step()
+    node2.remove(node2.pod_path("train"))
+    timeline.step()
+    assert [(ended["name"], ended["gpus"]) for ended in timeline.now()["ended_workloads"]] == [("ml/train", [0])]
