@@ -1,6 +1,6 @@
 """The live page's main-thread CPU time on a crowded node, as a ratio to that on the demo.
 
-Run `python -m benchmarks.live_page`. It takes about three minutes, most of them to fill both daemons' histories.
+Run `python -m benchmarks.live_page`. It takes about four minutes, most of them to fill both daemons' histories.
 
 The crowded node has 16 GPUs of the stand-in driver, 128 GPU processes, 500 pods, and 200 kills as findings and events.
 The time is Chromium's own count for the page's thread: script, style, layout and the recording of paint.

@@ -12,9 +12,11 @@ from tests.support.scrapes import eventually
 STORE = "(await import('./static/live-store.js')).store"
 _REFRESH = f"""async () => {{
     const store = {STORE}, since = Date.now() / 1000;
+    const pause = () => new Promise(done => setTimeout(done, 50));
+    while (!((await (await fetch("api/v1/now")).json()).time > since)) await pause();
     while (!(store.view?.time > since)) {{
         document.dispatchEvent(new Event("visibilitychange"));
-        await new Promise(done => setTimeout(done, 100));
+        await pause();
     }}
     await new Promise(done => requestAnimationFrame(done));
 }}"""
@@ -93,8 +95,12 @@ def painted(figure, colour):
     return figure.locator(".plot").evaluate(_PAINTED, colour)
 
 
+def of_timeline(page, expression):
+    return page.evaluate(f"async () => (await import('./static/live-timeline.js')).{expression}")
+
+
 def shown_range(page):
-    return page.evaluate("async () => (await import('./static/live-timeline.js')).shownRange()")
+    return of_timeline(page, "shownRange()")
 
 
 def tab_to(page, target, most=80):

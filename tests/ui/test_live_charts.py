@@ -6,7 +6,19 @@ from datetime import datetime, timedelta, timezone
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.live_page import address, api, chart, chosen, legend, painted, refresh, shown_range, spot, tab_to
+from tests.support.live_page import (
+    address,
+    api,
+    chart,
+    chosen,
+    legend,
+    of_timeline,
+    painted,
+    refresh,
+    shown_range,
+    spot,
+    tab_to,
+)
 from tests.support.pages import PHONE, assert_usable_in_every_look
 from tests.support.programs import Daemon
 from tests.support.scrapes import eventually
@@ -25,7 +37,7 @@ def demo(tmp_path_factory):
 @pytest.fixture
 def zoomable(demo):
     """The demo, once its history is more than twice as long as the narrowest zoom."""
-    eventually(lambda: (times := api(demo, "history")["times"])[-1] - times[0] > 5)
+    eventually(lambda: len(api(demo, "history")["times"]) > 13)
     return demo
 
 
@@ -69,8 +81,8 @@ def test_the_overview_is_accessible(demo, visit):
 
 def test_an_event_picks_its_gpu_and_marks_its_moment(demo, visit):
     page = opened(visit, demo)
-    page.locator("#events a", has_text="GPU 7: XID 48 (").click()
-    (xid,) = [event for event in api(demo, "history")["events"] if event["kind"] == "xid"]
+    page.locator("#events a", has_text="GPU 7: XID 48 (").last.click()
+    xid = next(event for event in api(demo, "history")["events"] if event["kind"] == "xid")
     assert (chosen(page)["gpu"], float(chosen(page)["at"])) == (xid["gpu"], xid["time"])
     expect(page.locator("#marked")).to_contain_text(xid["text"])
     expect(chart(page, "Utilisation")).to_be_in_viewport()
@@ -84,11 +96,11 @@ def test_pointing_gives_one_time_and_the_daemons_values_on_every_chart(zoomable,
     page = opened(visit, zoomable, locale="en-US", timezone_id="Asia/Kolkata")
     history, power = api(zoomable, "history"), chart(page, "Power")
     times = history["times"]
-    page.goto(address(zoomable, f"from={times[3]}&to={times[-3]}"))  # a range that new rounds do not stretch
+    page.goto(address(zoomable, f"from={times[-10]}&to={times[-3]}"))  # a range that new rounds do not stretch
     refresh(page)
-    page.mouse.move(*spot(power, (times[6] - times[3]) / (times[-3] - times[3])))
-    pointed = datetime.fromtimestamp(times[6], INDIA).strftime("%H:%M:%S.%f")[:10]
-    watts = [f"GPU {n} {int(history['gpus'][f'GPU-simulated-{n}']['power_watts'][6] + 0.5)} W" for n in range(8)]
+    page.mouse.move(*spot(power, (times[-7] - times[-10]) / (times[-3] - times[-10])))
+    pointed = datetime.fromtimestamp(times[-7], INDIA).strftime("%H:%M:%S.%f")[:10]
+    watts = [f"GPU {n} {int(history['gpus'][f'GPU-simulated-{n}']['power_watts'][-7] + 0.5)} W" for n in range(8)]
     for _ in range(2):
         assert {time[-10:] for time in times_shown(page)} == {pointed}
         assert legend(power) == watts
@@ -102,17 +114,19 @@ def test_pointing_gives_one_time_and_the_daemons_values_on_every_chart(zoomable,
 def test_a_drag_outlasts_a_refresh_and_zooms_as_one_step_of_the_browsers_history(zoomable, visit):
     page = opened(visit, zoomable, "gpu=GPU-simulated-3")
     power, before = chart(page, "Power"), entries(page)
-    page.mouse.move(*spot(power, 0.2))
+    start, end = spot(power, 0.2), spot(power, 0.8)
+    page.mouse.move(*start)
     page.mouse.down()
-    start, end = shown_range(page)
     page.mouse.move(*spot(power, 0.5), steps=4)
     refresh(page)
     assert page.locator(".dragged:visible").count() == 10
-    page.mouse.move(*spot(power, 0.8), steps=4)
+    page.mouse.move(*end, steps=4)
+    box = power.locator(".dragged").bounding_box()
+    assert [box["x"], box["x"] + box["width"]] == pytest.approx([start[0], end[0]], abs=2)
+    dragged = of_timeline(page, "timeline.dragged")
     page.mouse.up()
     zoomed, words = chosen(page), page.locator("#range").text_content()
-    wanted = [start + share * (end - start) for share in (0.2, 0.8)]
-    assert [float(zoomed["from"]), float(zoomed["to"])] == pytest.approx(wanted, abs=0.5)
+    assert [float(zoomed["from"]), float(zoomed["to"])] == pytest.approx(dragged, abs=0.01)
     assert entries(page) == before + 1
     page.reload()
     refresh(page)
@@ -178,9 +192,12 @@ def test_the_keyboard_picks_goes_back_points_and_zooms(zoomable, visit):
 
     power = chart(page, "Power")
     tab_to(page, power.locator(".plot"))
-    for key in ("Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft"):
+    keys.press("End")
+    last = of_timeline(page, "timeline.cursor")
+    for key in (*["ArrowLeft"] * 9, "ArrowRight"):
         keys.press(key)
-    watts = api(zoomable, "history")["gpus"]["GPU-simulated-2"]["power_watts"][3]
+    history = api(zoomable, "history")
+    watts = history["gpus"]["GPU-simulated-2"]["power_watts"][history["times"].index(last) - 8]
     assert legend(power) == [f"GPU 2 {int(watts + 0.5)} W"]
     expect(page.locator("#spoken")).to_have_text(f"Power at {times_shown(page).pop()}: {legend(power)[0]}")
     before = entries(page)

@@ -80,6 +80,12 @@ def test_it_opens_with_history_and_marks_an_anomaly(quiet, driver, visit):
     assert legend(chart(page, "Temperature")) == ["GPU 1 80 °C"]
 
 
+def gap_in_power(history):
+    """Return the times of GPU 0's readings on either side of a gap as long as the page's patience."""
+    readings = zip(history["times"], history["gpus"]["GPU-simulated-0"]["power_watts"], strict=True)
+    return next(((a, b) for a, b in pairwise(time for time, watts in readings if watts) if b - a > 4.5), None)
+
+
 def test_it_says_when_the_daemon_goes_away_and_leaves_a_gap_when_it_recovers(serve, visit):
     daemon = serve("--demo", "--interval", "500ms")
     page = visit(address(daemon, "gpu=0"))
@@ -92,8 +98,8 @@ def test_it_says_when_the_daemon_goes_away_and_leaves_a_gap_when_it_recovers(ser
     finally:
         daemon.process.send_signal(signal.SIGCONT)
     expect(page.locator("h1")).to_contain_text("attention")
+    before, after = eventually(lambda: gap_in_power(api(daemon, "history")))
     refresh(page)
-    before, after = max(pairwise(api(daemon, "history")["times"]), key=lambda pair: pair[1] - pair[0])
     page.goto(address(daemon, f"gpu=0&from={before - 1}&to={after + 0.1}"))
     expect(page.locator("#zoom-reset")).to_be_enabled()
     (start, end), power = shown_range(page), chart(page, "Power")
@@ -105,9 +111,9 @@ def test_it_says_when_the_daemon_goes_away_and_leaves_a_gap_when_it_recovers(ser
 
 
 def test_it_fits_a_phone_in_both_themes(demo, visit):
-    colours = set()
+    page, colours = visit(address(demo), viewport={"width": 360, "height": 740}), set()
     for scheme in ("light", "dark"):
-        page = visit(address(demo), viewport={"width": 360, "height": 740}, color_scheme=scheme)
+        page.emulate_media(color_scheme=scheme)
         expect(page.locator("#workloads")).to_contain_text("memory bandwidth")
         overflow = "[document.documentElement, ...document.querySelectorAll('.scroll')]"
         assert page.evaluate(f"{overflow}.map(e => e.scrollWidth - e.clientWidth)") == [0, 0, 0]
@@ -136,7 +142,10 @@ def notebook_server(daemon):
             self.end_headers()
             self.wfile.write(body)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 64  # the default is less than the connections that a browser opens at once
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/notebook"
@@ -158,7 +167,10 @@ def test_it_works_in_a_frame_under_a_proxys_prefix(demo, visit):
         expect(frame.locator("#workload")).to_be_hidden()
 
 
-@pytest.mark.parametrize(("fault", "words"), [("hang", "driver does not answer"), ("segv", "driver crashes")])
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [("segv", "driver crashes"), pytest.param("hang", "driver does not answer", marks=pytest.mark.slow)],
+)
 def test_the_drivers_trouble_is_told_first_and_once(quiet, driver, visit, fault, words):
     page = visit(address(quiet))
     expect(page.locator("#gpus")).to_contain_text("120 W")
@@ -216,7 +228,9 @@ def test_16_gpus_and_500_workloads_make_a_short_page_in_which_all_can_be_found(s
 
     page.locator("#gpus tbody tr").nth(15).get_by_text("Show all 8 processes").click()
     expect(page.locator("#gpus tbody tr").nth(15).locator(".pid")).to_have_text([str(n) for n in range(1120, 1128)])
-    page.get_by_role("button", name="Memory", exact=True).click()
+    page.locator("#gpus .name a").first.click()
+    expect(chart(page, "Utilisation")).to_be_in_viewport()
+    page.locator("#workloads th.memory button").click()
     expect(rows.first).to_contain_text("ml/pod-499")
     page.locator("#filter").fill("POD-37")
     expect(rows.locator(".name a")).to_have_text([f"ml/pod-{n}" for n in (*range(379, 369, -1), 37)])

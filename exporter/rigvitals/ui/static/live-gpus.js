@@ -6,7 +6,8 @@ import { byId, h, patch, say, show } from "./live-dom.js";
 import { findWorkload, store } from "./live-store.js";
 import { celsius, flow, percent, size, watts } from "./live-words.js";
 
-const FIRST_PROCESSES = 4; // of a GPU that is not picked
+// How many processes a GPU lists until it is picked: fewer where the table is long already.
+const firstProcesses = () => (store.view.gpus.length > 8 ? 2 : 4);
 
 // A typed address may name it by its index.
 export function pickedGpu() {
@@ -34,8 +35,8 @@ function processes(gpu) {
     const unknown = gpu.up ? "The driver does not tell which processes use it" : "Its processes are not known";
     return h("span", "muted", gpu.processes ? "No processes" : unknown);
   }
-  const isCut = gpu !== pickedGpu() && gpu.uuid && gpu.processes.length > FIRST_PROCESSES + 1;
-  const shown = isCut ? gpu.processes.slice(0, FIRST_PROCESSES) : gpu.processes;
+  const isCut = gpu !== pickedGpu() && gpu.uuid && gpu.processes.length > firstProcesses() + 1;
+  const shown = isCut ? gpu.processes.slice(0, firstProcesses()) : gpu.processes;
   const rest = gpuLink(gpu.index, `Show all ${gpu.processes.length} processes`);
   return h("ul", "", shown.map(processRow), isCut && h("li", { key: "rest" }, rest));
 }
@@ -122,7 +123,7 @@ export function drawGpus() {
   show(byId("gpus").parentElement, gpus.length);
   show(byId("no-gpus"), !gpus.length);
   say("no-gpus", collectors_off.gpu ? "None is shown while the gpu collector is off." : "No GPU has been found.");
-  say("gpu-models", models(gpus));
+  say("gpu-models", [models(gpus), gpus.length && "a red mark is an anomaly"].filter(Boolean).join(" · "));
   drawGpuTable();
   say("gpu-facts", facts(chosen));
   drawCharts(byId("gpu-charts"), gpus.length ? charts(chosen.length ? chosen : gpus) : []);

@@ -12,9 +12,15 @@ function scrollToTop(section) {
   scrollBy(0, section.getBoundingClientRect().top - byId("bar").offsetHeight - 8);
 }
 
+// On a phone, or with many GPUs, the table leaves no room on the screen for the charts under it.
+const hidesCharts = () => byId("gpus").offsetHeight > 0.7 * innerHeight;
+
 // Returns the section that shows the choice, and the element in it that is to have the focus.
 function destination() {
   if (choice.workload) return byId("workload").hidden ? [] : [byId("workload"), byId("workload-name")];
+  if (choice.at === null && choice.gpu && hidesCharts()) {
+    return [byId("gpu-facts"), document.querySelector("#gpu-charts .plot")];
+  }
   if (choice.at === null) return [byId("gpu-section"), document.querySelector("#gpus [aria-current] a")];
   const [event] = pickedEvents();
   const plots = [...document.querySelectorAll(".plot")];
@@ -48,7 +54,7 @@ document.addEventListener("click", (event) => {
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return; // those open another tab
   event.preventDefault();
   const hadWorkload = choice.workload !== null;
-  const isInPlace = link.id === "all" || link.closest("#gpus");
+  const isInPlace = link.id === "all" || event.target.closest(hidesCharts() ? "#gpus .processes" : "#gpus");
   choose(parse(link.getAttribute("href")));
   lastLink = link;
   if (hadWorkload || choice.workload || !isInPlace) reveal({ movesFocus: true });

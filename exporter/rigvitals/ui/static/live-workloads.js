@@ -31,7 +31,7 @@ const COLUMNS = [
   { title: "User", name: "user wider", value: (w) => w.user, direction: 1, content: (w) => w.user ?? "–" },
   {
     title: "GPUs", name: "indices wide", value: (w) => w.gpus[0], direction: 1,
-    content: (w) => (w.gpus.length ? joined(w.gpus.map((index) => gpuLink(index, String(index), `GPU ${index}`))) : "–"),
+    content: (w) => (w.gpus.length ? joined(w.gpus.map((at) => gpuLink(at, String(at), `GPU ${at}`))) : "–"),
   },
   amount("GPU busy", "share wider", "gpu_utilization_ratio", (ratio) => [percent(ratio), bar(ratio)]),
   amount("GPU memory", "held wide", "gpu_memory_bytes", size),
