@@ -41,6 +41,7 @@ bench: .venv/.dev .venv/.bench frameworks tools bytecode  ## about 40 minutes, o
 	$(BIN)/python -m benchmarks.cost $(ARGS)
 	$(BIN)/python -m benchmarks.driver_calls
 	$(BIN)/python -m benchmarks.health
+	$(BIN)/python -m benchmarks.live_page
 	$(BIN)/python -m benchmarks.recording
 	$(BIN)/python -m benchmarks.where
 

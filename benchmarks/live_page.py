@@ -19,7 +19,7 @@ from playwright.sync_api import Browser, sync_playwright
 
 from rigvitals.analysis.history import ROUNDS
 from tests.support import driver as stand_in
-from tests.support.live_page import address, api, crowded_node, kill_in_crowd, wait_for_gpus
+from tests.support.live_page import address, crowded_node, kill_in_crowd, wait_for_gpus
 from tests.support.needs import program
 from tests.support.pages import DESKTOP
 from tests.support.programs import Daemon
@@ -81,9 +81,9 @@ def main() -> None:
             Daemon(root / "crowded.log", *pace, *node.flags(), environment=driver.environment)
         )
         wait_for_gpus(crowded, 16)
-        eventually(lambda: all(len(api(d, "history")["times"]) == ROUNDS for d in (demo, crowded)), 900, every_s=5)
+        eventually(lambda: all(len(d.api("history")["times"]) == ROUNDS for d in (demo, crowded)), 900, every_s=5)
         kill_in_crowd(node, 200)
-        eventually(lambda: len(api(crowded, "now")["status"]["findings"]) >= 200)
+        eventually(lambda: len(crowded.api("now")["status"]["findings"]) >= 200)
         browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=program("chromium"))
         large, small = measure(browser, crowded, repeats), measure(browser, demo, repeats)
     print("| action | demo, ms | crowded, ms | ratio |\n|---|--:|--:|--:|")

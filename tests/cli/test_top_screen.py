@@ -1,7 +1,6 @@
 """`top` in a real pseudo-terminal, against the real daemon, as a terminal emulator shows it."""
 
 import fcntl
-import json
 import os
 import pty
 import re
@@ -90,10 +89,6 @@ def top(*daemons, columns=80, rows=24, **environment):
     return running([*RIGVITALS, "top", "--interval", "200ms", *addresses], columns, rows, **environment)
 
 
-def api(daemon, route):
-    return json.loads(daemon.wait_for(f"/api/v1/{route}").request(f"/api/v1/{route}").body)
-
-
 def in_order(*words):
     return "(?s:.*)".join(words)
 
@@ -101,7 +96,7 @@ def in_order(*words):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     with Daemon(tmp_path_factory.mktemp("demo") / "log", "--demo", "--interval", "200ms") as daemon:
-        eventually(lambda: api(daemon, "now")["workloads"])
+        eventually(lambda: daemon.api("now")["workloads"])
         yield daemon
 
 
@@ -191,7 +186,7 @@ def test_a_killed_pod_with_the_longest_name_on_16_gpus_can_be_read_and_found_aga
     node.pod("web")
     driver.install(*(hopper(index, **{"compute.0": f"10 {GIB}"}) for index in range(16)))
     daemon = serve("--interval", "200ms", *node.flags())
-    eventually(lambda: any(len(workload["gpus"]) == 16 for workload in api(daemon, "now")["workloads"]))
+    eventually(lambda: any(len(workload["gpus"]) == 16 for workload in daemon.api("now")["workloads"]))
 
     once = rigvitals("top", "--once", f"127.0.0.1:{daemon.port}", env=os.environ | {"COLUMNS": "80"}).stdout
     assert max(map(len, once.splitlines())) <= 80
@@ -205,7 +200,7 @@ def test_a_killed_pod_with_the_longest_name_on_16_gpus_can_be_read_and_found_aga
         terminal.after(b"e", rf"\d\d:\d\d:\d\d  {namespace}/\n +{pod} ran\s+out\s+of\s+memory")
         driver.install(*map(hopper, range(16)))
         (node.root / f"cgroup{node.pod_path(pod)}").rename(tmp_path / "gone")  # all at once, as the kernel does
-        eventually(lambda: api(daemon, "now")["ended_workloads"])
+        eventually(lambda: daemon.api("now")["ended_workloads"])
         terminal.after(b"\x1b[D/ppd\r", "^ ENDED WORKLOAD +GPUS +ENDED AT +KILLS", rf"{pod}\n +\S+ +\d\d:\d\d:\d\d +1$")
         terminal.after(
             b"\t\r", "ended at .* OOM kills 1", "^ Memory 4.0 GiB +peak 4.0 GiB +limit 4.0 GiB", "4.0 GiB .*█"

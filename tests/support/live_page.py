@@ -1,6 +1,5 @@
 """Machines for the live page to show, and ways to read and work the page in a browser."""
 
-import json
 import re
 from urllib.parse import parse_qsl, urlsplit
 
@@ -35,17 +34,13 @@ _PAINTED = """(plot, name) => {
 }"""
 
 
-def api(daemon, path):
-    return json.loads(daemon.request(f"/api/v1/{path}").body)
-
-
 def address(daemon, fragment=""):
     return f"http://127.0.0.1:{daemon.port}/" + (fragment and f"#{fragment}")
 
 
 def wait_for_gpus(daemon, count):
     """At a fast pace, the first analysis can be over before the driver has started."""
-    eventually(lambda: sum(bool(gpu["power_watts"]) for gpu in api(daemon, "now").get("gpus", ())) == count)
+    eventually(lambda: sum(bool(gpu["power_watts"]) for gpu in daemon.api("now").get("gpus", ())) == count)
     return daemon
 
 

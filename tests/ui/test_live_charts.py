@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 
 from tests.support.live_page import (
     address,
-    api,
     chart,
     chosen,
     legend,
@@ -37,7 +36,7 @@ def demo(tmp_path_factory):
 @pytest.fixture
 def zoomable(demo):
     """The demo, once its history is more than twice as long as the narrowest zoom."""
-    eventually(lambda: len(api(demo, "history")["times"]) > 13)
+    eventually(lambda: len(demo.api("history")["times"]) > 13)
     return demo
 
 
@@ -82,7 +81,7 @@ def test_the_overview_is_accessible(demo, visit):
 def test_an_event_picks_its_gpu_and_marks_its_moment(demo, visit):
     page = opened(visit, demo)
     page.locator("#events a", has_text="GPU 7: XID 48 (").last.click()
-    xid = next(event for event in api(demo, "history")["events"] if event["kind"] == "xid")
+    xid = next(event for event in demo.api("history")["events"] if event["kind"] == "xid")
     assert (chosen(page)["gpu"], float(chosen(page)["at"])) == (xid["gpu"], xid["time"])
     expect(page.locator("#marked")).to_contain_text(xid["text"])
     expect(chart(page, "Utilisation")).to_be_in_viewport()
@@ -94,7 +93,7 @@ def test_an_event_picks_its_gpu_and_marks_its_moment(demo, visit):
 
 def test_pointing_gives_one_time_and_the_daemons_values_on_every_chart(zoomable, visit):
     page = opened(visit, zoomable, locale="en-US", timezone_id="Asia/Kolkata")
-    history, power = api(zoomable, "history"), chart(page, "Power")
+    history, power = zoomable.api("history"), chart(page, "Power")
     times = history["times"]
     page.goto(address(zoomable, f"from={times[-10]}&to={times[-3]}"))  # a range that new rounds do not stretch
     refresh(page)
@@ -196,7 +195,7 @@ def test_the_keyboard_picks_goes_back_points_and_zooms(zoomable, visit):
     last = of_timeline(page, "timeline.cursor")
     for key in (*["ArrowLeft"] * 9, "ArrowRight"):
         keys.press(key)
-    history = api(zoomable, "history")
+    history = zoomable.api("history")
     watts = history["gpus"]["GPU-simulated-2"]["power_watts"][history["times"].index(last) - 8]
     assert legend(power) == [f"GPU 2 {int(watts + 0.5)} W"]
     expect(page.locator("#spoken")).to_have_text(f"Power at {times_shown(page).pop()}: {legend(power)[0]}")

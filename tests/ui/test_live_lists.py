@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.cluster import GIB, Node
 from tests.support.driver import hopper, uuid
-from tests.support.live_page import address, api, chart, chosen, legend, painted, refresh, wait_for_gpus
+from tests.support.live_page import address, chart, chosen, legend, painted, refresh, wait_for_gpus
 from tests.support.scrapes import eventually
 
 expect.set_options(timeout=30_000)
@@ -43,7 +43,7 @@ def page(daemon, visit):
 
 
 def until_now(daemon, check):
-    return eventually(lambda: check(api(daemon, "now")))
+    return eventually(lambda: check(daemon.api("now")))
 
 
 def names(now, key="workloads"):
@@ -82,7 +82,7 @@ def test_a_killed_workload_is_found_with_its_climb_among_many_starts(daemon, dri
         refresh(page)
     driver.xid(1, 13)
     node.pod("victim", anon=7 * GIB, limit=8 * GIB, kills=1)
-    eventually(lambda: {"kill", "xid"} <= {event["kind"] for event in api(daemon, "history")["events"]})
+    eventually(lambda: {"kill", "xid"} <= {event["kind"] for event in daemon.api("history")["events"]})
     node.remove(node.pod_path("victim"))
     for n in range(30):
         node.pod(f"later-{n}")

@@ -16,7 +16,6 @@ from tests.support.driver import hopper, uuid
 from tests.support.live_page import (
     STORE,
     address,
-    api,
     chart,
     chosen,
     crowded_node,
@@ -66,9 +65,9 @@ def test_it_shows_the_readings_and_says_what_to_do_when_a_gpu_fails(quiet, drive
 
 
 def test_it_opens_with_history_and_marks_an_anomaly(quiet, driver, visit):
-    eventually(lambda: len(api(quiet, "history")["times"]) > 60, timeout_s=90)
+    eventually(lambda: len(quiet.api("history")["times"]) > 60, timeout_s=90)
     driver.set({"temperature": 80}, gpu=1)
-    marks = eventually(lambda: [a for a in api(quiet, "history")["anomalies"] if a["signal"] == "gpu_temperature"])
+    marks = eventually(lambda: [a for a in quiet.api("history")["anomalies"] if a["signal"] == "gpu_temperature"])
     assert [mark["uuid"] for mark in marks] == [uuid(1)]
     page = visit(address(quiet))
     expect(page.locator("figure:has-text('Temperature') > div")).to_have_attribute("data-anomalies", "1")
@@ -98,7 +97,7 @@ def test_it_says_when_the_daemon_goes_away_and_leaves_a_gap_when_it_recovers(ser
     finally:
         daemon.process.send_signal(signal.SIGCONT)
     expect(page.locator("h1")).to_contain_text("attention")
-    before, after = eventually(lambda: gap_in_power(api(daemon, "history")))
+    before, after = eventually(lambda: gap_in_power(daemon.api("history")))
     refresh(page)
     page.goto(address(daemon, f"gpu=0&from={before - 1}&to={after + 0.1}"))
     expect(page.locator("#zoom-reset")).to_be_enabled()
@@ -252,7 +251,7 @@ def test_16_gpus_and_500_workloads_make_a_short_page_in_which_all_can_be_found(s
 
 def test_it_keeps_no_more_than_the_daemon_does(demo, visit):
     """The first reply is padded, since 400 real rounds would take minutes."""
-    history = api(demo, "history")
+    history = demo.api("history")
     last, event = history["times"][-1], {"kind": "xid", "level": "warning", "gpu": None, "workload": None}
     times = [last - 0.5 * ago for ago in range(400, 0, -1)]
     events = [event | {"time": time, "text": "XID"} for time in times]
@@ -269,10 +268,10 @@ def test_it_keeps_no_more_than_the_daemon_does(demo, visit):
 
 def test_the_api_gives_what_the_driver_said_and_null_for_what_it_did_not(quiet, driver):
     driver.set({"temperature": None}, gpu=0)
-    gpus = eventually(lambda: (gpus := api(quiet, "now")["gpus"])[0]["temperature_celsius"] is None and gpus)
+    gpus = eventually(lambda: (gpus := quiet.api("now")["gpus"])[0]["temperature_celsius"] is None and gpus)
     assert [(gpu["uuid"], gpu["power_watts"]) for gpu in gpus] == [(uuid(0), 300), (uuid(1), 120)]
-    since = api(quiet, "history")["times"][-1]
-    later = eventually(lambda: (found := api(quiet, f"history?since={since}"))["times"] and found)
+    since = quiet.api("history")["times"][-1]
+    later = eventually(lambda: (found := quiet.api(f"history?since={since}"))["times"] and found)
     assert min(later["times"]) > since
     assert set(later["gpus"][uuid(1)]["power_watts"]) == {120}
     assert quiet.request("/api/v1/history?since=yesterday").status == 400

@@ -38,8 +38,9 @@ def kill_in_words(kill: Event, when: str = "") -> str:
 
 def _event(event: Event) -> dict[str, Any]:
     level, text = _WORDING[event.kind](event)
+    signal = event.what if event.kind == "anomaly" else None
     about = {"gpu": (event.gpu and event.gpu.uuid) or None, "workload": event.workload and event.workload.path}
-    return {"time": event.time, "kind": event.kind, "level": level, "text": text} | about
+    return {"time": event.time, "kind": event.kind, "level": level, "text": text, "signal": signal} | about
 
 
 def _level(action: str) -> str:

@@ -1,5 +1,6 @@
 """One machine at one moment, as the API gives it and as the live page and `top` show it. See docs/live.md."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -24,7 +25,7 @@ def overview(findings: Findings, processes: Mapping[int, ProcessInfo] = {}, ende
     return {
         "machine": machine | {"memory_exhaustion_seconds": host.exhaustion_s, "zscores": host.zscores},
         "gpus": [_gpu(status, judged, processes) for status, judged in findings.gpus],
-        "workloads": sorted(map(_workload, findings.workloads), key=_rank),
+        "workloads": sorted((_workload(w, machine["memory_total_bytes"]) for w in findings.workloads), key=_rank),
         "ended_workloads": [_ended(workload) for workload in sorted(ended, key=lambda workload: -workload.time)],
     }
 
@@ -73,10 +74,12 @@ def _named(id: WorkloadId, user: str) -> Json:
     return {"id": id.path, "kind": id.kind, "name": id.workload, "user": user or None}
 
 
-def _workload(judged: JudgedWorkload) -> Json:
+def _workload(judged: JudgedWorkload, host_bytes: float | None) -> Json:
     reading = judged.reading
     largest = max(reading.containers.values(), key=lambda usage: usage.memory_bytes or 0, default=None)
     memory = [usage.memory_bytes for usage in reading.containers.values() if usage.memory_bytes is not None]
+    limits = [usage.memory_limit_bytes or math.inf for usage in reading.containers.values()]
+    all_limits = min(sum(limits), host_bytes or math.inf)
     return _named(reading.id, reading.info.user) | {
         "gpus": sorted({int(share.gpu.gpu) for share in reading.gpus if share.in_use}),
         "cpu_cores": judged.evidence.get("cores"),
@@ -85,6 +88,7 @@ def _workload(judged: JudgedWorkload) -> Json:
         "gpu_utilization_ratio": judged.gpu_utilization,
         "oom_kills": reading.oom_kills,
         "memory_limit_bytes": largest and largest.memory_limit_bytes,
+        "memory_total_limit_bytes": all_limits if 0 < all_limits < math.inf else None,
         "memory_exhaustion_seconds": min(judged.exhaustion_s.values(), default=None),
         "bottleneck": judged.bottleneck,
     }

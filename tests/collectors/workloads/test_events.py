@@ -93,6 +93,8 @@ def test_a_sidecar_has_its_own_climb_limit_and_forecast(node2, timeline):
         timeline.step()
     main, logs = map(timeline.of_workload("pod/ml/train")["containers"].get, ("main", "logs"))
     assert "memory_exhaustion_seconds" not in main
+    (pod,) = timeline.now()["workloads"]
+    assert (pod["memory_bytes"], pod["memory_total_limit_bytes"]) == (50 * GIB + (119 << 20), 64 * GIB + (200 << 20))
     assert [column[-1] for column in logs.values()] == pytest.approx([119 << 20, 200 << 20, 81 * 5], rel=0.01)
 
 

@@ -8,7 +8,7 @@ export const store = {
   view: null, // the last good reply of /api/v1/now
   trouble: null, // why there is no newer one: {reason, summary, error}
   rounds: [], // each {time, machine: {column: value}, gpus: {uuid: {column: value}}}
-  events: [], // oldest first; an anomaly has its `signal`
+  events: [], // oldest first
   workload: null, // the picked one: {id, isLoaded, rounds: Map of time to {column: value, containers: Map}}
   revision: 0, // counts the changes to what the charts draw
 };
@@ -75,12 +75,10 @@ const emptyHistory = (id) => ({ id, isLoaded: false, rounds: new Map() });
 const rowAt = (columns, at) => Object.fromEntries(Object.entries(columns).map(([name, values]) => [name, values[at]]));
 const rowsAt = (tables, at) => Object.entries(tables).map(([name, columns]) => [name, rowAt(columns, at)]);
 
-function remember({ times, machine, gpus, events, anomalies }) {
+function remember({ times, machine, gpus, events }) {
   const rounds = times.map((time, at) => (
     { time, machine: rowAt(machine, at), gpus: Object.fromEntries(rowsAt(gpus, at)) }));
   store.rounds = [...store.rounds, ...rounds].slice(-KEPT_ROUNDS);
-  // The API lists the anomalies twice, in one order, and names their signals in one of the lists.
-  events.filter((event) => event.kind === "anomaly").forEach((event, at) => (event.signal = anomalies[at].signal));
   const oldest = store.rounds.length < KEPT_ROUNDS ? -Infinity : store.rounds[0].time - gapLimit();
   const counts = {};
   const isKept = ({ kind, time }) => time >= oldest && (counts[kind] = (counts[kind] ?? 0) + 1) <= KEPT_OF_A_KIND;

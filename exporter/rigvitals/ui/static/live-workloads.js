@@ -36,7 +36,7 @@ const COLUMNS = [
   amount("GPU busy", "share wider", "gpu_utilization_ratio", (ratio) => [percent(ratio), bar(ratio)]),
   amount("GPU memory", "held wide", "gpu_memory_bytes", size),
   amount("Cores", "few wide", "cpu_cores", decimal),
-  amount("Memory", "memory", "memory_bytes", (bytes, w) => usedOf(bytes, w.memory_limit_bytes)),
+  amount("Memory", "memory", "memory_bytes", (bytes, w) => usedOf(bytes, w.memory_total_limit_bytes)),
   {
     ...amount("OOM in", "left", "memory_exhaustion_seconds", (s) => (s == null ? "–" : tag("warning", span(s)))),
     direction: 1,

@@ -66,12 +66,12 @@ def _oom_style(workload: Workload) -> str:
 
 
 def _memory_style(workload: Workload) -> str:
-    used, limit = workload.memory_bytes, workload.memory_limit_bytes
+    used, limit = workload.memory_bytes, workload.limit_bytes
     return "warning" if used and limit and used > _NEARLY_FULL * limit else ""
 
 
 def memory_curve(rounds: Rounds, workload: Workload) -> Curve:
-    """Return the history of its largest container, whose limit is the one that the API gives."""
+    """Return the history of its largest container, against the limit of that one."""
     each = [rounds.of(workload.key, "memory_bytes", name) for name in rounds.containers(workload.key)]
     used = max(each, key=lambda series: series[-1] or 0, default=())
     return Curve(used, workload.memory_limit_bytes or 2 * greatest(used), max)  # with no limit it must not look full
@@ -118,7 +118,7 @@ def workload_columns(rounds: Rounds | None) -> list[Column[Workload]]:
         Column("GPU MEM", lambda w: units.size(w.gpu_memory_bytes), least_width=8, sorted_by="GPU memory"),
         Column("CORES", lambda w: units.amount(w.cpu_cores, "", 1), "cores", gives_way=2, least_width=4,
                sorted_by="CPU", history=rounds and (lambda w: cpu_curve(rounds, w))),
-        Column("MEMORY", lambda w: figures.part(w.memory_bytes, w.memory_limit_bytes), "mem", gives_way=2,
+        Column("MEMORY", lambda w: figures.part(w.memory_bytes, w.limit_bytes), "mem", gives_way=2,
                style=_memory_style, sorted_by="memory", history=rounds and (lambda w: memory_curve(rounds, w))),
         Column("OOM IN", lambda w: units.span(w.memory_exhaustion_seconds), least_width=7, style=_oom_style,
                sorted_by="OOM in"),

@@ -59,6 +59,7 @@ class Workload(NamedTuple):
     cpu_cores: float | None = None
     memory_bytes: float | None = None
     memory_limit_bytes: float | None = None
+    memory_total_limit_bytes: float | None = None
     memory_exhaustion_seconds: float | None = None
     gpu_memory_bytes: float | None = None
     gpu_utilization_ratio: float | None = None
@@ -68,6 +69,11 @@ class Workload(NamedTuple):
     @property
     def key(self) -> str:
         return self.id or f"{self.kind}/{self.name}"
+
+    @property
+    def limit_bytes(self) -> float | None:
+        """What its memory is held against. An earlier release gives only the limit of its largest container."""
+        return self.memory_total_limit_bytes or self.memory_limit_bytes
 
 
 class Machine(NamedTuple):
