@@ -9,9 +9,10 @@ import time
 import psutil
 import pytest
 
+from rigvitals.collectors.process import ProcessCollector
 from rigvitals.system.files import read_text
 from rigvitals.system.held_files import HeldFiles
-from tests.support.scrapes import eventually
+from tests.support.scrapes import collected, eventually
 
 
 @pytest.fixture
@@ -84,3 +85,13 @@ def test_the_daemon_holds_an_eighth_of_its_descriptors_at_most_and_a_library_non
     assert all(held.line(f"/proc/{child.pid}/{'./' * n}stat") for n in range(200))
     assert descriptors(f"/proc/{child.pid}/") == most
     held.let_go()
+
+
+def test_a_file_that_has_no_value_now_stays_held_and_gives_nothing(held):
+    path, before = "/sys/class/net/lo/speed", psutil.Process().num_fds()
+    assert [held.line(path), held.line(path), held.line("/sys/class/net/lo/none")] == [None] * 3
+    assert psutil.Process().num_fds() == before + 1
+
+
+def test_the_count_of_our_descriptors_is_psutils():
+    assert collected(ProcessCollector(list)).get("process_open_fds") == psutil.Process().num_fds() - 1  # its listing's

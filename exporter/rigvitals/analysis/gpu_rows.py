@@ -22,6 +22,8 @@ _SOURCES = {
 _NVLINK = {f"nvlink_{way}_bytes_per_second": key(m.NVLINK_BYTES, way) for way in ("tx", "rx")}
 _MATH = [key(m.ACTIVITY[f"{unit}_active"]) for unit in ("tensor", "fp16", "fp32", "fp64")]
 _HARMFUL = [key(m.THROTTLED, reason) for reason in ("hw_slowdown", "sw_thermal", "hw_thermal", "hw_power_brake")]
+_FASTEST, _POWER_CAPPED = key(m.CLOCK_MAX, "sm"), key(m.THROTTLED, "sw_power_cap")
+_GENERATION, _LANES = key(m.PCIE_GENERATION), key(m.PCIE_WIDTH)
 _SHORTEST_MEAN_S = 2  # over less, the driver's own figure for the utilisation is the better one
 _LANE_BYTES_PER_S = {1: 0.25e9, 2: 0.5e9, 3: 0.985e9, 4: 1.969e9, 5: 3.938e9, 6: 7.563e9}  # by PCIe generation
 
@@ -46,12 +48,12 @@ def gpu_row(gpu: GpuReading, before: GpuReading | None = None) -> dict[str, floa
         row["memory_bandwidth_ratio"] = gpu.get(m.MEMORY_BUSY)
     row["math_active_ratio"] = _highest(map(get, _MATH))
     pcie = _highest((row["pcie_tx_bytes_per_second"], row["pcie_rx_bytes_per_second"]))
-    lane = _LANE_BYTES_PER_S.get(int(gpu.get(m.PCIE_GENERATION) or 0))
-    if pcie is not None and lane and (lanes := gpu.get(m.PCIE_WIDTH)):
+    lane = _LANE_BYTES_PER_S.get(int(get(_GENERATION) or 0))
+    if pcie is not None and lane and (lanes := get(_LANES)):
         row["pcie_busy_ratio"] = round(pcie / (lane * lanes), 4)
     # Reaching the power cap is what a busy GPU does. It counts only when it costs a third of the clock.
-    clock, fastest = row["sm_clock_hertz"], gpu.get(m.CLOCK_MAX, "sm")
-    capped = gpu.get(m.THROTTLED, "sw_power_cap") and clock and fastest and clock < fastest * 2 / 3
+    clock, fastest = row["sm_clock_hertz"], get(_FASTEST)
+    capped = get(_POWER_CAPPED) and clock and fastest and clock < fastest * 2 / 3
     row["throttled"] = 1 if capped else _highest(map(get, _HARMFUL))
     return {name: +value for name, value in row.items() if value is not None}
 

@@ -36,4 +36,5 @@ class ProcessCollector:
             virtual, resident = (int(count) * _PAGE_BYTES for count in pages.split()[:2])
             yield Process.VIRTUAL, (), virtual
             yield Process.MEMORY, (), resident + sum(child.resident_bytes for child in children)
-            yield Process.DESCRIPTORS, (), len(os.listdir("/proc/self/fd")) - 1
+            # From Linux 6.2 the folder's size is their number, which spares listing them.
+            yield Process.DESCRIPTORS, (), os.stat("/proc/self/fd").st_size or len(os.listdir("/proc/self/fd")) - 1

@@ -12,6 +12,7 @@ _MAX_FILES = 128
 _SHARE_OF_LIMIT = 8
 _PIECE_BYTES, _MAX_BYTES = 16384, 65536
 _HELD_FOR_S = 60  # then all are closed, which is how those of ended processes go
+_NO_VALUE = "\0"  # for a file that is there and refuses the read, as the speed of a link that is down does
 
 
 class HeldFiles:
@@ -41,8 +42,8 @@ class HeldFiles:
     def line(self, path: str) -> str | None:
         """Return what `read_line` would."""
         if (text := self._read(path, is_short=True)) is not None:
-            return text.strip()
-        if (text := read_line(path)) is not None:
+            return None if text == _NO_VALUE else text.strip()
+        if (text := read_line(path)) is not None or path.startswith("/sys/"):
             self._hold(path)
         return text
 
@@ -60,9 +61,11 @@ class HeldFiles:
             return None
         try:
             text = _read_from_start(descriptor, is_short)
-        except OSError:
-            os.close(descriptor)
-            return None
+        except OSError as error:
+            if not (is_short and error.errno == errno.EINVAL):
+                os.close(descriptor)
+                return None
+            text = _NO_VALUE
         self._put(path, descriptor)
         return text
 

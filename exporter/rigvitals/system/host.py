@@ -98,6 +98,7 @@ class HostReading(NamedTuple):
         )
 
 
+@lru_cache(8)
 def has_proc(proc: Path) -> bool:
     return str(proc) != "/proc" or os.access("/proc/stat", os.F_OK)
 

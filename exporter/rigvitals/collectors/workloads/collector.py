@@ -106,18 +106,23 @@ class WorkloadCollector:
             (not tree.exists, Cause.NO_CGROUPS, settings.cgroups),
         )
         failures = [unwatched, *(Failure(cause, str(subject)) for applies, cause, subject in shortfalls if applies)]
-        left_out = {workload.id for workload in discovery.workloads.values()} - self._shown.keys()
-        reading = WorkloadsReading(readings, with_ended[len(readings) :], left_out, self._identify(discovery, owners))
+        shows_all = len(self._shown) == len(discovery.workloads)
+        left_out = () if shows_all else {w.id for w in discovery.workloads.values()} - self._shown.keys()
+        reading = WorkloadsReading(
+            readings, with_ended[len(readings) :], left_out, self._identify(discovery, owners, parts)
+        )
         return Result(as_samples(with_ended, unowned, self._dropped), list(filter(None, failures)), reading)
 
     def close(self) -> None:
         self._kills.close()
 
-    def _identify(self, discovery: Discovery, owners: Mapping[int, Owner]) -> dict[int, ProcessInfo]:
-        users = self._users.of_processes({pid: discovery.identities[pid] for pid in owners})
+    def _identify(
+        self, discovery: Discovery, pids: Collection[int], parts: Mapping[int, Part]
+    ) -> dict[int, ProcessInfo]:
+        users = self._users.of_processes({pid: discovery.identities[pid] for pid in pids})
         return {
-            pid: ProcessInfo(discovery.programs[pid], user, workload.id if workload.id in self._shown else None)
-            for (pid, (workload, _)), user in zip(owners.items(), users, strict=True)
+            pid: ProcessInfo(discovery.programs[pid], user, parts[pid].workload if pid in parts else None)
+            for pid, user in zip(pids, users, strict=True)
         }
 
     def _see_kills(self, discovery: Discovery) -> None:
