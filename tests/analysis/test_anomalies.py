@@ -206,6 +206,12 @@ def test_single_samples_are_bursts_too_and_each_larger_one_alarms():
     assert file_alarms([20, 0, 0, 200] + [0] * 10 + [2000] + [0] * 10 + [200, 0, 0, 2500]) == [0, 3, 14]
 
 
+@pytest.mark.parametrize(("first", "second"), [(30, 300), (30, 120), (-30, -300), (30, -300)])
+def test_one_quiet_sample_parts_a_spike_from_a_larger_one(first, second):
+    assert file_alarms([first, 0, second]) == [0, 2]
+    assert file_alarms([first, 0, second / abs(second) * 30]) == [0]
+
+
 def test_a_burst_far_above_a_noisy_plateau_alarms():
     assert file_alarms([*noise(25, 30, 6), 300]) == [0, 25]
 

@@ -164,7 +164,8 @@ class _Incident:
         for foot in self._feet(course, peaks):
             before = course[: foot + 1]
             steps = sorted(abs(later - earlier) for earlier, later in pairwise(before)) or [0.0]
-            steps = steps[:-1] or steps  # the largest may be the end of a clean burst
+            if len(steps) > 1 or abs(before[-1]) < 3 * self._noise:  # a sole step must lead back to the old level
+                steps = steps[:-1] or [0.0]  # the largest may be the end of a clean burst
             unrest = max(0.0, sum(steps) / len(steps) - 1.5 * self._noise)
             opposite = LARGER_OPPOSITE if self.age - len(course) + foot >= ONE_SIDED else LARGER
             bar = max(LARGER * peaks[foot], opposite * max(against, -min(before)))
@@ -178,6 +179,8 @@ class _Incident:
         last = len(course) - 1
         foot = last - 1  # walks down the present rise
         while foot > 0 and course[foot] - course[foot - 1] > max(self._noise, 0.2 * abs(course[foot])):
+            if abs(course[foot]) < 3 * self._noise and course[foot - 1] < -10 * self._noise:
+                break  # the step before was the end of a burst the other way
             foot -= 1
         feet = [foot] if foot > 0 and last - foot <= ABRUPT else []
         # After the signal has come back, the next burst may rise at any pace.
