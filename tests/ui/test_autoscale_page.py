@@ -66,6 +66,16 @@ def test_the_page_has_the_policy_the_trace_the_terms_and_every_warning(shown, ca
     assert_usable_in_every_look(page)
 
 
+def test_the_page_says_which_baseline_was_simulated_and_names_the_signal_in_words(shown):
+    keys = {"signal": ["memory", "cpu"], "baseline": {"memory": 0.45, "cpu": 0.1}}
+    page = shown(lambda at, _: at, "--signal", "cpu", "--baseline", "0.2", "--peak", "1", **keys)
+    text = page.locator("main").inner_text()
+    assert table(page, "The policy")["baseline"] == "memory: 45 %, cpu: 10 % (simulated with 20 %, from --baseline)"
+    assert table(page, "The trace")["signal"] == "CPU load, on a baseline of 20 % of a replica"
+    assert "above 90 % CPU load" in text
+    assert "between two scale-outs is the longer of this and startup" in text
+
+
 @pytest.mark.parametrize(
     ("stamp", "start"),
     [

@@ -1,8 +1,10 @@
 """A policy, its peers and the simulation in plain words. Every figure comes from the code that acts on it."""
 
+from collections.abc import Iterator
+
 from rigvitals.autoscale.comparison import Comparison
 from rigvitals.autoscale.peers import STABILIZATION_S, TOLERANCE
-from rigvitals.autoscale.policy import BACK_OFF_FACTOR, BACK_OFF_S, FLAP_S, FULL, Policy
+from rigvitals.autoscale.policy import BACK_OFF_FACTOR, BACK_OFF_S, FLAP_S, FULL
 from rigvitals.autoscale.promql import duration, selector
 from rigvitals.autoscale.simulation import Scenario
 from rigvitals.autoscale.trace import LONG_GAP_S, LONG_GAP_STEPS
@@ -13,6 +15,7 @@ NICKNAMES = {
     "guarded": "the plain rule, with a guard that ignores the baseline",
     "hpa": "Kubernetes' default behaviour",
 }
+SIGNAL_NAMES = {"memory": "memory", "cpu": "CPU", "gpu_utilization": "GPU", "gpu_memory": "GPU memory"}
 COLUMNS = (
     ("scale-outs", "How often it added replicas."),
     ("scale-ins", "How often it took replicas away."),
@@ -24,8 +27,9 @@ _TIMES = {
     "window": "The time over which load is averaged.",
     "lookback": "How far back a peak of demand holds off a scale-in.",
     "startup": "From asking for a replica until it serves.",
-    "scale_out_cooldown": "The least time between two scale-outs.",
-    "scale_in_cooldown": "The least time from any change to a scale-in.",
+    "scale_out_cooldown": "The least time between two scale-outs is the longer of this and startup.",
+    "scale_in_cooldown": "The least time from any change to a scale-in. After a scale-out, startup plus window must "
+    "have passed too.",
     "interval": "The time between two decisions.",
 }
 
@@ -38,13 +42,21 @@ def in_brief(scenario: Scenario, signal: str) -> str:
     policy = scenario.policy
     return (
         f"The policy keeps {policy.min_replicas:,} to {policy.max_replicas:,} replicas. It scales out above "
-        f"{share(policy.scale_out_above)} {signal} load and in below {share(policy.scale_in_below)}. "
+        f"{share(policy.scale_out_above)} {SIGNAL_NAMES[signal]} load and in below {share(policy.scale_in_below)}. "
         f"An idle replica is at {share(scenario.baseline)}, the baseline; demand is the use above that."
     )
 
 
-def policy_rows(policy: Policy) -> list[tuple[str, str, str]]:
+def _baselines(scenario: Scenario, simulated: str) -> Iterator[str]:
+    for signal, value in scenario.policy.baselines.items():
+        is_replaced = signal == simulated and value != scenario.baseline
+        instead = f" (simulated with {share(scenario.baseline)}, from --baseline)" * is_replaced
+        yield f"{signal}: {'measured' if value is None else share(value)}{instead}"
+
+
+def policy_rows(scenario: Scenario, signal: str) -> list[tuple[str, str, str]]:
     """Return each key that bears on the policy, with its value or its default, and its meaning."""
+    policy = scenario.policy
     rows = [("name", policy.name, "The policy's name in Prometheus and Kubernetes.")]
     if target := policy.target:
         rows.append((target.kind.lower(), target.name, "What Kubernetes is to scale."))
@@ -54,7 +66,7 @@ def policy_rows(policy: Policy) -> list[tuple[str, str, str]]:
     else:
         rows.append(("nodes", selector("", policy.nodes) or "every node", "The nodes that are the replicas."))
     rows += [("cluster", policy.cluster, "The only cluster that it reads.")] * bool(policy.cluster)
-    baselines = (f"{s}: {'measured' if value is None else share(value)}" for s, value in policy.baselines.items())
+    baselines = _baselines(scenario, signal)
     full = f"{share(FULL[0])} and {share(FULL[1])}"
     return [
         *rows,

@@ -46,7 +46,7 @@ def as_page(comparison: Comparison, sources: Sources) -> str:
     parts += _table("What the columns mean", ("column", "meaning"), explanations.COLUMNS)
     parts += _table("The autoscalers", ("autoscaler", "what it does"), explanations.autoscalers(comparison))
     parts += [_plot(scenario, name, outcome, clock) for name, outcome in comparison.outcomes.items()]
-    parts += _table("The policy", ("key", "value", "meaning"), explanations.policy_rows(scenario.policy))
+    parts += _table("The policy", ("key", "value", "meaning"), explanations.policy_rows(scenario, sources.signal))
     parts += _table("The trace", ("fact", "value"), list(_trace_rows(scenario, sources, clock)))
     parts += [Heading("What the simulation assumes"), *map(Text, explanations.assumptions(scenario))]
     return page(printable(f"{sources.policy_name} on {sources.trace_name}"), parts, [_HOW_TO_READ])
@@ -66,7 +66,8 @@ def _trace_rows(scenario: Scenario, sources: Sources, clock: Clock | None) -> It
     trace = scenario.trace
     length_s, covered = trace.spans[-1].end_s, trace.covered()
     yield "file", ", ".join([sources.trace_name, *sources.columns])
-    yield "signal", f"{sources.signal}, on a baseline of {explanations.share(scenario.baseline)} of a replica"
+    signal = explanations.SIGNAL_NAMES[sources.signal]
+    yield "signal", f"{signal} load, on a baseline of {explanations.share(scenario.baseline)} of a replica"
     ends = ""
     if clock:
         start, end = (clock.spell(trace.origin_s + offset_s) for offset_s in (0, length_s))
