@@ -1,7 +1,7 @@
 """What a plot keeps of a long series: its peaks, its dips and its gaps."""
 
 import random
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import pytest
 
@@ -89,3 +89,59 @@ def test_the_samples_of_marks_make_neither_gaps_nor_false_peaks_of_cpu():
     lines = drawn([{"type": "header", "elapsed_seconds": 0, "hz": 0.1}, *samples])
     assert None not in lines["Memory"][0].values
     assert max(lines["CPU"][0].highs) == pytest.approx(1, abs=0.13)
+
+
+def job(end, seconds=range(4), **sample):
+    """Return the rows of a job that is idle in 3 MiB at each of its samples."""
+    idle = {"type": "sample", "cpu_seconds": 0, "memory_bytes": 3 * 2**20, "processes": 1, "cpu_limit_cores": 64}
+    samples = [idle | {"elapsed_seconds": second} | sample for second in seconds]
+    return [{"type": "header", "hz": 1, "elapsed_seconds": 0}, *samples, {"type": "end"} | end]
+
+
+def bridged(line):
+    """Return the longest time that the line is drawn across."""
+    steps = pairwise(zip(line.times_s, line.values, strict=True))
+    return max(now - then for (then, before), (now, after) in steps if None not in (before, after))
+
+
+def test_a_peak_whose_time_is_unknown_is_a_level_across_the_run():
+    sampled, level = drawn(job({"elapsed_seconds": 3.5, "peak_process_memory_bytes": 2 * 2**30}))["Memory"]
+    assert set(sampled.highs) == {3 / 1024}
+    assert (level.name, level.dashed, level.times_s, level.values) == ("peak, time unknown", True, [0, 3.5], [2, 2])
+
+
+@pytest.mark.parametrize(
+    ("end_s", "cpu_s", "sample", "last"),
+    [
+        pytest.param(3.8, 0.76, {}, (3.8, 0.95), id="a spin"),
+        pytest.param(3.8, 3.2, {"processes": 4}, (3.8, 4), id="four that spin"),
+        pytest.param(3.02, 0.018, {}, (3, 0), id="a tiny stretch"),
+        pytest.param(3.8, 5, {}, (3, 0), id="children that were never seen"),
+        pytest.param(3.8, 3.2, {"processes": 4, "cpu_limit_cores": 2}, (3, 0), id="more than its limit"),
+        pytest.param(3.8, 0.9, {"processes": 100}, (3, 0), id="less than a tick each"),
+        pytest.param(3.8, 1, {"cpu_seconds": 2}, (3, 0), id="children that were not waited for"),
+    ],
+)
+def test_the_cpu_is_drawn_up_to_the_end_where_the_counts_can_tell(end_s, cpu_s, sample, last):
+    (line,) = drawn(job({"elapsed_seconds": end_s, "cpu_seconds": cpu_s}, **sample))["CPU"]
+    assert (line.times_s[-1], line.values[-1]) == pytest.approx(last)
+
+
+@pytest.mark.parametrize("column", ["power_watts", "utilization_ratio", "memory_used_bytes", "temperature_celsius"])
+def test_a_column_that_is_read_only_now_and_then_has_a_gap_for_each_pause(column):
+    rows = [{"type": "gpu", "gpu": 0, "elapsed_seconds": second} for second in range(600)]
+    rows = [row | ({} if 100 < second < 500 and second % 80 else {column: 1}) for second, row in enumerate(rows)]
+    ((line,),) = drawn(rows).values()
+    gaps = [time_s for time_s, value in zip(line.times_s, line.values, strict=True) if value is None]
+    assert [time_s for time_s in gaps if 160 < time_s < 480] == [200, 280, 360, 440]
+
+
+def test_a_pause_after_the_first_reading_is_a_gap_though_others_follow():
+    times = [0, 100, 101, 200, 201, *range(300, 320)]
+    ((line,),) = drawn({"type": "gpu", "gpu": 0, "elapsed_seconds": t, "power_watts": 300} for t in times).values()
+    assert bridged(line) == 1
+
+
+def test_pauses_close_together_are_gaps_in_memory_and_cpu_too():
+    found = drawn(job({"elapsed_seconds": 420}, [*range(20), 100, 200, 300, *range(400, 420)]))
+    assert [bridged(line) for (line,) in found.values()] == [1, 1]

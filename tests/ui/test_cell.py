@@ -11,7 +11,7 @@ import rigvitals
 from rigvitals.recording import recorder as recorder_module
 from tests.support.runs import before_and_after, rewritten
 from tests.support.scrapes import eventually
-from tests.ui.saved_pages import two_hour_log
+from tests.ui.saved_pages import recording, two_hour_log
 
 TRAP = "</td></svg><img src=x onerror=alert(1)>"
 # JupyterLab keeps these in a notebook that is not trusted, and takes out script, style and svg.
@@ -65,6 +65,18 @@ def test_a_cell_of_a_log_has_its_peak_its_gap_its_clock_and_its_warnings(tmp_pat
     assert texts["17:00"][0] < float(lone.get("cx")) < texts["17:30"][0]
     assert "from 2026-03-02 16:06:06 as in the log" in texts
     assert all(words in html for words in ("is not a row", "pauses of 30 min", ">GPU 0</th>"))
+
+
+def test_a_peak_that_no_sample_saw_is_a_dashed_level_with_a_name(tmp_path):
+    path = recording(tmp_path / "run.jsonl", end={"peak_process_memory_bytes": 400 * 2**20})
+    plot = images(rigvitals.read_recording(path)._repr_html_())["Memory"]
+    labels = {text.text: float(text.get("y")) for text in plot.findall("{*}text")}
+    heights = {
+        "stroke-dasharray" in line.attrib: [*{float(y) for y in re.findall(r" ([\d.]+)", line.get("d"))}]
+        for line in plot.findall("{*}path[@fill='none']")
+    }
+    assert heights == {True: [pytest.approx(labels["400 MiB"], abs=5)], False: [pytest.approx(labels["0"], abs=10)]}
+    assert "- - peak, time unknown" in labels
 
 
 def test_a_recorder_shows_itself_before_while_and_after_it_records():

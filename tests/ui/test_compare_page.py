@@ -69,8 +69,8 @@ def test_a_comparison_of_logs_has_their_warnings_gaps_and_peaks(tmp_path, shown,
     assert_usable_in_every_look(page)
 
 
-def test_the_rank_with_the_most_memory_reaches_its_peak_after_the_last_sample(tmp_path, shown):
+def test_a_ranks_peak_that_no_sample_saw_is_a_level(tmp_path, shown):
     for rank, peak in enumerate((None, 395 * 2**20)):
         recording(tmp_path / "b" / f"{rank}.jsonl", header={"rank": rank}, end={"peak_process_memory_bytes": peak})
     page, _ = shown(recording(tmp_path / "a.jsonl"), tmp_path / "b")
-    assert Drawn(page, "Memory").readout()[1] == {"A": "13 MiB", "B": "13 MiB to 395 MiB"}
+    assert Drawn(page, "Memory").readout()[1] == {"A": "13 MiB", "B": "13 MiB", "B: peak, time unknown": "395 MiB"}

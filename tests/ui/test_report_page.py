@@ -66,7 +66,8 @@ def test_the_plot_reaches_what_a_real_job_takes_just_before_it_exits(tmp_path, s
     page = shown(tmp_path / "job.jsonl")
     stated = int(re.search(r"peak (\d+) MiB", capsys.readouterr().out)[1])
     assert stated > 380
-    assert float(Drawn(page, "Memory").readout()[1]["job"].split()[-2]) == pytest.approx(stated, abs=1)
+    highest = max(float(words.split()[-2]) for words in Drawn(page, "Memory").readout()[1].values())
+    assert highest == pytest.approx(stated, abs=1)
     assert "\nCPU: " in page.locator("main").inner_text()
 
 
@@ -78,9 +79,12 @@ def test_ranks_are_drawn_on_one_clock_and_each_reaches_its_peak(tmp_path, shown,
     assert said in page.locator("main").inner_text()
     memory = Drawn(page, "Memory", seconds=15, top=peak)
     assert memory.ink(0, 15)[1] == pytest.approx(peak, rel=0.03)
+    level = {"rank 1 on node1: peak, time unknown": "no reading"} if peak == 395 else {}
+    assert ("A dashed level is a peak" in page.locator("main").inner_text()) == bool(level)
+    assert memory.ink(2, 4)[1] == pytest.approx(395 if level else 13, rel=0.03)
     assert memory.point_at(13, 13) == (
         "2026-03-03 00:00:08.0 UTC (0:00:13.0 elapsed)",
-        {"rank 1 on node1": "no reading", "rank 0 on node1": "13 MiB"},
+        {"rank 1 on node1": "no reading", "rank 0 on node1": "13 MiB"} | level,
     )
 
 

@@ -7,7 +7,17 @@ from rigvitals.recording import comparison_wording as wording
 from rigvitals.recording.comparison import NOISE
 from rigvitals.recording.curves import Curve, Points, Spread, aligned
 from rigvitals.recording.report_page import plot_notes
-from rigvitals.recording.report_plots import QUANTITIES, Quantity, delayed, host_points, plot, timeline
+from rigvitals.recording.report_plots import (
+    MEMORY,
+    QUANTITIES,
+    Level,
+    Quantity,
+    delayed,
+    host_points,
+    plot,
+    timeline,
+    untimed_peak,
+)
 from rigvitals.recording.rows import Row
 from rigvitals.recording.runs import Run
 from rigvitals.ui.page import Heading, Notice, Part, Table, Text, page, warning
@@ -43,7 +53,7 @@ def as_page(comparison: Row, a: Run, b: Run) -> str:
     phases: list[Part] = [Heading("Phases"), Table(("", *wording.HEADER), rows, name="Phases")] if rows else []
     plots = list(_plots(a, b))
     parts += [*phases, *plots] if len(rows) <= _ROWS_ABOVE_PLOTS else [*plots, *phases]
-    notes = ["A and B are each timed from their own start.", *plot_notes(plots, [a, b])]
+    notes = ["A and B are each timed from their own start.", *plot_notes(plots)]
     if any(line.ranges for drawn in plots if "," in drawn.title for line in drawn.lines):
         notes.append(
             "The shading of a sum or a mean is made from the lowest and the highest of each rank or GPU, "
@@ -54,6 +64,7 @@ def as_page(comparison: Row, a: Run, b: Run) -> str:
 
 def _plots(a: Run, b: Run) -> Iterator[Plot]:
     until_s = max(_length_s(a), _length_s(b))
+    levels = {label: level for label, run in (("A", a), ("B", b)) if (level := _untimed_peak(run))}
     for quantity in QUANTITIES:
         combine, how = _COMBINED[quantity.column]
         caption, lines = quantity.caption, []
@@ -62,7 +73,13 @@ def _plots(a: Run, b: Run) -> Iterator[Plot]:
                 caption = f"{quantity.caption}, {how}"
                 series = [_combined(_series(run, quantity, on_grid=True), combine)]
             lines.append((label, series[0] if series else {}))
-        yield from plot(quantity, caption, lines, until_s)
+        yield from plot(quantity, caption, lines, until_s, levels=levels if quantity is MEMORY else None)
+
+
+def _untimed_peak(run: Run) -> Level | None:
+    """Return the highest peak of the ranks' memory whose time is unknown."""
+    _, delays = timeline(run.summaries)
+    return max(filter(None, map(untimed_peak, run.summaries, delays)), default=None)
 
 
 def _length_s(run: Run) -> float:

@@ -85,9 +85,9 @@ class Curve:
                 if step and _is_gap(self._steps, len(self._steps) - 1 - _NEIGHBOURS):
                     self._gaps[self._index(_middle_s(step))] = step
 
-    def cut(self) -> None:
-        """Make a gap of the step to the last reading."""
-        if self._before and self._last:
+    def cut(self, longest_s: float) -> None:
+        """Make a gap of the step to the last reading, if it is longer than that."""
+        if self._before and self._last and self._last[0] - self._before[0] > longest_s:
             step = self._before, self._last
             self._gaps[self._index(_middle_s(step))] = step
 

@@ -14,8 +14,13 @@ _SHORTEST_USE_S = 1.5  # the driver is asked for its processes once a second
 _LONG_GAP_S, _LONG_GAP_STEPS = 60, 20  # a gap past both of these is a pause of the log, of which nothing is known
 
 
+def longest_step_s(usual_s: float) -> float:
+    """Return the longest step between two readings that is no pause."""
+    return max(_LONG_GAP_S, _LONG_GAP_STEPS * usual_s)
+
+
 def _is_pause(step_s: float, usual_s: float) -> bool:
-    return step_s > max(_LONG_GAP_S, _LONG_GAP_STEPS * usual_s)
+    return step_s > longest_step_s(usual_s)
 
 
 def is_billed(gpu: Row) -> bool:
@@ -55,21 +60,21 @@ class GpuSummary:
             self._highest["memory_total_bytes"] = max(
                 self._highest.get("memory_total_bytes", 0), row["memory_total_bytes"]
             )
-        self._plot(row)
         if before and (step_s := now - before["elapsed_seconds"]) > 0:
             # Only now can the first step show for a pause.
-            if self._steps == 1 and self._meter.source != "counter" and _is_pause(self._step_s, step_s):
-                self._skipped_s += self._step_s
-                self._restart()
-                self._integrate(before)
+            if self._steps == 1 and _is_pause(self._step_s, step_s):
+                for curve in self.curves.values():
+                    curve.cut(longest_step_s(step_s))
+                if self._meter.source != "counter":
+                    self._skipped_s += self._step_s
+                    self._restart()
+                    self._integrate(before)
             if "sm_active_ratio" in row:
                 self._activity = self._activity[0] + step_s * row["sm_active_ratio"], self._activity[1] + step_s
             self._steps += 1
-            if self._step_s and _is_pause(step_s, self._step_s):
-                for name in self.curves.keys() & row.keys():  # what the figures leave out is never drawn as a line
-                    self.curves[name].cut()
-            else:
+            if not (self._step_s and _is_pause(step_s, self._step_s)):
                 self._step_s = step_s
+        self._plot(row)
         self._integrate(row)
 
     def _plot(self, row: Row) -> None:
@@ -81,6 +86,7 @@ class GpuSummary:
                 top, dip = max(row[name], row.get(PEAKS[name], 0)), min(row[name], row.get(DIPS[name], math.inf))
                 self._highest[name] = max(self._highest.get(name, 0), top)
                 self.curves[name].add(row["elapsed_seconds"], (value, min(dip, value), max(top, value)), merged)
+                self.curves[name].cut(longest_step_s(self._step_s))  # what the figures leave out is never a line
 
     def _integrate(self, row: Row) -> None:
         now, paused, meter = row["elapsed_seconds"], False, self._meter

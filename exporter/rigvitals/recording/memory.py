@@ -104,7 +104,7 @@ class MemorySummary:
         )
 
     def diagnose(self, killed: bool, broke_off: bool, last_peak: float | None) -> Diagnosis:
-        """`broke_off` says that it may have been killed. `last_peak` came between the last sample and the end."""
+        """`broke_off` says that it may have been killed. `last_peak` is one that only the end row tells of."""
         if len(points := self._total.points) < 2:
             return Diagnosis()
         copies = self._most_copied

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from rigvitals.recording.report_plots import plots, timeline
+from rigvitals.recording.report_plots import UNTIMED, plots, timeline
 from rigvitals.recording.runs import Run
 from rigvitals.recording.wording import title, topic_name, verdict
 from rigvitals.ui.page import Part, Text, page, warning
@@ -20,17 +20,17 @@ def as_page(run: Run) -> str:
         elif not any(said.endswith(words) for said in run.warnings):
             parts.append(warning(words))
     drawn = plots(run.result, run.summaries)
-    notes = [*plot_notes(drawn, [run])]
+    notes = [*plot_notes(drawn)]
     notes += ["The files share no clock, so each is timed from its own start."] * (len(run.parts) > 1 and not clock)
     return page(title(run.result), [*parts, *drawn], notes)
 
 
-def plot_notes(drawn: Sequence[Plot], runs: Sequence[Run]) -> Iterator[str]:
-    """Yield what a reader must know of how these runs are drawn."""
+def plot_notes(drawn: Sequence[Plot]) -> Iterator[str]:
+    """Yield what a reader must know of how these plots are drawn."""
     if any(line.ranges for plot in drawn for line in plot.lines):
         yield (
             "Where one point stands for several readings, the shading spans them from the lowest to the highest. "
             "The line is their mean or, for memory, their highest."
         )
-    if any(part["peak_memory_bytes"] and part["peak_memory_at_seconds"] is None for run in runs for part in run.parts):
-        yield "A peak of memory that came after the last sample is drawn at the end of its run."
+    if any(line.name.endswith(UNTIMED) for plot in drawn for line in plot.lines):
+        yield "A dashed level is a peak of memory that no sample saw. The kernel kept its size, but not its time."

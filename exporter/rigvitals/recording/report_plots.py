@@ -19,6 +19,14 @@ class Quantity(NamedTuple):
     highest: bool = False  # the line joins the highest values, not the means
 
 
+class Level(NamedTuple):
+    """A peak whose time is unknown, which is drawn across all the time in which it may have come."""
+
+    value: float
+    from_s: float
+    until_s: float
+
+
 MEMORY = Quantity("Memory", "memory_bytes", "GiB", 2**30, of_gpu=False, highest=True)
 QUANTITIES = (
     MEMORY,
@@ -28,6 +36,7 @@ QUANTITIES = (
     Quantity("GPU power", "power_watts", "W", 1),
     Quantity("GPU temperature", "temperature_celsius", "°C", 1),
 )
+UNTIMED = "peak, time unknown"
 _ZONES = {"utc": UTC, "local": "as in the log", "time_of_day": "as in the log"}
 
 
@@ -36,6 +45,11 @@ def plots(result: Row, summaries: Sequence[Summary]) -> list[Plot]:
     clock, delays = timeline(summaries)
     until_s = max(delay_s + summary.elapsed_s for delay_s, summary in zip(delays, summaries, strict=True))
     limit = f", of a limit of {units.size(result['memory_limit_bytes'])}" if result["memory_limit_bytes"] else ""
+    levels = {
+        name or "job": level
+        for name, summary, delay_s in zip(_names(summaries), summaries, delays, strict=True)
+        if (level := untimed_peak(summary, delay_s))
+    }
     found = []
     for quantity in QUANTITIES:
         series: list[tuple[str, Points]] = []
@@ -46,7 +60,10 @@ def plots(result: Row, summaries: Sequence[Summary]) -> list[Plot]:
             else:
                 own = [(name or "job", host_points(summary, quantity))]
             series += [(label, delayed(points, delay_s)) for label, points in own]
-        found += plot(quantity, quantity.caption + limit * (quantity is MEMORY), series, until_s, clock)
+        if quantity is MEMORY:
+            found += plot(quantity, quantity.caption + limit, series, until_s, clock, levels)
+        else:
+            found += plot(quantity, quantity.caption, series, until_s, clock)
     return found
 
 
@@ -74,18 +91,21 @@ def _names(summaries: Sequence[Summary]) -> list[str]:
 
 
 def host_points(summary: Summary, quantity: Quantity, on_grid: bool = False) -> Points:
-    """Return the points of a job's memory or CPU. Memory reaches the peak that the verdict gives."""
+    """Return the points of a job's memory or CPU. Memory reaches the verdict's peak, if that has a time."""
     curve = summary.curves.get(quantity.column)
     points = dict(curve.points(on_grid)) if curve else {}
     top, at_s = summary.peak_memory()
     known = {time_s: spread for time_s, spread in points.items() if spread}
-    if quantity is MEMORY and top and top > max((spread.highest for spread in known.values()), default=0):
-        if at_s is None:  # it came after the last sample
-            points[max(summary.elapsed_s, max(points, default=-1) + 0.001)] = Spread(top, top, top)
-        else:
-            time_s = max(known, key=lambda time_s: known[time_s].highest)
-            points[time_s] = known[time_s]._replace(highest=top)
+    if quantity is MEMORY and top and known and at_s is not None:
+        time_s = max(known, key=lambda time_s: known[time_s].highest)
+        points[time_s] = known[time_s]._replace(highest=max(top, known[time_s].highest))
     return points
+
+
+def untimed_peak(summary: Summary, delay_s: float) -> Level | None:
+    """Return the peak of a job's memory, if no sample came near it."""
+    top, at_s = summary.peak_memory()
+    return Level(top, delay_s, delay_s + max(summary.elapsed_s, 0.001)) if top and at_s is None else None
 
 
 def delayed(points: Points, delay_s: float) -> Points:
@@ -93,13 +113,26 @@ def delayed(points: Points, delay_s: float) -> Points:
 
 
 def plot(
-    quantity: Quantity, caption: str, series: Sequence[tuple[str, Points]], until_s: float, clock: Clock | None = None
+    quantity: Quantity,
+    caption: str,
+    series: Sequence[tuple[str, Points]],
+    until_s: float,
+    clock: Clock | None = None,
+    levels: Mapping[str, Level] | None = None,
 ) -> list[Plot]:
-    """Return the plot of these series, or none if all are empty. An empty one leaves its colour unused."""
-    unit, scale = quantity.unit, quantity.scale
-    if unit == "GiB" and all(s.highest < 1000 * 2**20 for _, points in series for s in points.values() if s):
+    """Return the plot of these series, or none if all are empty. An empty one leaves its colour unused.
+
+    Each of the `levels` is dashed, in the colour of the series whose name it has.
+    """
+    unit, scale, levels = quantity.unit, quantity.scale, levels or {}
+    highs = [s.highest for _, points in series for s in points.values() if s]
+    if unit == "GiB" and max([*highs, *(level.value for level in levels.values())], default=0) < 1000 * 2**20:
         unit, scale = "MiB", 2**20  # as `units.size` has it
     lines = [_line(name, points, scale, quantity, colour) for colour, (name, points) in enumerate(series) if points]
+    for colour, (name, _) in enumerate(series):
+        if level := levels.get(name):
+            label, times_s = f"{name}: " * (len(series) > 1) + UNTIMED, [level.from_s, level.until_s]
+            lines.append(Line(label, [level.value / scale] * 2, dashed=True, colour=colour, times_s=times_s))
     return [Plot(caption, [0, until_s], lines, unit, clock=clock)] if lines else []
 
 

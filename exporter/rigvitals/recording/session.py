@@ -136,7 +136,7 @@ class Session:
         self._gpus.close()
 
     def _last_peak(self, usage: resource.struct_rusage) -> Row:
-        """The kernel knows the largest process's exact peak, which may come after the last sample."""
+        """The kernel knows the largest process's exact peak, which no sample may have seen, but not its time."""
         # It starts from our size. Our own ru_maxrss would not tell that, as it starts from that of our launcher.
         ours, highest = read_amounts("/proc", "self", "status", "VmHWM").get("VmHWM"), usage.ru_maxrss * 1024
         if not (isinstance(self._subject, Job) and ours and highest > 2 * ours):

@@ -1,6 +1,7 @@
 """A recording's figures, worked out a row at a time in constant memory."""
 
 import heapq
+import math
 import signal
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +10,7 @@ from rigvitals import units
 from rigvitals.analysis.bottlenecks import ADVICE
 from rigvitals.recording.clients import only_the_client
 from rigvitals.recording.curves import Curve
-from rigvitals.recording.gpu_summary import GpuSummary, is_billed
+from rigvitals.recording.gpu_summary import GpuSummary, is_billed, longest_step_s
 from rigvitals.recording.memory import MemorySummary
 from rigvitals.recording.memory_advice import memory_advice
 from rigvitals.recording.phases import Phases
@@ -23,6 +24,8 @@ _MAX_GPUS, _MAX_THREADS = 256, 20
 _SAME_PEAK = 1.2
 _NEAR_THE_LIMIT = 0.8
 _SHORTEST_RATE_S = 0.08  # CPU time is counted in ticks of 10 ms, so a rate over less would have false peaks
+_UNCOUNTED_S = 0.02  # the most that whole ticks leave out of a process's user and system time
+_LAST_RATE_ERROR = 0.1  # the most that is put up with, in cores or as a share of the rate
 
 
 class Summary:
@@ -45,7 +48,7 @@ class Summary:
         self._threads: list[Row] = []
         self._warnings: list[str] = []
         self._sigterm_s: float | None = None
-        self._handlers: dict[str, Callable[[Row], None]] = {"header": self._header, "end": self._end.update}
+        self._handlers: dict[str, Callable[[Row], None]] = {"header": self._header, "end": self._see_end}
         self._handlers |= {"sample": self._sample, "gpu": self._gpu, "mark": self._phases.see_mark, "rank": self._rank}
         self._handlers |= {"process": self.memory.see_process, "thread": self._thread, "verdict": self._stored.add}
         self._handlers |= {"tracing": self.memory.see_tracing}
@@ -104,13 +107,25 @@ class Summary:
         merged = is_thinned and now - before.get("elapsed_seconds", now) <= LONGEST_PAUSE_S + max(1, due_s)
         if (used := highest_bytes(row)) is not None and used >= 0:
             lowest = max(0, min(used, row.get("memory_bytes", used)))
-            self.curves["memory_bytes"].add(now, (used, lowest, used), merged, due_s)
-        if "cpu_seconds" in row and row.get("processes") != 0:  # once the job has gone, its last work is not counted
+            self._draw("memory_bytes", now, (used, lowest, used), merged, due_s)
+        if "cpu_seconds" in row and row.get("processes") != 0:  # only the end row counts a job's last work
             since = self._last_rated = self._last_rated or row
             if (step_s := now - since["elapsed_seconds"]) > _SHORTEST_RATE_S:
                 cores = (row["cpu_seconds"] - since["cpu_seconds"]) / step_s
-                self.curves["cores"].add(now, (cores, cores, cores), merged, due_s)
+                self._draw("cores", now, (cores, cores, cores), merged, due_s)
                 self._last_rated = row
+
+    def _draw(self, name: str, time_s: float, spread: tuple[float, float, float], merged: bool, due_s: float) -> None:
+        self.curves[name].add(time_s, spread, merged, due_s)
+        if (hz := self.header.get("hz")) and not merged:
+            self.curves[name].cut(longest_step_s(1 / hz))
+
+    def _see_end(self, row: Row) -> None:
+        self._end.update(row)
+        busiest = max(self.curves.get("cores", Curve()).highest().values(), default=0)
+        if (cores := _last_cores(self._last_rated, row, busiest)) is not None:
+            due_s = 3 / hz if (hz := self.header.get("hz")) else 0
+            self._draw("cores", row["elapsed_seconds"], (cores, cores, cores), False, due_s)
 
     def _gpu(self, row: Row) -> None:
         identity = row.get("uuid", row.get("gpu"))
@@ -192,7 +207,7 @@ class Summary:
         end, peak, last = self._end, self._peak, self._last_living.get("memory_bytes")
         top, at_s = self.peak_memory()
         limit = (peak or self._last).get("memory_limit_bytes")
-        unseen = top if (top or 0) > peak.get("memory_bytes", 0) else None  # after the last sample
+        unseen = top if (top or 0) > peak.get("memory_bytes", 0) else None  # by any sample
         peak = {} if at_s is None else peak
         # Of a job that was not our child, we know only that its end came with a kill.
         killed = bool(end.get("oom_kills") and end.get("exit_status", self._last.get("processes") == 0))
@@ -218,6 +233,22 @@ class Summary:
             "copied_memory_bytes": found.copies and found.copies["copied_memory_bytes"],
             "memory_advice": memory_advice(found, top, limit, hit_limit) if is_job else None,
         }
+
+
+def _last_cores(sample: Row, end: Row, busiest_cores: float) -> float | None:
+    """Return the cores in use from a job's last sample to its end, or None if the two counts cannot tell.
+
+    The end's count is exact, and has every child that was waited for. The sample's is in ticks, and may lack some.
+    """
+    if not sample or "cpu_seconds" not in end:
+        return None
+    step_s, used_s = (end[name] - sample[name] for name in ("elapsed_seconds", "cpu_seconds"))
+    processes = max(1, sample.get("processes", 1))
+    if step_s < _UNCOUNTED_S / _LAST_RATE_ERROR or _UNCOUNTED_S * processes > _LAST_RATE_ERROR * max(step_s, used_s):
+        return None
+    # More than the job has shown that it can use may have been used earlier, by processes that the samples missed.
+    most = min(max(processes, busiest_cores), sample.get("cpu_limit_cores", math.inf))
+    return float(used_s / step_s) if 0 <= used_s <= (1 + _LAST_RATE_ERROR) * most * step_s else None
 
 
 def is_near_the_limit(used_bytes: float | None, limit_bytes: float | None) -> bool:

@@ -79,15 +79,19 @@ def _svg(plot: Plot) -> str:
     below = _BOTTOM + _LEGEND_ROW * bool(clock)
     parts += [_label(_LEFT, below + 16, f"from {clock.spell(0)}", "")] if clock else []
     for index, line in enumerate(plot.lines):
-        parts += _drawn(line, line.times_s or plot.times_s, _COLOURS[index % len(_COLOURS)], x, y)
+        parts += _drawn(line, line.times_s or plot.times_s, _colour(index, line), x, y)
     named = [] if [line.name for line in plot.lines] == ["job"] else plot.lines
-    parts += [_legend(index, line.name, below) for index, line in enumerate(named)]
+    parts += [_legend(index, line, below) for index, line in enumerate(named)]
     height = below + 26 + _LEGEND_ROW * math.ceil(len(named) / _LEGEND_COLUMNS)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" viewBox="0 0 {_WIDTH} {height}" '
         f'font-family="sans-serif" font-size="12" fill="{_INK}" stroke-linecap="round" stroke-linejoin="round">'
         f"{''.join(parts)}</svg>"
     )
+
+
+def _colour(index: int, line: Line) -> str:
+    return _COLOURS[(index if line.colour is None else line.colour) % len(_COLOURS)]
 
 
 def _drawn(
@@ -104,7 +108,8 @@ def _drawn(
         if x(points[-1].time_s) - x(points[0].time_s) < 2:
             yield f'<circle cx="{x(points[0].time_s)}" cy="{y(points[0].value)}" r="2.5" fill="{colour}"/>'
         path += "M" + "L".join(f"{x(point.time_s)} {y(point.value)}" for point in points)
-    yield f'<path d="{path}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
+    dashes = ' stroke-dasharray="3 5"' * line.dashed
+    yield f'<path d="{path}" fill="none" stroke="{colour}" stroke-width="1.5"{dashes}/>'
 
 
 def _stretches(times_s: Sequence[float], line: Line) -> Iterator[list[_Point]]:
@@ -131,10 +136,11 @@ def _clock_ticks(clock: Clock, end_s: float) -> dict[float, str]:
     return {time_s: f"{clock.moment(time_s + 0.001):{spelling}}" for time_s in times}
 
 
-def _legend(index: int, name: str, below: float) -> str:
+def _legend(index: int, line: Line, below: float) -> str:
     row, column = divmod(index, _LEGEND_COLUMNS)
     x = _LEFT + column * (_RIGHT - _LEFT) / _LEGEND_COLUMNS
-    return _label(x, below + 34 + _LEGEND_ROW * row, f"— {name}", f'fill="{_COLOURS[index % len(_COLOURS)]}"')
+    words = f"{'- -' if line.dashed else '—'} {line.name}"
+    return _label(x, below + 34 + _LEGEND_ROW * row, words, f'fill="{_colour(index, line)}"')
 
 
 def _label(x: float, y: float, words: str, attributes: str) -> str:
