@@ -52,8 +52,8 @@ def test_the_demos_leak_shows_in_the_first_round_ends_in_a_kill_and_starts_again
     warned, kills, held = [], [], []
     for _ in range(64):
         statuses = gpus().reading
-        kills.append(any("ran out of memory" in text for text in timeline.round(statuses, pods().reading)))
-        about_it = [text for text in timeline.findings() if "leaking-server" in text and "ran out" not in text]
+        kills.append(any("had a process killed" in text for text in timeline.round(statuses, pods().reading)))
+        about_it = [text for text in timeline.findings() if "leaking-server" in text and "killed" not in text]
         assert all("will run out of memory" in text for text in about_it)
         warned.append(bool(about_it))
         held.append(timeline.now()["gpus"][5]["memory_used_bytes"])

@@ -5,12 +5,15 @@ import tracemalloc
 
 import pytest
 
+from rigvitals.analysis.analyzer import Analyzer, Readings
 from rigvitals.failures import Cause, Failure
 from rigvitals.gpu.health import GpuStatus
 from rigvitals.gpu.reading import GpuReading, Xid
 from rigvitals.metrics.catalog.workloads import WorkloadId
+from rigvitals.system.host import HostReading, MemoryReading
 from rigvitals.system.problems import NodeHealth, Problem, problem
 from rigvitals.system.workloads import Usage, WorkloadReading, WorkloadsReading
+from rigvitals.ui.overview import overview
 from tests.support.readings import ScriptedDriver, gpu_collector, gpu_reading
 from tests.support.timeline import START, Timeline
 
@@ -40,7 +43,7 @@ def test_every_xid_is_told_once_at_its_own_time_but_not_one_from_long_before_the
         driver.more = {"xids": [Xid("GPU-0", code, timeline.time + 5 - ago_s) for code, ago_s in xids]}
         return timeline.round(collector().reading)
 
-    assert step((79, 86400)) == ["GPU 0: XID 79, found when rigvitals started."]
+    assert step((79, 86400)) == ["GPU 0: XID 79 (found at the start)."]
     (of_a_job,) = step((13, 3), (13, 2))
     assert (of_a_job[:14], of_a_job[-11:]) == ("GPU 0: XID 13 ", "), 2 times.")
     assert [step(), len(step((48, 1))), step(), len(step((48, 1)))] == [[], 1, [], 1]
@@ -55,14 +58,14 @@ def test_a_problem_begins_and_ends_once_though_the_nodes_verdict_repeats_it_late
     well = NodeHealth()
     assert timeline.round([answering(timeline)], health=well) == []
     assert timeline.round([answering(timeline, thermal_slowdown="watch")], health=well) == [
-        "GPU 0: thermal slowdown began."
+        "GPU 0: thermal slowdown (began)."
     ]
     assert timeline.round([answering(timeline)], health=NodeHealth([hot, link])) == [
-        "GPU 0: thermal slowdown ended.",
-        "InfiniBand mlx5_0/1: link down began.",
+        "GPU 0: thermal slowdown (ended).",
+        "InfiniBand mlx5_0/1: link down (began).",
     ]
     assert timeline.round([answering(timeline)], health=None) == []  # a check that is away cures nothing
-    assert timeline.round([answering(timeline)], health=well) == ["InfiniBand mlx5_0/1: link down ended."]
+    assert timeline.round([answering(timeline)], health=well) == ["InfiniBand mlx5_0/1: link down (ended)."]
 
 
 @pytest.mark.parametrize("down", [None, Failure(Cause.DRIVER_SILENT)])
@@ -76,12 +79,12 @@ def test_when_every_gpu_hangs_the_driver_is_named_once_and_first(timeline, down)
     assert (first["level"], first["text"], second["text"]) == ("critical", SILENT, "Raid md0: array broken.")
     assert "reboot the machine" in first["advice"]
     back = timeline.round([answering(timeline, 0), answering(timeline, 1)], health=stuck)
-    assert back == ["The GPUs answer again.", "GPU 0: thermal slowdown ended."]
+    assert back == ["The GPUs answer again.", "GPU 0: thermal slowdown (ended)."]
 
 
 def test_one_gpu_that_hangs_beside_one_that_answers_is_not_the_drivers_fault(timeline):
     timeline.round([answering(timeline, 0), answering(timeline, 1)])
-    assert timeline.round([answering(timeline, 0), hanging(1)]) == ["GPU 1: unresponsive began."]
+    assert timeline.round([answering(timeline, 0), hanging(1)]) == ["GPU 1: unresponsive (began)."]
     assert timeline.findings() == ["GPU 1: unresponsive."]
 
 
@@ -140,3 +143,16 @@ def test_a_count_of_kills_that_cannot_be_read_for_a_round_is_not_told_again_or_f
     assert list(map(len, told)) == [0, 1, 0, 0, 0]
     timeline.round(workloads=WorkloadsReading())
     assert timeline.now()["ended_workloads"][0]["oom_kills"] == 2
+
+
+def test_a_driver_that_fails_from_the_start_has_its_event(timeline):
+    told = [timeline.round(down=Failure(cause)) for cause in (Cause.DRIVER_STARTING, Cause.DRIVER_NOT_LOADED)]
+    assert told == [[], ["The NVIDIA kernel driver is not loaded, so no GPU can be read (found at the start)."]]
+
+
+@pytest.mark.parametrize(("limits", "total"), [((2, 3), 5), ((8, 8), 8), ((128,), 128)])
+def test_containers_with_no_limit_do_not_each_add_the_machines_memory(limits, total):
+    usages = {str(n): Usage(0, memory_bytes=1, memory_limit_bytes=limit) for n, limit in enumerate(limits)}
+    host = HostReading(memory=MemoryReading(0, {"MemTotal_bytes": 8, "MemAvailable_bytes": 4}))
+    findings = Analyzer().update(Readings(host, workloads=[pod("a")._replace(containers=usages)]))
+    assert overview(findings)["workloads"][0]["memory_total_limit_bytes"] == total  # the last is the demo's

@@ -16,7 +16,9 @@ def about_gpus(daemon):
     return texts
 
 
-@pytest.mark.parametrize(("fault", "count", "words"), [("hang", 1, "does not answer"), ("segv", 2, "crashes")])
+@pytest.mark.parametrize(
+    ("fault", "count", "words"), [("hang", 1, "does not answer"), ("segv", 2, "crashes"), (15, 2, "fails")]
+)
 def test_a_driver_that_fails_is_named_once_and_first_and_so_is_its_return(serve, driver, fault, count, words):
     driver.install(*map(hopper, range(count)))
     daemon = serve("--interval", "300ms", "--gpu-timeout", "5s")

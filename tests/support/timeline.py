@@ -7,6 +7,7 @@ from rigvitals.collectors import Result
 from rigvitals.daemon import analysis
 from rigvitals.daemon.registry import COLLECTORS
 from rigvitals.daemon.view import view
+from rigvitals.system.host import KillsReading
 from rigvitals.system.problems import NodeHealth
 from rigvitals.ui.health import health_view
 
@@ -22,6 +23,8 @@ class Timeline:
     def round(self, gpus=(), workloads=None, health=None, oom_kills=None, down=None):
         """Return the sentences of the events that this round has found."""
         self._readings = Readings(gpus=gpus, workloads=workloads.living if workloads else ())
+        if isinstance(oom_kills, int):
+            oom_kills = KillsReading(self.time, oom_kills)
         self._circumstances = analysis.Circumstances(workloads, health, oom_kills, down)
         self.time += 5
         self._latest = self.collector().reading

@@ -239,7 +239,7 @@ def test_junk_in_the_address_is_harmless_and_what_is_unknown_is_said(demo, visit
 @pytest.mark.timeout(300)
 def test_the_demos_leak_ends_in_a_kill_that_leads_to_its_climb(serve, visit):
     page = opened(visit, serve("--demo", "--interval", "1s"))
-    kill = page.locator("#events a", has_text="simulated/leaking-server ran out of memory")
+    kill = page.locator("#events a", has_text="simulated/leaking-server had a process killed")
     kill.click(timeout=200_000)
     expect(page.locator("#marked")).to_contain_text("the kernel killed a process")
     expect(page.locator("#workload-facts")).to_contain_text("1 kill")

@@ -100,7 +100,7 @@ def test_a_killed_workload_is_found_with_its_climb_among_many_starts(daemon, dri
     expect(events.filter(has_text="ml/later")).to_have_count(30)
     page.locator("#event-kinds").get_by_role("button", name="Kills").click()
     events.click()
-    expect(page.locator("#marked")).to_contain_text("ml/victim ran out of memory")
+    expect(page.locator("#marked")).to_contain_text("ml/victim had a process killed")
     expect(page.locator("#workload-facts")).to_contain_text("ended at")
     memory = chart(page, "Memory of main", "workload")
     expect(memory).to_be_in_viewport()

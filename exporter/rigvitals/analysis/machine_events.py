@@ -46,9 +46,10 @@ class MachineEvents:
         return events
 
     def _of_driver(self, time: float, statuses: Sequence[GpuStatus], down: Failure | None) -> Iterator[Event]:
-        if down and not self._driver and self._gpu_problems and down.cause is not Cause.DRIVER_STARTING:
+        usual = (Cause.DRIVER_STARTING,) if self._gpu_problems else (Cause.DRIVER_STARTING, Cause.NO_DRIVER)
+        if down and not self._driver and down.cause not in usual:
             self._driver = down
-            yield Event(time, "problem_began", down)
+            yield Event(time, "problem_began", down, is_presumed=not self._gpu_problems)
         elif self._driver and not down and any(status.reading.up for status in statuses):
             yield Event(time, "problem_ended", self._driver)
             self._driver = None

@@ -39,12 +39,12 @@ class WorkloadEvents:
             return []
         before, self._before = self._before, now
         listing = {status.reading.uuid for status in gpus if status.reading.processes is not None}
-        living = {reading.id: reading for reading in now.living}
+        living = {r.id: r for r in now.living if r.uid}  # but not a pod that only the kubelet knows
         events: list[Event] = []
         if before and living.keys() != self._living.keys():
             self._follow_names(living)
             events += self._starts(time, living, before.left_out)
-            events += self._finishes(time, living, now, listing)
+            events += self._finishes(time, living, now.left_out)
         counts = (
             (r.id, self._kills.get(r.id) if r.oom_kills is None else r.oom_kills) for r in (*now.ended, *now.living)
         )
@@ -57,7 +57,7 @@ class WorkloadEvents:
         return events
 
     def _follow_names(self, living: dict[WorkloadId, WorkloadReading]) -> None:
-        names = {reading.key: id for id, reading in living.items() if reading.uid}
+        names = {reading.key: id for id, reading in living.items()}
         for old, reading in list(self._living.items()):
             if old not in living and (new := names.get(reading.key)):
                 self._living[new] = self._living.pop(old)
@@ -74,11 +74,10 @@ class WorkloadEvents:
                 yield Event(time, "workload_started", workload=id)
 
     def _finishes(
-        self, time: float, living: dict[WorkloadId, WorkloadReading], now: WorkloadsReading, listing: set[str]
+        self, time: float, living: dict[WorkloadId, WorkloadReading], left_out: Collection[WorkloadId]
     ) -> Iterator[Event]:
-        gone = {id: reading for id, reading in self._living.items() if id not in living and id not in now.left_out}
-        living |= {id: reading for id, reading in gone.items() if not _is_in_sight(reading, listing)}
-        ended = {id: _ended(r, time, self._kills.get(id, r.oom_kills)) for id, r in gone.items() if id not in living}
+        gone = {id: reading for id, reading in self._living.items() if id not in living and id not in left_out}
+        ended = {id: _ended(r, time, self._kills.get(id, r.oom_kills)) for id, r in gone.items()}
         self.ended = self.ended | ended
         yield from (Event(time, "workload_finished", workload=id) for id in ended)
 
@@ -103,10 +102,11 @@ class WorkloadEvents:
 
 
 def _is_in_sight(reading: WorkloadReading, listing: set[str]) -> bool:
-    """A bare process is a workload only while a driver lists it, so it comes and goes with a driver that hangs."""
+    """A bare process is a workload only while a driver lists it, so it may be older than its GPU's first answer."""
     return reading.id.kind != PROCESS or all(share.gpu.uuid in listing for share in reading.gpus if share.in_use)
 
 
 def _ended(reading: WorkloadReading, time: float, oom_kills: float | None) -> Ended:
     """Its processes may have left their GPUs before it ended, so those that it was only billed for count too."""
-    return Ended(reading.id, time, reading.info.user, sorted({int(share.gpu.gpu) for share in reading.gpus}), oom_kills)
+    gpus = {int(gpu.gpu) for gpu in (*(share.gpu for share in reading.gpus), *reading.silent_gpus)}
+    return Ended(reading.id, time, reading.info.user, sorted(gpus), oom_kills)

@@ -15,6 +15,7 @@ from rigvitals.failures import Failure
 from rigvitals.metrics.catalog import analysis as m
 from rigvitals.metrics.catalog.gpu import GpuId
 from rigvitals.metrics.model import Sample
+from rigvitals.system.host import KillsReading
 from rigvitals.system.problems import NodeHealth
 from rigvitals.system.workloads import ProcessInfo, WorkloadsReading
 from rigvitals.ui.events import events_view
@@ -27,7 +28,7 @@ class Circumstances(NamedTuple):
 
     workloads: WorkloadsReading | None = None
     health: NodeHealth | None = None
-    oom_kills: int | None = None  # of the whole node
+    oom_kills: KillsReading | None = None  # of the whole node
     gpus_down: Failure | None = None
 
 

@@ -305,6 +305,7 @@ class Registry:
     def circumstances(self) -> Circumstances:
         gpu = self._scheduler and self._scheduler.result("gpu")
         workloads, health, oom_kills = map(self.reading, ("workloads", "health", "vmstat"))
+        oom_kills = None if self._about.get("simulated") else oom_kills  # the simulated pods' kills are not among them
         return Circumstances(workloads, health, oom_kills, gpu.down if gpu else None)
 
     def simulated_past(self) -> list[Readings]:

@@ -71,6 +71,11 @@ class MemoryReading(NamedTuple):
         return total - available if total and available else None
 
 
+class KillsReading(NamedTuple):
+    taken_s: float
+    kills: int  # by the kernel for lack of memory, since boot
+
+
 class DeviceIo(NamedTuple):
     in_bytes: float  # read, or received
     out_bytes: float

@@ -77,6 +77,7 @@ class WorkloadReading(NamedTuple):
     oom_kills: float | None = None
     cgroup: str | None = None  # if it has one to itself
     info: WorkloadInfo = WorkloadInfo()
+    silent_gpus: Sequence[GpuId] = ()  # those that it was on when they last answered
 
     @property
     def key(self) -> tuple[str, str]:

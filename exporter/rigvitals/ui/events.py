@@ -8,7 +8,8 @@ from rigvitals.analysis.events import Event, Kind
 from rigvitals.failures import Failure
 from rigvitals.gpu.xid_texts import xid_text
 from rigvitals.gpu.xids import UNAVAILABLE, action_for
-from rigvitals.system.cgroup_paths import PROCESS
+from rigvitals.metrics.catalog.workloads import WorkloadId
+from rigvitals.system.cgroup_paths import CONTAINER, PROCESS, SLURM
 from rigvitals.system.problems import Problem
 from rigvitals.ui.failures import describe, driver_trouble
 from rigvitals.ui.health import problem_in_words
@@ -28,11 +29,17 @@ def events_view(events: Sequence[Event]) -> dict[str, Any]:
     }
 
 
+def _name(id: WorkloadId) -> str:
+    """A number or a hash alone would not say what it names."""
+    return {SLURM: "Job ", CONTAINER: "Container "}.get(id.kind, "") + id.workload
+
+
 def kill_in_words(kill: Event, when: str = "") -> str:
+    """The kernel counts a kill for its victim, whether that was at its own limit or the machine was."""
     victims = "a process" if kill.repeats == 1 else f"{kill.repeats} processes"
     if kill.workload and not kill.is_presumed:
-        return f"{kill.workload.workload} ran out of memory{when}: the kernel killed {victims} in it."
-    coincidence = f" {kill.workload.workload} left its GPU at that moment." if kill.workload else ""
+        return f"{_name(kill.workload)} had {victims} killed for lack of memory{when}."
+    coincidence = f" {kill.workload.workload} left its GPU at about that time." if kill.workload else ""
     return f"The kernel killed {victims} for lack of memory{when}.{coincidence}"
 
 
@@ -61,25 +68,24 @@ def _xid(event: Event) -> _Words:
 
 
 def _began(event: Event) -> _Words:
-    if isinstance(down := event.what, Failure):
-        return "critical", driver_trouble(down) or f"The gpu collector is down: {describe(down)}."
-    problem = event.what
-    assert isinstance(problem, Problem)
-    since = ", found when rigvitals started" if event.is_presumed else " began"
-    return _level(problem.action), f"{problem_in_words(problem)}{since}."
+    since = "found at the start" if event.is_presumed else "began"
+    if isinstance(what := event.what, Problem):
+        return _level(what.action), f"{problem_in_words(what)} ({since})."
+    assert isinstance(what, Failure)
+    trouble = driver_trouble(what) or f"The gpu collector is down: {describe(what)}."
+    return "critical", f"{trouble.removesuffix('.')} ({since})." if event.is_presumed else trouble
 
 
 def _ended(event: Event) -> _Words:
-    return "ok", f"{problem_in_words(event.what)} ended." if isinstance(
-        event.what, Problem
-    ) else "The GPUs answer again."
+    what = event.what
+    return "ok", f"{problem_in_words(what)} (ended)." if isinstance(what, Problem) else "The GPUs answer again."
 
 
 def _of_workload(event: Event) -> _Words:
     id = event.workload
     assert id
     started, finished = ("began to use a GPU", "left its GPU") if id.kind == PROCESS else ("started", "finished")
-    return "info", f"{id.workload} {started if event.kind == 'workload_started' else finished}."
+    return "info", f"{_name(id)} {started if event.kind == 'workload_started' else finished}."
 
 
 _WORDING: dict[Kind, Callable[[Event], _Words]] = {

@@ -22,11 +22,12 @@ _NOBODY = ProcessInfo("", "", None)
 def overview(findings: Findings, processes: Mapping[int, ProcessInfo] = {}, ended: Iterable[Ended] = ()) -> Json:
     host = findings.host
     machine: Json = {name: host.row.get(name) for name in (*HOST_COLUMNS, "cpus")}
+    living = {workload.reading.id for workload in findings.workloads}  # a pod may hold its GPUs after its end
     return {
         "machine": machine | {"memory_exhaustion_seconds": host.exhaustion_s, "zscores": host.zscores},
         "gpus": [_gpu(status, judged, processes) for status, judged in findings.gpus],
         "workloads": sorted((_workload(w, machine["memory_total_bytes"]) for w in findings.workloads), key=_rank),
-        "ended_workloads": [_ended(workload) for workload in sorted(ended, key=lambda workload: -workload.time)],
+        "ended_workloads": [_ended(w) for w in sorted(ended, key=lambda w: -w.time) if w.id not in living],
     }
 
 
@@ -79,9 +80,9 @@ def _workload(judged: JudgedWorkload, host_bytes: float | None) -> Json:
     largest = max(reading.containers.values(), key=lambda usage: usage.memory_bytes or 0, default=None)
     memory = [usage.memory_bytes for usage in reading.containers.values() if usage.memory_bytes is not None]
     limits = [usage.memory_limit_bytes or math.inf for usage in reading.containers.values()]
-    all_limits = min(sum(limits), host_bytes or math.inf)
+    all_limits = max([min(sum(limits), host_bytes or math.inf), *filter(math.isfinite, limits)])
     return _named(reading.id, reading.info.user) | {
-        "gpus": sorted({int(share.gpu.gpu) for share in reading.gpus if share.in_use}),
+        "gpus": sorted({int(gpu.gpu) for gpu in (*(s.gpu for s in reading.gpus if s.in_use), *reading.silent_gpus)}),
         "cpu_cores": judged.evidence.get("cores"),
         "memory_bytes": sum(memory) if memory else None,
         "gpu_memory_bytes": reading.gpu_memory_bytes,

@@ -29,6 +29,7 @@ _STALLED = "Most stalls pass within a minute. If this one does not, move the wor
 _STUCK = (
     "It has been so for over a minute. Look for Xid lines in dmesg, then move the work away and reboot the machine."
 )
+_KILLED = "If it was at its limit, raise that or make it use less. If not, the machine ran short. dmesg tells which."
 _LOST_WITHOUT = {  # by the collector that the page and `top` draw on
     "analysis": "there is nothing to show here, though the metrics are served",
     "gpu": "no GPU is shown or judged",
@@ -149,7 +150,7 @@ def _of_kills(kills: Sequence[Event]) -> Iterator[_Finding]:
     for kill in by_victim.values():
         text = kill_in_words(kill, f" in the last {units.span(KILL_IS_NEWS_S)}")
         is_sure = kill.workload and not kill.is_presumed
-        advice = "Give it more memory, or make it use less." if is_sure else "dmesg names each victim."
+        advice = _KILLED if is_sure else "dmesg names each victim."
         yield _Finding("warning", text, advice, workload=kill.workload and kill.workload.path)
 
 

@@ -1,11 +1,14 @@
 """From a node's cgroups and processes to who is on a GPU, each workload's history, and its events."""
 
 import json
+import shutil
 
 import pytest
 
 from rigvitals.gpu.health import GpuStatus
 from rigvitals.gpu.reading import GpuReading
+from rigvitals.system.host import KillsReading
+from rigvitals.system.podresources import Allocation
 from tests.support.cluster import GIB, pod_uid
 from tests.support.timeline import START, Timeline
 
@@ -68,12 +71,12 @@ def test_a_job_that_a_kill_ends_can_be_found_with_its_climb_while_the_history_la
     assert timeline.step() == []
     for size in (1, 2, 3):
         node2.cgroup(JOB, anon=size * GIB, limit=4 * GIB)
-        assert timeline.step() == (["42 started."] if size == 1 else [])
+        assert timeline.step() == (["Job 42 started."] if size == 1 else [])
     node2.cgroup(JOB, anon=0, limit=4 * GIB, kills=1)
     (node2.root / f"cgroup{JOB}/cgroup.events").write_text("populated 0\n")
-    assert timeline.step() == ["42 ran out of memory: the kernel killed a process in it.", "42 finished."]
+    assert timeline.step() == ["Job 42 had a process killed for lack of memory.", "Job 42 finished."]
     node2.remove(JOB)
-    assert timeline.findings() == ["42 ran out of memory in the last 10 min: the kernel killed a process in it."]
+    assert timeline.findings() == ["Job 42 had a process killed for lack of memory in the last 10 min."]
     assert not any(timeline.step() for _ in range(350))
     assert timeline.findings() == []
     (ended,) = timeline.now()["ended_workloads"]
@@ -129,7 +132,7 @@ def test_nothing_starts_or_finishes_because_a_driver_or_a_collector_was_away(nod
     node2.gpu(0, (10, GIB))
     steps = [timeline.step(gpus_answer) for gpus_answer in (False, True, False, False, True)]
     assert [*steps, timeline.round(), timeline.step()] == [[]] * 7
-    timeline.step(gpus_answer=False)
+    assert timeline.step(gpus_answer=False) == []
     node2.process(11)
     node2.gpu(0)
     assert timeline.step() == ["python/10 left its GPU."]
@@ -144,7 +147,7 @@ def test_a_kill_that_no_workload_counts_is_told_with_the_process_that_went(node2
     node2.gpu(0)
     assert timeline.step(oom_kills=8) == ["python/10 left its GPU."]
     assert timeline.step(oom_kills=8) == [
-        "The kernel killed a process for lack of memory. python/10 left its GPU at that moment."
+        "The kernel killed a process for lack of memory. python/10 left its GPU at about that time."
     ]
     assert timeline.step(oom_kills=10) + timeline.step(oom_kills=10) == [
         "The kernel killed 2 processes for lack of memory."
@@ -157,7 +160,7 @@ def test_a_kill_is_told_once_whether_the_node_or_the_pod_counts_it_first(node2, 
     for of_node, of_pod in [(0, 0), *counts, (1, 1), (1, 1)]:
         node2.pod("train", kills=of_pod)
         told += timeline.step(oom_kills=of_node)
-    assert told == ["ml/train ran out of memory: the kernel killed a process in it."]
+    assert told == ["ml/train had a process killed for lack of memory."]
 
 
 def test_an_ended_pod_is_listed_with_the_gpu_that_its_process_left_before_it(node2, timeline):
@@ -168,3 +171,41 @@ def test_an_ended_pod_is_listed_with_the_gpu_that_its_process_left_before_it(nod
     node2.remove(node2.pod_path("train"))
     timeline.step()
     assert [(ended["name"], ended["gpus"]) for ended in timeline.now()["ended_workloads"]] == [("ml/train", [0])]
+
+
+def test_who_was_on_a_gpu_that_has_gone_silent_is_still_shown_until_it_ends(node2, timeline):
+    node2.pod("train", pids=[10])
+    node2.process(11)
+    node2.gpu(0, (10, GIB), (11, GIB))
+    timeline.step()
+    assert [timeline.step(gpus_answer=False) for _ in range(3)] == [[]] * 3
+    shown = [(w["name"], w["gpus"], w["gpu_memory_bytes"]) for w in timeline.now()["workloads"]]
+    assert shown == [("ml/train", [0], None), ("python/11", [0], None)]
+    shutil.rmtree(node2.root / "proc/11")
+    assert timeline.step(gpus_answer=False) == ["python/11 left its GPU."]
+    assert not node2.collector().failures
+    node2.process(11)  # another, with its number
+    assert timeline.step(gpus_answer=False) == []
+    assert [(w["name"], w["gpus"]) for w in timeline.now()["ended_workloads"]] == [("python/11", [0])]
+
+
+def test_a_pod_starts_once_when_its_cgroup_appears_whatever_the_kubelet_says(node2, timeline):
+    node2.gpu(0)
+    claim = [Allocation("ml", "train", "main", "GPU-0")]
+    for node2.allocations in ([], claim, [], claim):
+        assert timeline.step() == []
+    node2.pod("train", logs=False)
+    timeline.step()
+    node2.pod("train")
+    timeline.step()
+    assert [event["text"] for event in timeline.collector.since(0)["events"]] == ["ml/train started."]
+
+
+def test_no_victim_is_named_if_two_processes_went_between_two_readings_of_the_nodes_count(node2, timeline):
+    before, after = KillsReading(0, 0), KillsReading(15, 1)
+    for pid in (11, 12):
+        node2.process(pid)
+    for pids, count in (((11, 12), before), ((12,), before), ((12,), before), ((), after)):
+        node2.gpu(0, *((pid, GIB) for pid in pids))
+        timeline.step(oom_kills=count)
+    assert timeline.step(oom_kills=after) == ["The kernel killed a process for lack of memory."]

@@ -26,7 +26,7 @@ from rigvitals.metrics.model import Metric, Sample
 from rigvitals.system import portable
 from rigvitals.system.files import WHOLE, is_whole, list_folder, read_int, read_line, whole_numbers
 from rigvitals.system.held_files import held
-from rigvitals.system.host import has_proc, parse_oom_kills, parse_pressure
+from rigvitals.system.host import KillsReading, has_proc, parse_oom_kills, parse_pressure
 from rigvitals.system.rapl import read_zones
 
 _SCHEDSTAT_LINE = rf"\ncpu{WHOLE}(?: [0-9]+){{6}} {WHOLE} {WHOLE} {WHOLE}"
@@ -49,12 +49,12 @@ def collect_load(proc: Path) -> Iterator[Sample]:
 
 
 def collect_vmstat(proc: Path, wanted: Pattern) -> Result:
-    """Its reading is the kernel's count of out-of-memory kills."""
     text = held.text(f"{proc}/vmstat") if has_proc(proc) else ""
     words = text.split()
     values, fields = words[1::2], _vmstat_fields(" ".join(words[:-1:2]), wanted)
     samples = [(metric, (), int(values[at])) for at, metric in fields if is_whole(values[at])]
-    return Result(samples, [] if samples else [Failure(Cause.ABSENT, "/proc")], parse_oom_kills(text))
+    reading = None if (kills := parse_oom_kills(text)) is None else KillsReading(time.monotonic(), kills)
+    return Result(samples, [] if samples else [Failure(Cause.ABSENT, "/proc")], reading)
 
 
 @lru_cache(2)

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from rigvitals.collectors import Result
 from rigvitals.collectors.workloads.containers import read_containers
 from rigvitals.collectors.workloads.kills import WatchedKills
 from rigvitals.collectors.workloads.kubelet import holders
+from rigvitals.collectors.workloads.listed import Listed
 from rigvitals.collectors.workloads.recent import Recent
 from rigvitals.collectors.workloads.samples import as_samples
 from rigvitals.collectors.workloads.shares import Part, Shares
@@ -65,6 +66,7 @@ class WorkloadCollector:
         self._users = Users(settings.proc, settings.rootfs)
         self._descendants = Descendants(settings.proc)
         self._shares = Shares()
+        self._listed = Listed()
         self._kills = WatchedKills(settings.cgroups, self._read_one)
         self._recent = Recent()
         self._dropped = 0
@@ -82,9 +84,8 @@ class WorkloadCollector:
         discovery = Discovery(tree, settings.proc, known=self._identities)
         self._identities = discovery.identities
         self._see_kills(discovery)
-        listed: dict[int, float] = {}
-        for process in (process for gpu in gpus for process in gpu.processes or ()):
-            listed[process.pid] = min(process.listed_s, listed.get(process.pid, process.listed_s))
+        listed_now, listed_before = self._listed.update(gpus)
+        listed = listed_before | listed_now
         owners = {pid: owner for pid, listed_s in listed.items() if (owner := discovery.owner(pid, listed_s))}
         allocated = self._name_and_allocate(tree, discovery, gpus, owners, jobs)
         holding = {part.workload for part, _ in allocated}
@@ -95,13 +96,15 @@ class WorkloadCollector:
         owner_of = {WorkloadId(SLURM, id): _info(job) for id, job in jobs.items()}
         readings, now = self._read_shown(tree, listed, shares, owner_of), self._clock()
         readings += [WorkloadReading(id, "", now, gpus=shares[id]) for id in sorted(holding - self._shown.keys())]
+        if listed_before:
+            readings = _with_silent_gpus(readings, parts, self._listed.on_silent_gpus(owners))
         self._recent.add_owners(owner_of)
         with_ended = self._recent.with_ended(readings, discovery.workloads, now, settings.most)
         self._kills.keep(self._recent.known)
         has_nameless = any(w.kind == POD and not w.pod for w in self._shown)
         shortfalls = (
             (dropped, Cause.TOO_MANY_WORKLOADS, settings.most),
-            (len(listed) > len(owners), Cause.FOREIGN_PIDS, settings.proc),
+            (len(listed_now.keys() - owners.keys()), Cause.FOREIGN_PIDS, settings.proc),
             (has_nameless, Cause.NAMELESS_PODS, settings.pod_logs),
             (not tree.exists, Cause.NO_CGROUPS, settings.cgroups),
         )
@@ -224,6 +227,16 @@ class WorkloadCollector:
         containers = read_containers(tree, settings.proc, reader, workload)
         Users(settings.proc, settings.rootfs).describe(tree, [workload])
         return WorkloadReading(workload.id, workload.uid, self._clock(), containers, info=workload.info)
+
+
+def _with_silent_gpus(
+    readings: Sequence[WorkloadReading], parts: Mapping[int, Part], last_seen: Iterable[tuple[int, GpuId]]
+) -> list[WorkloadReading]:
+    gpus: dict[WorkloadId, list[GpuId]] = {}
+    for pid, gpu in last_seen:
+        if pid in parts:
+            gpus.setdefault(parts[pid].workload, []).append(gpu)
+    return [reading._replace(silent_gpus=gpus.get(reading.id, ())) for reading in readings]
 
 
 def _info(job: SlurmJob) -> WorkloadInfo:

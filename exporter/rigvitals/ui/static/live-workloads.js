@@ -12,7 +12,8 @@ const fill = cutList(table.tBodies[0], "more-workloads", FIRST_ROWS, "workloads"
 const ofKind = kindButtons("workload-kinds", {
   All: () => true,
   "On a GPU": (workload) => !workload.ended && workload.gpus.length,
-  Killed: (workload) => workload.oom_kills,
+  // One that has come back under its name may count from 0 again.
+  Killed: ({ id, oom_kills }) => oom_kills || store.events.some((e) => e.kind === "kill" && e.workload === id),
   Ended: (workload) => workload.ended,
 });
 const { compare } = new Intl.Collator("en", { numeric: true });

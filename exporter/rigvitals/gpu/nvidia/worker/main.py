@@ -22,6 +22,7 @@ from rigvitals.gpu.nvidia.worker.gate import (
     NO_PERMISSION,
     DriverDown,
     Gate,
+    GpuLost,
     Stopping,
     as_text,
     describe,
@@ -34,6 +35,7 @@ from rigvitals.gpu.nvidia.worker.turns import turns
 _CALLS_END_WITHIN_S = 1.0
 _SHUTDOWN_WITHIN_S = 0.3
 _XID_WAIT_S = 5.0
+_ALL_LOST = Failure(Cause.DRIVER_ERROR, detail="NVML_ERROR_GPU_IS_LOST")
 _START_FAILURES = DRIVER_DOWN | {NO_PERMISSION: Failure(Cause.DRIVER_FORBIDDEN, "/dev/nvidiactl")}
 
 
@@ -105,6 +107,9 @@ class Worker:
                 job(*arguments)
             except Stopping:
                 pass
+            except GpuLost:  # from a call that names no GPU
+                self._send(_ALL_LOST)
+                self.stop()
             except Exception as error:
                 self._send(error.args[0] if isinstance(error, DriverDown) else failure_of(error))
                 self.stop()
