@@ -197,7 +197,7 @@ def test_a_killed_pod_with_the_longest_name_on_16_gpus_can_be_read_and_found_aga
     with top(daemon) as terminal:
         terminal.after(b"", "16 GPUs")
         node.pod(pod, logs=False, anon=4 * GIB, limit=4 * GIB, kills=1)
-        terminal.after(b"e", rf"\d\d:\d\d:\d\d  {namespace}/\n +{pod} ran\s+out\s+of\s+memory")
+        terminal.after(b"e", rf"\d\d:\d\d:\d\d  {namespace}/\n +{pod} had\s+a\s+process\s+killed")
         driver.install(*map(hopper, range(16)))
         (node.root / f"cgroup{node.pod_path(pod)}").rename(tmp_path / "gone")  # all at once, as the kernel does
         eventually(lambda: daemon.api("now")["ended_workloads"])

@@ -164,6 +164,7 @@ def test_it_works_in_a_frame_under_a_proxys_prefix(demo, visit):
         assert inner == notebook.replace("notebook", "proxy/9484/#workload=pod/simulated/leaking-server")
         page.evaluate("history.back()")
         expect(frame.locator("#workload")).to_be_hidden()
+        page.close()  # or it would go on asking a proxy that has gone
 
 
 @pytest.mark.parametrize(

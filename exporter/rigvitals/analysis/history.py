@@ -25,7 +25,7 @@ _HOST_SIGNALS = ("cpu", "memory", "disk", "network")
 _MACHINE_COLUMNS = [*HOST_COLUMNS, *(f"{signal}_zscore" for signal in _HOST_SIGNALS)]
 _GPU_COLUMNS = ["utilization_ratio", "memory_used_bytes", "power_watts", "temperature_celsius"]
 _GPU_COLUMNS += [f"{link}_{way}_bytes_per_second" for link in ("pcie", "nvlink") for way in ("tx", "rx")]
-_WORKLOAD_COLUMNS = ["cpu_cores", "gpu_utilization_ratio", "gpu_memory_bytes"]
+_WORKLOAD_COLUMNS = ["cpu_cores", "gpu_busy_ratio", "gpu_memory_bytes"]
 _CONTAINER_COLUMNS = ["memory_bytes", "memory_limit_bytes", "memory_exhaustion_seconds"]
 _GAPS = repeat(math.nan)
 

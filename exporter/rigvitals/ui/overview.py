@@ -86,7 +86,7 @@ def _workload(judged: JudgedWorkload, host_bytes: float | None) -> Json:
         "cpu_cores": judged.evidence.get("cores"),
         "memory_bytes": sum(memory) if memory else None,
         "gpu_memory_bytes": reading.gpu_memory_bytes,
-        "gpu_utilization_ratio": judged.gpu_utilization,
+        "gpu_busy_ratio": judged.gpu_utilization,
         "oom_kills": reading.oom_kills,
         "memory_limit_bytes": largest and largest.memory_limit_bytes,
         "memory_total_limit_bytes": all_limits if 0 < all_limits < math.inf else None,

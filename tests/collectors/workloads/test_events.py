@@ -50,7 +50,7 @@ def test_each_gpu_lists_its_processes_and_none_of_their_secrets(node2, timeline)
         [(10, "ada", "pt_main_thread", "pod/ml/train", 2 * GIB, 0.7)],
         [],
     ]
-    assert {w["id"]: w["gpu_utilization_ratio"] for w in view["workloads"]} == pytest.approx(
+    assert {w["id"]: w["gpu_busy_ratio"] for w in view["workloads"]} == pytest.approx(
         {"pod/ml/train": 0.65, "process/caf\ufffd/20": 0.2}
     )
     assert "SECRET" not in json.dumps([view, timeline.collector.since(0), timeline.collector.history.of_workloads()])

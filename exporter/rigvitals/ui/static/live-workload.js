@@ -63,7 +63,7 @@ function charts(workload, history) {
   };
   const hadGpu = workload.gpus.length || [...history.rounds.values()].some((round) => round.gpu_memory_bytes != null);
   const ofGpus = [
-    chart("GPU use", percent, 1, "busy", "gpu_utilization_ratio"),
+    chart("GPU use", percent, 1, "busy", "gpu_busy_ratio"),
     chart("GPU memory", size, 2 ** 20, "held", "gpu_memory_bytes"),
   ];
   const marks = store.events.filter((event) => event.kind === "kill" && event.workload === workload.id);

@@ -34,7 +34,7 @@ const COLUMNS = [
     title: "GPUs", name: "indices wide", value: (w) => w.gpus[0], direction: 1,
     content: (w) => (w.gpus.length ? joined(w.gpus.map((at) => gpuLink(at, String(at), `GPU ${at}`))) : "–"),
   },
-  amount("GPU busy", "share wider", "gpu_utilization_ratio", (ratio) => [percent(ratio), bar(ratio)]),
+  amount("GPU busy", "share wider", "gpu_busy_ratio", (ratio) => [percent(ratio), bar(ratio)]),
   amount("GPU memory", "held wide", "gpu_memory_bytes", size),
   amount("Cores", "few wide", "cpu_cores", decimal),
   amount("Memory", "memory", "memory_bytes", (bytes, w) => usedOf(bytes, w.memory_total_limit_bytes)),

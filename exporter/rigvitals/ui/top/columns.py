@@ -28,7 +28,7 @@ GPU_ORDERS: dict[str, Callable[[Gpu], Any]] = {
 WORKLOAD_ORDERS: dict[str, Callable[[Workload], Any]] = {
     "GPU": lambda workload: min(workload.gpus, default=None),
     "GPU memory": lambda workload: workload.gpu_memory_bytes,
-    "GPU use": lambda workload: workload.gpu_utilization_ratio,
+    "GPU use": lambda workload: workload.gpu_busy_ratio,
     "memory": lambda workload: workload.memory_bytes,
     "CPU": lambda workload: workload.cpu_cores,
     "OOM in": lambda workload: workload.memory_exhaustion_seconds,
@@ -112,9 +112,9 @@ def workload_columns(rounds: Rounds | None) -> list[Column[Workload]]:
     return [
         _NAME,
         _GPUS,
-        Column("BUSY", lambda w: units.percent(w.gpu_utilization_ratio) if w.gpus and w.id else "", "busy",
+        Column("BUSY", lambda w: units.percent(w.gpu_busy_ratio) if w.gpus and w.id else "", "busy",
                gives_way=2, least_width=5, sorted_by="GPU use",
-               history=rounds and (lambda w: Curve(rounds.of(w.key, "gpu_utilization_ratio"), 1))),
+               history=rounds and (lambda w: Curve(rounds.of(w.key, "gpu_busy_ratio"), 1))),
         Column("GPU MEM", lambda w: units.size(w.gpu_memory_bytes), least_width=8, sorted_by="GPU memory"),
         Column("CORES", lambda w: units.amount(w.cpu_cores, "", 1), "cores", gives_way=2, least_width=4,
                sorted_by="CPU", history=rounds and (lambda w: cpu_curve(rounds, w))),

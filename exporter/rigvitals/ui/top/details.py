@@ -99,7 +99,7 @@ def _workload_charts(rounds: Rounds, workload: Workload) -> Iterator[_Chart]:
         title = f"Memory of {name}" if len(names) > 1 else "Memory"
         yield _Chart(title, Curve(used, limit, max), units.size, remark, None if workload.ended else left[-1], True)
     yield _Chart("CPU", columns.cpu_curve(rounds, workload), lambda cores: units.amount(cores, "cores", 1))
-    yield _Chart("GPU busy", Curve(rounds.of(key, "gpu_utilization_ratio"), 1), units.percent)
+    yield _Chart("GPU busy", Curve(rounds.of(key, "gpu_busy_ratio"), 1), units.percent)
     yield _Chart("GPU memory", Curve(rounds.of(key, "gpu_memory_bytes"), None, max), units.size)
 
 

@@ -62,7 +62,7 @@ class Workload(NamedTuple):
     memory_total_limit_bytes: float | None = None
     memory_exhaustion_seconds: float | None = None
     gpu_memory_bytes: float | None = None
-    gpu_utilization_ratio: float | None = None
+    gpu_busy_ratio: float | None = None
     bottleneck: str | None = None
     ended: float | None = None
 
