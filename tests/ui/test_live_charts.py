@@ -241,7 +241,7 @@ def test_the_demos_leak_ends_in_a_kill_that_leads_to_its_climb(serve, visit):
     page = opened(visit, serve("--demo", "--interval", "1s"))
     kill = page.locator("#events a", has_text="simulated/leaking-server had a process killed")
     kill.click(timeout=200_000)
-    expect(page.locator("#marked")).to_contain_text("the kernel killed a process")
+    expect(page.locator("#marked")).to_contain_text("had a process killed for lack of memory")
     expect(page.locator("#workload-facts")).to_contain_text("1 kill")
     memory = chart(page, "Memory of main", "workload")
     expect(memory).to_be_in_viewport()
