@@ -42,6 +42,11 @@ class EventLog:
                 if event.workload == old:
                     log[at] = round_time, event._replace(workload=new)
 
+    def forget_before(self, first_time: float) -> None:
+        for log in self._by_kind.values():
+            while log and log[0][0] < first_time:
+                log.popleft()
+
     def clear(self) -> None:
         self._by_kind.clear()
 

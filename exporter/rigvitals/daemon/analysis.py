@@ -19,6 +19,7 @@ from rigvitals.system.host import KillsReading
 from rigvitals.system.problems import NodeHealth
 from rigvitals.system.workloads import ProcessInfo, WorkloadsReading
 from rigvitals.ui.events import events_view
+from rigvitals.ui.status import KILL_IS_NEWS_S
 
 _NO_GPU = GpuId("", "")
 
@@ -73,6 +74,7 @@ class AnalysisCollector:
         self.events.add(unix_time, events)  # before its round is in the history, so that no reader misses one
         self.history.victims.update(event.workload for event in events if event.kind == "kill" and event.workload)
         self.history.add(unix_time, findings)
+        self.events.forget_before(min(self.history.first_time, unix_time - KILL_IS_NEWS_S))
         processes = workloads.processes if workloads else {}
         reading = Analysed(unix_time, findings, processes, self._workloads.ended.values())
         return Result(list(as_samples(findings)), reading=reading)

@@ -87,6 +87,7 @@ def test_a_job_that_a_kill_ends_can_be_found_with_its_climb_while_the_history_la
     for _ in range(12):
         timeline.step()
     assert (timeline.now()["ended_workloads"], timeline.of_workload("slurm/42")) == ([], None)
+    assert timeline.collector.events.between(0, timeline.time) == []
 
 
 def test_a_sidecar_has_its_own_climb_limit_and_forecast(node2, timeline):
