@@ -28,6 +28,8 @@ class UnownedKills:
     ) -> list[Event]:
         """`events` are the workloads' of this round."""
         before, self._before = self._before, node or self._before
+        while self._owned and self._owned[0] < time - _SAME_KILL_S and not self._waiting:
+            self._owned.popleft()
         for event in events:
             self._owned.extend([time] * min(_MAX_OWNED, event.repeats) if event.kind == "kill" else ())
         gone = (event.workload for event in events if event.kind == "workload_finished" and event.workload)
