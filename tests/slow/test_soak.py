@@ -21,6 +21,7 @@ from typing import NamedTuple
 import psutil
 import pytest
 
+from rigvitals.analysis import signals
 from rigvitals.daemon import analysis
 from rigvitals.daemon.config import load_config
 from rigvitals.daemon.registry import COLLECTORS, Registry
@@ -183,6 +184,7 @@ class Rig:
         clock = SimpleNamespace(monotonic=lambda: self.scheduler.now, time=lambda: self.scheduler.now)
         monkeypatch.setattr(analysis, "time", clock)
         monkeypatch.setattr(host, "time", clock)
+        monkeypatch.setattr(signals, "_SLOW_ROUNDS", 3)  # or the detectors of means would go on filling to the very end
         monkeypatch.setattr(supervisor, "FIRST_RETRY_S", 0.02)
         monkeypatch.setattr(supervisor, "LONGEST_RETRY_S", 0.05)
         monkeypatch.setattr(self.registry, "_scheduler", self.scheduler)
@@ -258,7 +260,7 @@ def test_memory_threads_descriptors_and_series_stay_flat(driver, tmp_path, monke
             await rig.scheduler.close(within_s=5)
 
     rig, sizes, (worker_before, worker_after) = asyncio.run(soak())
-    # By the end of the first third, every bounded memory has filled: the longest holds 8,192 rounds.
+    # By the end of the first third, every bounded memory has filled: the longest holds 8,192 means of 3 rounds.
     early, late = (Size(*map(median, zip(*part, strict=True))) for part in (sizes[15:22], sizes[-7:]))
     print(f"{rig.rounds} rounds, {rig.gpu_rounds} with the GPU up: {dict(world.happened)}")
     print(f"early: {early}\nlate: {late}\nworker: {worker_before} to {worker_after}")
