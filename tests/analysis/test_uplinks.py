@@ -82,7 +82,7 @@ ip address add 192.0.2.1/24 dev guest
 ip link add name overlay type vxlan id 7 remote 192.0.2.2 dstport 4789
 nsenter --target $1 --net ip link set far up
 for name in wire lan guest overlay; do ip link set $name up; done
-ip neighbour add 192.0.2.2 lladdr 02:00:00:00:00:02 dev guest
+ip neighbour replace 192.0.2.2 lladdr 02:00:00:00:00:02 dev guest
 """
 SEND = """
 import json, pathlib, socket, time
