@@ -16,7 +16,7 @@ from rigvitals.ui.overview import Json
 
 LEVELS = ("ok", "warning", "critical")
 KILL_IS_NEWS_S = 600
-_SOON_S = 3600
+_SOON_S, _VERY_SOON_S = 3600, 300
 _ACTIONS = {
     "watch": ("warning", "Keep an eye on it; it may run slower meanwhile."),
     "reset": ("critical", "Move its work away, then reset it."),
@@ -84,6 +84,11 @@ def describe_problems(problems: Mapping[str, str]) -> tuple[str, str, str] | Non
         return None
     level, advice = _ACTIONS[max(actions.values(), key=list(_ACTIONS).index)]
     return level, ", ".join(map(reason_in_words, actions)) + ".", advice
+
+
+def exhaustion_level(left_s: float | None) -> str:
+    """Return how grave it is that memory runs out in this time, or nothing if that is far off."""
+    return "" if left_s is None or left_s >= _SOON_S else "critical" if left_s < _VERY_SOON_S else "warning"
 
 
 def _of_collectors(
@@ -157,10 +162,10 @@ def _of_kills(kills: Sequence[Event]) -> Iterator[_Finding]:
 def _of_memory(view: Json) -> Iterator[_Finding]:
     owners = [("This machine", view["machine"]), *((f"GPU {gpu['index']}", gpu) for gpu in view["gpus"])]
     for name, owner in (*owners, *((workload["name"], workload) for workload in view["workloads"])):
-        if (left_s := owner["memory_exhaustion_seconds"]) is not None and left_s < _SOON_S:
+        if level := exhaustion_level(left_s := owner["memory_exhaustion_seconds"]):
             text = f"{name} will run out of memory in about {units.span(left_s)} at this rate."
             advice = "Save a checkpoint, and look for what keeps growing."
-            yield _Finding("critical" if left_s < 300 else "warning", text, advice, owner.get("uuid"), owner.get("id"))
+            yield _Finding(level, text, advice, owner.get("uuid"), owner.get("id"))
     used, total = view["machine"]["memory_used_bytes"], view["machine"]["memory_total_bytes"]
     if total and used > 0.95 * total:
         text = f"This machine's memory is {units.percent(used / total)} full."

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rigvitals import units
+from rigvitals.ui.status import exhaustion_level
 from rigvitals.ui.top import figures
 from rigvitals.ui.top.charts import Curve, greatest
 from rigvitals.ui.top.histories import Rounds
 from rigvitals.ui.top.replies import Gpu, Process, Workload
 from rigvitals.ui.top.tables import Column
 
-_SOON_S, _VERY_SOON_S = 3600, 300  # as the findings have them
 _NEARLY_FULL = 0.9
 
 
@@ -61,8 +61,7 @@ def _state_style(gpu: Gpu) -> str:
 
 
 def _oom_style(workload: Workload) -> str:
-    left_s = workload.memory_exhaustion_seconds
-    return "" if left_s is None or left_s >= _SOON_S else "critical" if left_s < _VERY_SOON_S else "warning"
+    return exhaustion_level(workload.memory_exhaustion_seconds)
 
 
 def _memory_style(workload: Workload) -> str:
