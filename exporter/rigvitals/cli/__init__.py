@@ -25,6 +25,7 @@ COMMANDS = {
     "compare": "set two runs side by side: time, memory, energy and verdicts",
     "anomalies": "find the anomalies in a timestamp,value file",
     "autoscale": "write scaling rules from a policy, or try a policy on past load",
+    "usage": "say who used the GPUs, or what one job used, from Prometheus",
 }
 _NODE_EXPORTER_WORD = re.compile(r"--(no-)?(web|path|collector|log|runtime)\.|@")
 
