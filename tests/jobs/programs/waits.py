@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import mmap
 import multiprocessing
 import os
 import select
@@ -74,10 +75,12 @@ def on_a_socket():
 
 
 def _sync():
-    with open(sys.argv[3], "wb", buffering=0) as file:
-        for _ in steps(0):
-            os.pwrite(file.fileno(), b"x" * 4096, 0)
-            os.fsync(file.fileno())
+    # A fast disk ends a small write so soon that the calls take longer than the wait. Past the cache, none is copied.
+    file, block = os.open(sys.argv[3], os.O_WRONLY | os.O_CREAT | os.O_DIRECT), mmap.mmap(-1, 2**21)
+    block.write(os.urandom(len(block)))
+    for _ in steps(0):
+        os.pwrite(file, block, 0)
+        os.fsync(file)
 
 
 def syncs_in_a_thread():
