@@ -74,17 +74,17 @@ def on_a_socket():
         client.recv(1)  # the wait for a socket
 
 
-def _sync():
-    # A fast disk ends a small write so soon that the calls take longer than the wait. Past the cache, none is copied.
-    file, block = os.open(sys.argv[3], os.O_WRONLY | os.O_CREAT | os.O_DIRECT), mmap.mmap(-1, 2**21)
-    block.write(os.urandom(len(block)))
+def _sync(size):
+    file, block = os.open(sys.argv[3], os.O_WRONLY | os.O_CREAT | os.O_DIRECT), mmap.mmap(-1, size)
+    block.write(os.urandom(size))
     for _ in steps(0):
         os.pwrite(file, block, 0)
         os.fsync(file)
 
 
 def syncs_in_a_thread():
-    thread = threading.Thread(target=_sync)
+    # A fast disk ends a small write so soon that the calls would take longer than the wait.
+    thread = threading.Thread(target=_sync, args=[2**21])
     thread.start()
     thread.join()
 
@@ -92,7 +92,7 @@ def syncs_in_a_thread():
 def busy_beside_a_thread_that_syncs():
     import hashlib
 
-    threading.Thread(target=_sync).start()
+    threading.Thread(target=_sync, args=[4096]).start()
     data = bytes(10_000_000)
     for _ in steps(0):
         hashlib.sha256(data)  # it lets go of the interpreter's lock
