@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rigvitals.metrics.catalog.gpu import GPU
+from rigvitals.metrics.catalog.gpu import GPU, INSTANCE
 from rigvitals.metrics.encoding import as_utf8
 from rigvitals.metrics.model import Counter, Gauge
 
@@ -69,6 +69,7 @@ WAITING = Counter(
 )
 
 GPU_ALLOCATED = Gauge("workload_gpu_allocated", "1 if the kubelet or Slurm gave it this GPU, or a share.", ON_GPU)
+GPU_INSTANCE = Gauge("workload_gpu_mig_info", "Each MIG instance that it was given or runs on.", (*PART, *INSTANCE))
 GPU_MEMORY = Gauge("workload_gpu_memory_bytes", "GPU memory that its processes hold.", ON_GPU)
 GPU_UTILIZATION = Gauge("workload_gpu_utilization_ratio", "Its share of the GPU's utilisation.", ON_GPU)
 GPU_ENERGY = Counter("workload_gpu_energy_joules_total", "Its share of the GPU's energy.", ON_GPU)

@@ -1,0 +1,67 @@
+"""What Prometheus says of each window in a few numbers a series. They show where raw samples are needed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from rigvitals.metrics.catalog import gpu, workloads
+from rigvitals.metrics.model import Metric
+from rigvitals.usage import counters
+from rigvitals.usage.fetching import Fetcher, Summary, one_of
+
+HOLDING_BYTES = 256 * 2**20  # as in the recording rules: a CUDA context takes more, and a display server less
+HEARTBEAT = workloads.DROPPED  # in every scrape that lists the workloads, even if there are none
+FACTS = (workloads.GPU_ALLOCATED, workloads.GPU_MEMORY, workloads.GPU_INSTANCE, gpu.MIG_INFO)
+CARD_ACTIVITY = (gpu.BUSY, gpu.ACTIVITY["graphics_active"], gpu.UTILIZATION)  # the best first
+ACTIVITY = (*CARD_ACTIVITY, gpu.MIG_ACTIVITY["graphics_active"])
+PRESENCE = (gpu.UP, gpu.INFO, gpu.ENERGY, workloads.UNOWNED_ENERGY)
+
+_COUNT = "count_over_time({wide})"
+# 0, which is never a full count, for a series that was on both sides of the threshold.
+_COUNT_ABOVE = f"{_COUNT} * (min_over_time({{wide}}) > bool LEAST) and max_over_time({{wide}}) > LEAST"
+_COUNTS: dict[Metric, str] = {workloads.GPU_MEMORY: _COUNT_ABOVE.replace("LEAST", str(HOLDING_BYTES))}
+_COUNTS[workloads.GPU_ALLOCATED] = f"{_COUNT} * min_over_time({{wide}})"
+LEAST = {workloads.GPU_MEMORY: HOLDING_BYTES, workloads.GPU_ALLOCATED: 0}
+
+
+@dataclass
+class Survey:
+    """One window."""
+
+    end_s: int
+    scrapes: dict[Metric, Summary] = field(default_factory=dict)  # in the window and its margins
+    activity: dict[Metric, Summary] = field(default_factory=dict)
+    lowest: dict[Metric, Summary] = field(default_factory=dict)
+    highest: dict[Metric, Summary] = field(default_factory=dict)
+    resets: dict[Metric, Summary] = field(default_factory=dict)
+
+
+def survey(fetcher: Fetcher, ends_s: Sequence[int]) -> list[Survey]:
+    windows = [Survey(end_s) for end_s in ends_s]
+
+    def ask(table: str, template: str, metric: Metric, but: Iterable[str] = ()) -> list[set[str]]:
+        """Fill a table for all but some GPUs, and return the GPUs that each window has."""
+        found = fetcher.summaries(template, metric, ends_s, *([one_of("uuid", but, "!~")] if but else []))
+        for window, summary in zip(windows, found, strict=True):
+            getattr(window, table)[metric] = summary
+        return [{origin.uuid for origin in summary} for summary in found]
+
+    for metric in (HEARTBEAT, workloads.INFO, *FACTS):
+        ask("scrapes", _COUNTS.get(metric, _COUNT), metric)
+    listed = set.union(*ask("scrapes", _COUNT, gpu.UP), *ask("scrapes", _COUNT, gpu.INFO))
+    for metric in PRESENCE[2:]:
+        listed.update(*ask("scrapes", _COUNT, metric, listed))
+    measured: set[str] = set()
+    for metric in ACTIVITY:
+        but = measured if metric in CARD_ACTIVITY else set()
+        if any(found := ask("scrapes", _COUNT, metric, but)):
+            ask("activity", "rate({window})" if metric is gpu.BUSY else "avg_over_time({window})", metric, but)
+            measured |= set.intersection(*found)
+    metered: set[str] = set()
+    for kind in (counters.CARD_ENERGY, counters.UNOWNED_ENERGY, counters.ENERGY, counters.CPU, counters.KILLS):
+        but = metered if kind is counters.UNOWNED_ENERGY else set()
+        found = ask("highest", "max_over_time({window})", kind.metric, but)
+        if any(found) and kind is not counters.KILLS:
+            ask("lowest", "min_over_time({window})", kind.metric, but)
+            ask("resets", "resets({window}) > 0", kind.metric, but)
+        metered = metered.union(*found) if kind is counters.CARD_ENERGY else metered
+    return windows
