@@ -17,6 +17,7 @@ class SlurmJob(NamedTuple):
     partition: str = ""
     array_id: str = ""  # as squeue shows a task of an array: `4_7`
     gpus: tuple[GpuId, ...] = ()
+    mig_uuids: tuple[str, ...] = ()
 
 
 class Record(NamedTuple):

@@ -62,6 +62,7 @@ class GpuShare(NamedTuple):
     memory_bytes: float | None = None
     utilization: float | None = None
     joules: float | None = None  # which it keeps when its processes have left the GPU
+    instances: Sequence[tuple[str, str]] = ()  # the id and the profile of each MIG instance that it holds
 
     @property
     def in_use(self) -> bool:

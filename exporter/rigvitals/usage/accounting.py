@@ -47,6 +47,7 @@ class Accounts:
     rows: Sequence[Row]  # the largest waste first, and the unowned row last
     warnings: Sequence[str]
     steps: Sequence[Step]
+    coverage: float  # of all the rows
 
 
 def account(
@@ -89,7 +90,10 @@ def account(
     if not workload:
         rows.append(_unowned_row(unowned, fleet, scraped, reach))
     warnings = [*_gaps(rows, unowned, period, scraped), *_lacks(fleet, by)]
-    return Accounts(by, period, rows, warnings, fleet.steps)
+    everything = Totals()
+    for row in rows:
+        everything.add(row.totals, "")
+    return Accounts(by, period, rows, warnings, fleet.steps, reach * everything.coverage)
 
 
 def _instances(fetcher: Fetcher, ends_s: Sequence[int], workload: tuple[str, str]) -> set[str]:
@@ -109,7 +113,7 @@ def _row(key: RowKey, totals: Totals, fleet: Fleet, reach: float) -> Row:
     knows_busy = knows_holders and (totals.measured_s > 0 or not totals.held_s)
     energy = totals.counted.get(counters.ENERGY.figure, 0 if workloads.GPU_ENERGY in fleet.found else None)
     cpu_s, kills = totals.counted.get(counters.CPU.figure), totals.counted.get(counters.KILLS.figure)
-    if key != UNOWNED and _lacks_holders(fleet):
+    if _lacks_holders(fleet):
         knows_holders = knows_busy = False
     return Row(
         key,
@@ -119,7 +123,7 @@ def _row(key: RowKey, totals: Totals, fleet: Fleet, reach: float) -> Row:
         gpu_energy_joules=energy,
         cpu_hours=None if cpu_s is None else cpu_s / 3600,
         oom_kills=None if kills is None else round(kills),
-        coverage=reach * (totals.held_s / (totals.held_s + totals.missing_s) if totals.missing_s else 1),
+        coverage=reach * totals.coverage,
         missing_gpu_hours=totals.missing_s / 3600,
         estimated_gpu_hours=totals.estimated_s / 3600,
         totals=totals,
@@ -153,7 +157,7 @@ def _gaps(rows: Sequence[Row], unowned: Totals, period: Period, scraped: Period)
     length_s = period.end_s - period.start_s
     for lacking_s, which in ((scraped.start_s - period.start_s, "first"), (period.end_s - scraped.end_s, "last")):
         if lacking_s > _WORTH_SAYING * length_s:
-            yield f"Prometheus has no data for the {which} {units.span(lacking_s)} of the period, so no row has that time"
+            yield f"Prometheus has no data for the {which} {units.span(lacking_s)} of the period, so no row has it"
     totals = [row.totals for row in rows]
     seen_s, missing_s = sum(each.held_s for each in totals), sum(each.missing_s for each in totals)
     if missing_s:

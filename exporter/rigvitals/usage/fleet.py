@@ -14,7 +14,7 @@ from rigvitals.usage.ledger import Ledger
 from rigvitals.usage.nodes import GAP_INTERVALS, LONGEST_INTERVAL_S, Node, Nodes
 from rigvitals.usage.period import Period
 from rigvitals.usage.shares import Fact
-from rigvitals.usage.survey import ACTIVITY, FACTS, HEARTBEAT, LEAST, PRESENCE, Survey
+from rigvitals.usage.survey import ACTIVITY, FACTS, HEARTBEAT, LEAST, LISTING, PRESENCE, Survey
 
 _KINDS = (counters.CARD_ENERGY, counters.UNOWNED_ENERGY, counters.ENERGY, counters.CPU, counters.KILLS)
 _MAX_STEPS = 240  # of a plot
@@ -78,6 +78,7 @@ class Fleet:
         """Return each node's targets, the best first, and mark the nodes whose best missed no scrape."""
         scrapes: dict[Source, float] = defaultdict(float)
         uuids: dict[Source, set[str]] = defaultdict(set)
+        self._with_heartbeat.update(origin.source for origin in survey.scrapes[HEARTBEAT])
         metrics: dict[Source, set[Metric]] = defaultdict(set)
         for table in (survey.scrapes, survey.highest):
             for metric, summary in table.items():
@@ -85,12 +86,9 @@ class Fleet:
                     source = origin.source
                     metrics[source].add(metric)
                     uuids[source].add(origin.uuid)
-                    if table is survey.scrapes and count > scrapes[source]:
+                    if table is survey.scrapes and count > scrapes[source] and self._shows_a_scrape(metric, source):
                         scrapes[source] = count
         self._nodes.enter({source: found - {""} for source, found in uuids.items()})
-        heartbeats = {origin.source: count for origin, count in survey.scrapes[HEARTBEAT].items()}
-        self._with_heartbeat.update(heartbeats)
-        scrapes |= {source: heartbeats.get(source, 0) for source in self._with_heartbeat.intersection(metrics)}
         is_inside = self._period.start_s < self._window.start_s and self._window.end_s < self._period.end_s
         span_s = self._fetcher.window_s + 2 * MARGIN_S
         self._whole = {s for s in metrics if is_inside and self._nodes.missed_none(s, scrapes[s], span_s)}
@@ -103,6 +101,10 @@ class Fleet:
                 node.scrapes, node.interval_s = int(scrapes[best]), self._nodes.intervals_s[best]
                 self.found |= metrics[best]
         return nodes
+
+    def _shows_a_scrape(self, metric: Metric, source: Source) -> bool:
+        """A scrape in which the workloads' collector was down cannot tell who held a GPU, so it does not count."""
+        return metric in LISTING or source not in self._with_heartbeat
 
     def _read_scrapes(self, survey: Survey, nodes: Mapping[Node, list[Source]]) -> dict[Metric, Samples]:
         """Return all the samples of the nodes that missed a scrape, and find which of their scrapes count."""
@@ -118,7 +120,7 @@ class Fleet:
             for origin, points in series:
                 own_s = [time_s for time_s, _ in points]
                 longest[origin.source] = max(longest[origin.source], own_s, key=len)
-                if metric is HEARTBEAT or origin.source not in self._with_heartbeat:
+                if self._shows_a_scrape(metric, origin.source):
                     times[origin.source].update(own_s)
                 if own_s[0] <= self._window.end_s and own_s[-1] >= self._window.start_s:
                     self.found.add(metric)
@@ -185,7 +187,7 @@ class Fleet:
         return changed
 
     def _card_samples(self, survey: Survey, cards: Collection[Card]) -> dict[Metric, Samples]:
-        raw = {}
+        raw: dict[Metric, Samples] = {}
         uuids = {uuid for (_, uuid), card in self.cards.items() if card in cards}
         sources = {card.node.source: card.node.scrapes for card in cards if card.node.source}
         timed: set[str] = set()  # the GPUs of which a series shows every scrape

@@ -26,6 +26,10 @@ class Totals:
     idle_by_model_s: dict[str, float] = field(default_factory=dict)
     held_by_step_s: dict[int, float] = field(default_factory=dict)  # for plots
 
+    @property
+    def coverage(self) -> float:
+        return self.held_s / (self.held_s + self.missing_s) if self.missing_s else 1
+
     def add(self, other: "Totals", model: str) -> None:
         """Add what was used of one model of GPU."""
         if other.held_s:
@@ -53,6 +57,7 @@ class Owner:
     namespace: str
     info: WorkloadInfo = field(default_factory=WorkloadInfo)
     seen_s: float = 0
+    models: dict[Node, str] = field(default_factory=dict)  # of its first GPU on each node, which its CPU time goes to
 
 
 class RowKey(NamedTuple):
@@ -97,6 +102,7 @@ class Ledger:
             return self._unowned.get(model) or self._unowned.setdefault(model, Totals())
         if (totals := self._open.get((owner, node, model))) is None:
             totals = self._open[owner, node, model] = Totals()
+            owner.models[node] = owner.models.get(node) or model
         return totals
 
     def close(self, before_s: float) -> None:
@@ -118,5 +124,6 @@ class Ledger:
             return RowKey(owner.name, owner.cluster, owner.kind, owner.node)
         if self._by == "node":
             return RowKey(node.name, node.cluster)
+        model = model or owner.models[node]
         names = {"namespace": owner.namespace, "model": model, "cluster": owner.cluster, **owner.info._asdict()}
         return RowKey(names[self._by])

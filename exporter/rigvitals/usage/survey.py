@@ -10,6 +10,7 @@ from rigvitals.usage.fetching import Fetcher, Summary, one_of
 
 HOLDING_BYTES = 256 * 2**20  # as in the recording rules: a CUDA context takes more, and a display server less
 HEARTBEAT = workloads.DROPPED  # in every scrape that lists the workloads, even if there are none
+LISTING = (HEARTBEAT, workloads.INFO, workloads.GPU_ALLOCATED)
 FACTS = (workloads.GPU_ALLOCATED, workloads.GPU_MEMORY, workloads.GPU_INSTANCE, gpu.MIG_INFO)
 CARD_ACTIVITY = (gpu.BUSY, gpu.ACTIVITY["graphics_active"], gpu.UTILIZATION)  # the best first
 ACTIVITY = (*CARD_ACTIVITY, gpu.MIG_ACTIVITY["graphics_active"])
@@ -20,7 +21,7 @@ _COUNT = "count_over_time({wide})"
 _COUNT_ABOVE = f"{_COUNT} * (min_over_time({{wide}}) > bool LEAST) and max_over_time({{wide}}) > LEAST"
 _COUNTS: dict[Metric, str] = {workloads.GPU_MEMORY: _COUNT_ABOVE.replace("LEAST", str(HOLDING_BYTES))}
 _COUNTS[workloads.GPU_ALLOCATED] = f"{_COUNT} * min_over_time({{wide}})"
-LEAST = {workloads.GPU_MEMORY: HOLDING_BYTES, workloads.GPU_ALLOCATED: 0}
+LEAST: dict[Metric, float] = {workloads.GPU_MEMORY: HOLDING_BYTES, workloads.GPU_ALLOCATED: 0}
 
 
 @dataclass

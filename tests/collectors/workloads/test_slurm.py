@@ -245,3 +245,8 @@ def test_a_controller_that_fails_is_left_alone_and_costs_only_the_array_id(node,
     node.now_s = RETRY_AFTER_S
     scrape = collected(collect)
     assert (scrape.reading["7"].array_id, scrape.said) == ("6_3", "")
+
+
+def test_a_job_keeps_the_uuids_of_its_mig_instances(node):
+    node.allocate("AutoDetect=nvml", "4,5", "MIG-b,GPU-3")
+    assert collected(node.collector()).reading["7"].mig_uuids == ("MIG-b",)

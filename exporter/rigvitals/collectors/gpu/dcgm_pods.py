@@ -38,7 +38,7 @@ class GpuPods:
             self._sources, self._claims = (allocations, workloads), self._index(allocations, workloads)
         names = [gpu.uuid, gpu.info.minor, *(uuid for instance in gpu.instances for uuid in instance.devices)]
         holders: dict[int | None, list[ContainerName]] = defaultdict(list)
-        for part, container in _held_parts(gpu, [claim for name in names for claim in self._claims.get(name, ())]):
+        for part, container in held_parts(gpu, [claim for name in names for claim in self._claims.get(name, ())]):
             holders[part].append(container)
         # Of those that share a GPU, one keeps it until it ends, so that the series do not change with each neighbour.
         before = self._named.get(gpu.uuid, {})
@@ -61,7 +61,8 @@ class GpuPods:
         return claims
 
 
-def _held_parts(gpu: GpuReading, claims: _Claims) -> Iterator[tuple[int | None, ContainerName]]:
+def held_parts(gpu: GpuReading, claims: _Claims) -> Iterator[tuple[int | None, ContainerName]]:
+    """Yield the MIG instance, or None for the whole GPU, that each claim to this GPU certainly means."""
     by_uuid = {uuid: instance.id for instance in gpu.instances for uuid in instance.devices}
     by_profile: dict[tuple[str, ContainerName], int] = defaultdict(int)
     for device, container in claims:

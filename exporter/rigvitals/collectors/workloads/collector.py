@@ -12,6 +12,7 @@ from rigvitals.collectors.workloads.containers import read_containers
 from rigvitals.collectors.workloads.kills import WatchedKills
 from rigvitals.collectors.workloads.kubelet import holders
 from rigvitals.collectors.workloads.listed import Listed
+from rigvitals.collectors.workloads.mig import add_instances
 from rigvitals.collectors.workloads.recent import Recent
 from rigvitals.collectors.workloads.samples import as_samples
 from rigvitals.collectors.workloads.shares import Part, Shares
@@ -93,6 +94,8 @@ class WorkloadCollector:
         parts = {pid: Part(w.id, w.container_name(id)) for pid, (w, id) in owners.items() if w.id in self._shown}
         self._shares.keep(self._shown, self._ended_parts())
         shares, unowned = self._shares.divide(gpus, parts, allocated, discovery.started_s)
+        if split := [gpu for gpu in gpus if gpu.instances]:
+            add_instances(shares, split, parts, self._allocations(), jobs)
         owner_of = {WorkloadId(SLURM, id): _info(job) for id, job in jobs.items()}
         readings, now = self._read_shown(tree, listed, shares, owner_of), self._clock()
         readings += [WorkloadReading(id, "", now, gpus=shares[id]) for id in sorted(holding - self._shown.keys())]

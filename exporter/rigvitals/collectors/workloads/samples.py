@@ -46,5 +46,7 @@ def as_samples(workloads: Sequence[WorkloadReading], unowned: Mapping[GpuId, flo
             values |= {m.GPU_UTILIZATION: share.utilization, m.GPU_ENERGY: share.joules}
             labels = (*workload.id, share.container, *share.gpu)
             samples += [(metric, labels, value) for metric, value in values.items() if value is not None]
+            if share.instances:
+                samples += [(m.GPU_INSTANCE, labels + instance, 1) for instance in share.instances]
     samples += [(m.UNOWNED_ENERGY, id, joules) for id, joules in unowned.items()]
     return [*samples, (m.DROPPED, (), dropped)]

@@ -52,7 +52,8 @@ class SlurmCollector:
                 jobs.setdefault(name.removesuffix(_ENDED), record.job)
             elif record:
                 cards, certain = allocated_gpus(record, gpus)
-                jobs[name] = record.job._replace(gpus=cards)
+                mig_uuids = tuple(uuid for uuid in record.gpu_uuids if uuid.startswith("MIG-"))
+                jobs[name] = record.job._replace(gpus=cards, mig_uuids=mig_uuids)
                 if gpus and not certain and name in running:
                     why = "gres.conf does not tell which cards they are; see docs/slurm.md"
                     failures.append(Failure(Cause.LEFT_OUT, "some GPUs of Slurm jobs", why))
