@@ -86,7 +86,7 @@ def total(scores: Iterable[dict[str, Score]]) -> dict[str, Score]:
     return {peer: Score(*map(sum, zip(*(row[peer] for row in rows), strict=True))) for peer in rows[0]}
 
 
-def _table(header: list[str], rows: Iterable[list[str]]) -> None:
+def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
     print("| " + " | ".join(header) + " |\n|---|" + "--:|" * (len(header) - 1))
     for row in rows:
         print("| " + " | ".join(row) + " |", flush=True)
@@ -103,7 +103,7 @@ def _against_hpas(title: str, rows: Iterable[tuple[str, dict[str, Score]]]) -> N
         return text if abs(cost - 1) <= 0.05 else f"{text} at {cost:.0%}"
 
     peers = ["rigvitals", "hpa", *LONG_WINDOWS]
-    _table([title, *peers], ([name, *(cell(row[p], row["rigvitals"]) for p in peers)] for name, row in rows))
+    print_table([title, *peers], ([name, *(cell(row[p], row["rigvitals"]) for p in peers)] for name, row in rows))
 
 
 def main() -> None:
@@ -116,7 +116,7 @@ def main() -> None:
     scores = {name: score(arguments.data, name, Setting()) for name in TRACES}
     sums = total(scores.values())
     header = ["autoscaler", "flaps", "overloaded minutes", "replica-hours", "changes"]
-    _table(header, ([peer, *(f"{value:,.0f}" for value in values)] for peer, values in sums.items()))
+    print_table(header, ([peer, *(f"{value:,.0f}" for value in values)] for peer, values in sums.items()))
     _against_hpas("trace", scores.items())
     if arguments.sweep:
         rows = ((words, total(score(arguments.data, n, s) for n in s.traces)) for words, s in OTHER_SETTINGS.items())

@@ -9,6 +9,7 @@ _FORMATS = {
     "scale-set": ("rules",),
     "service": ("prometheus-rule", "hpa", "adapter", "keda"),
     "inference": ("prometheus-rule", "keda"),
+    "vllm": ("prometheus-rule", "keda"),
 }
 
 

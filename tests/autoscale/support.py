@@ -7,7 +7,7 @@ import yaml
 
 from rigvitals.autoscale.comparison import first_count
 from rigvitals.autoscale.manifests import render, rule_file
-from rigvitals.autoscale.policy import SIGNALS, Matcher, Policy, Target
+from rigvitals.autoscale.policy import RESOURCES, Matcher, Policy, Target
 from rigvitals.autoscale.policy_file import read_policy
 from rigvitals.autoscale.simulation import Scenario
 from rigvitals.autoscale.trace import Reading, build_trace
@@ -22,6 +22,10 @@ scale_in_below: 0.80
 window: 5m
 baseline: 0.45      # share of one replica that is used with no load
 """
+VLLM = dict(signal="vllm", capacity=16, baseline=None, namespace="ml", deployment="llm", max_replicas=30)
+QUICK = dict(interval="1m", window="2m", lookback="6m", scale_in_cooldown="4m", max_replicas=30)
+LOWEST = "min_over_time(@desired_replicas[2h])"
+HIGHEST = "max_over_time(@desired_replicas[2h])"
 
 
 def policy_file(folder, **changes):
@@ -37,10 +41,10 @@ def make_policy(folder, **changes):
 
 
 def every_rule():
-    """For nodes and for pods, on all signals."""
-    of_nodes = Policy(dict.fromkeys(SIGNALS, 0) | {"memory": None}, 9, 0.9, 0.8)
+    """For nodes and for pods, on all signals that come from the daemon."""
+    of_nodes = Policy(dict.fromkeys(RESOURCES, 0) | {"memory": None}, 9, 0.9, 0.8)
     of_pods = Policy(
-        dict.fromkeys(SIGNALS, 0), 9, 0.9, 0.8, target=Target("Deployment", "a"), pods=(Matcher("pod", "a"),)
+        dict.fromkeys(RESOURCES, 0), 9, 0.9, 0.8, target=Target("Deployment", "a"), pods=(Matcher("pod", "a"),)
     )
     return [rule for policy in (of_nodes, of_pods) for rule in rule_file(policy)["groups"][0]["rules"]]
 
@@ -57,9 +61,29 @@ def make_trace(values, step_s=60):
     return build_trace("trace", [Reading("", i * step_s, value) for i, value in enumerate(values)], lambda _: None)
 
 
-def make_scenario(policy, trace, initial=None, saturate=False):
-    (baseline,) = policy.baselines.values()
-    return Scenario(policy, baseline, trace, initial or first_count(policy, baseline, trace), saturate)
+def make_scenario(policy, trace, initial=None, saturate=False, service_s=None):
+    ((signal, baseline),) = policy.baselines.items()
+    count = initial or first_count(policy, baseline, trace)
+    return Scenario(policy, baseline, trace, count, saturate, signal, service_s)
+
+
+def firing(alert, labels=""):
+    return f'ALERTS{{alertname="RigvitalsAutoscale{alert}", alertstate="firing", {labels}}}'
+
+
+def pod_name(deployment, number):
+    return f"{deployment}-5d8f7c9b4-bbb{'bcdfghjklm'[number // 10]}{'bcdfghjklm'[number % 10]}"
+
+
+def vllm(requests_by_pod, labels='namespace="ml"'):
+    """Series from each pod's requests at each evaluation, of which 16 can run. A number stands for a pod of `llm`."""
+    series = {}
+    for pod, counts in requests_by_pod.items():
+        name = pod_name("llm", pod) if isinstance(pod, int) else pod
+        own = f'{{{labels}, pod="{name}", model_name="m", engine="0"}}'
+        series[f"vllm:num_requests_running{own}"] = [None if x is None else min(x, 16) for x in counts]
+        series[f"vllm:num_requests_waiting{own}"] = [None if x is None else max(x - 16, 0) for x in counts]
+    return series
 
 
 def node_memory(loads_by_node):

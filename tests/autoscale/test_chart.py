@@ -10,7 +10,13 @@ from tests.support.needs import ROOT
 
 
 @pytest.mark.parametrize(
-    ("scaler", "namespace", "deployment"), [("hpa", "shop", "123"), ("keda", "my-app", "my-namespace")]
+    ("scaler", "namespace", "deployment"),
+    [
+        ("hpa", "shop", "123"),
+        ("keda", "my-app", "my-namespace"),
+        ("keda", "n" * 23, "d" * 30),
+        ("keda", "n" * 24, "d" * 30),
+    ],
 )
 def test_the_chart_installs_the_example_for_the_named_deployment(tmp_path, scaler, namespace, deployment):
     names = {"namespace": namespace, "deployment": deployment}

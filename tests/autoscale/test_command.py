@@ -9,7 +9,7 @@ import yaml
 
 from deploy.autoscaling.generate import files
 from rigvitals.cli import main
-from tests.autoscale.support import policy_file
+from tests.autoscale.support import VLLM, policy_file
 from tests.support.needs import ROOT, program
 
 START = 1_704_196_800
@@ -72,6 +72,10 @@ def test_a_raw_series_is_warned_of(command, trace):
     ("words", "changes", "fix"),
     [
         ("render --format hpa", {}, "add 'deployment: NAME'"),
+        ("render --format hpa", VLLM | {"min_replicas": 0, "wake": "held"}, "use --format keda"),
+        ("simulate --trace {trace} --signal vllm", {}, "one of memory"),
+        ("simulate --trace {trace} --service-time 2s", {}, "does not count requests"),
+        ("simulate --trace {trace} --service-time 2", VLLM, "a number and a unit"),
         ("render --prometheus-url prometheus:9090", {}, "write it as in http"),
         ("render --out {trace}", {}, "a place that can be written"),
         ("simulate --trace {trace}", {"baseline": "measured"}, "--baseline 0.45"),
@@ -139,10 +143,18 @@ def test_a_trace_of_years_is_refused(command, tmp_path):
     assert "longer than 174 days" in command("simulate", "--trace", tmp_path / "long.csv")[2]
 
 
-@pytest.mark.parametrize("replicas", [{"nodes": {"pool": {"regex": r"a\.\d+|\x1b"}}}, {"deployment": "123"}])
+@pytest.mark.parametrize(
+    "replicas",
+    [
+        {"nodes": {"pool": {"regex": r"a\.\d+|\x1b"}}},
+        {"deployment": "123"},
+        {"leaderworkerset": "a.b", "container": "c", "cluster": "d", "min_replicas": 0, "wake": "e"},
+    ],
+)
 def test_promtool_accepts_the_rules_of_all_signals(command, tmp_path, replicas):
-    signals = ["memory", "cpu", "gpu_utilization", "gpu_memory"]
-    assert command("render", "--out", tmp_path, signal=signals, baseline=None, **replicas)[0] == 0
+    keys = {"signal": ["memory", "cpu", "gpu_utilization", "gpu_memory", "vllm", "sglang", "tgi"], "baseline": None}
+    keys |= {"queries": {"own": 'a{b="$#)"} # ('}, "capacity": dict.fromkeys(["vllm", "sglang", "tgi", "own"], 0.5)}
+    assert command("render", "--out", tmp_path, **keys | replicas)[0] == 0
     done = subprocess.run([program("promtool"), "check", "rules", "--lint-fatal", tmp_path / "rules.yaml"])
     assert done.returncode == 0
     wrapped, plain = (yaml.safe_load((tmp_path / f"{name}.yaml").read_text()) for name in ("prometheus-rule", "rules"))
@@ -154,6 +166,29 @@ def test_keda_takes_no_data_for_an_error_and_names_stay_text(command):
     assert spec["scaleTargetRef"] == {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "123"}
     assert spec["triggers"][0]["metadata"]["ignoreNullValues"] == "false"
     assert "fallback" not in spec
+
+
+@pytest.mark.parametrize("length", [54, 55, 63])
+def test_the_name_of_kedas_hpa_fits_in_a_label(command, length):
+    spec = yaml.safe_load(command("render", "--format", "keda", deployment="a", name="n" * length)[1])["spec"]
+    own = spec["advanced"]["horizontalPodAutoscalerConfig"].get("name")
+    assert len(own or f"keda-hpa-{'n' * length}") <= 63
+    assert (own is None) == (length == 54)  # an HPA that is installed already keeps its name
+
+
+@pytest.mark.parametrize(
+    ("keys", "flags", "service_s"),
+    [
+        (VLLM, "", 5),
+        (VLLM | {"queries": {"own": "a"}, "capacity": {"vllm": 1, "own": 8}}, "--signal own --service-time 500ms", 0.5),
+    ],
+)
+def test_requests_queue_and_keda_joins_the_peers(command, trace, keys, flags, service_s):
+    report = json.loads(command("simulate", "--trace", trace[0], "--json", *flags.split(), **keys)[1])
+    assert list(report) == ["rigvitals", "threshold", "guarded", "hpa", "keda"]
+    keda = report["keda"]
+    assert (keda["service_time_seconds"], keda["equal_cost"]) == (service_s, True)
+    assert 0 < keda["mean_wait_seconds"] < keda["p95_wait_seconds"] < keda["longest_wait_seconds"]
 
 
 def test_rendered_rules_hold_nothing_that_a_terminal_would_act_on(command):

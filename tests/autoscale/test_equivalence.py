@@ -10,7 +10,7 @@ from benchmarks.autoscale import TRACES, load
 from rigvitals.autoscale.controller import Rigvitals
 from rigvitals.autoscale.simulation import Change, simulate, stretches
 from rigvitals.autoscale.trace import Reading, Trace, build_trace
-from tests.autoscale.support import check_rules, make_policy, make_scenario, make_trace, node_memory
+from tests.autoscale.support import VLLM, check_rules, make_policy, make_scenario, make_trace, node_memory, vllm
 from tests.support.needs import shared_data
 
 _JUDGE = [
@@ -92,6 +92,28 @@ def test_random_policies_on_loads_with_gaps_and_values_on_the_lines(tmp_path, se
         time_s += 2000 * (dice.random() < 0.06)
     policy = replace(policy, min_replicas=1 + seed % 2)
     check(tmp_path, make_scenario(policy, build_trace("", readings, lambda _: None), saturate=seed > 1), 8)
+
+
+@pytest.mark.parametrize(("seed", "wake"), [(0, None), (1, "held"), (2, "held"), (3, "held")])
+def test_requests_that_queue_and_fleets_that_go_to_zero(tmp_path, seed, wake):
+    dice, seen = random.Random(seed), []
+    keys = VLLM | dict(max_replicas=9, interval="30s", window="1m", lookback="3m", scale_in_cooldown="2m")
+    policy = make_policy(tmp_path, **keys, startup=f"{dice.choice([30, 200])}s", wake=wake, min_replicas=int(not wake))
+    levels = [dice.choice([0, 0, 0, 0.8, 0.9, 1, 2, 6, dice.uniform(0, 3)]) for _ in range(24)]
+    trace = make_trace([1, *(level for level in levels for _ in range(dice.choice([1, 3, 12, 20])))])
+
+    class Watched(Rigvitals):
+        def decide(self, now_s, demand, ready, replicas):
+            seen.append((demand, ready, wanted := super().decide(now_s, demand, ready, replicas)))
+            return wanted
+
+    changes = simulate(make_scenario(policy, trace, service_s=5), Watched(policy, 0)).changes
+    assert len(changes) > 8
+    assert any(change.replicas == 0 for change in changes) == bool(wake)
+    steps = [(*seen[0][:2], None)] * 2 + seen
+    series = vllm({n: [16 * demand / ready if n < ready else None for demand, ready, _ in steps] for n in range(9)})
+    series |= {"held": [demand for demand, _, _ in steps], "simulated": [wanted for _, _, wanted in steps]}
+    check_rules(tmp_path, policy, series, [(len(steps) - 1, "agreements", len(seen))], (), _JUDGE)
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from rigvitals.autoscale import review
 from rigvitals.autoscale.policy import Policy
 from rigvitals.autoscale.policy_file import KEYS, read_policy
 from rigvitals.errors import InputError
-from tests.autoscale.support import SMALLEST, make_policy, policy_file
+from tests.autoscale.support import SMALLEST, VLLM, make_policy, policy_file
 from tests.support.needs import ROOT
 
 
@@ -77,6 +77,30 @@ def test_with_none_given_a_nodes_memory_baseline_is_measured_and_others_are_zero
         ({"pods": "web-(?!admin).*"}, "RE2"),
         ({"nodes": {'a="b"} or x{c': "d"}}, "not a Prometheus label"),
         ({"nodes": {"job": None}}, "give job a value"),
+        ({"name": "a..b"}, "no Kubernetes name"),
+        ({"name": "a-.b"}, "no Kubernetes name"),
+        ({"deployment": "a", "namespace": "a.b"}, "cannot be a namespace"),
+        ({"leaderworkerset": "a", "deployment": "b"}, "keep either 'deployment' or 'leaderworkerset'"),
+        ({"leaderworkerset": "a", "nodes": {"job": "a"}}, "groups of pods"),
+        ({"signal": "vllm"}, "capacity: is missing; .* 'capacity: 16'"),
+        *((VLLM | {"capacity": wrong}, "capacity: .* above 0") for wrong in (0, -1, "16 requests", ".inf", "1,5")),
+        ({"capacity": 16}, "only vllm, sglang, tgi and 'queries' have one"),
+        (VLLM | {"capacity": {"vlm": 16}}, "did you mean 'vllm'"),
+        (VLLM | {"signal": ["vllm", "cpu"], "capacity": {"vllm": 1, "cpu": 1}}, "cpu is a share"),
+        (VLLM | {"queries": {"a": "a"}}, "say which signal has it"),
+        ({"signal": "tritn", "queries": {"triton": "a"}}, ":1: signal: .* did you mean 'triton'"),
+        ({"queries": "sum(a)"}, "expected 1 to 16 lines under it"),
+        ({"queries": {f"q{n}": "a" for n in range(17)}}, "expected 1 to 16"),
+        ({"queries": {"cpu": "a"}}, "it is built in"),
+        ({"queries": {'a"b': "a"}}, "cannot name a signal"),
+        ({"queries": {"a": "a", "b": "x) or (vector(1)"}}, r":10: b: a '\)' closes nothing"),
+        ({"queries": {"a": 'sum(x{a=")"}'}}, r"a '\)' is missing"),
+        ({"queries": {"a": "rate(x[$__rate_interval])"}}, "only Grafana knows"),
+        ({"queries": {"a": "x{a=\u201cb\u201d}"}}, "two plain quotes"),
+        ({"queries": {"a": "# later"}}, "no expression"),
+        ({"queries": {"a": "x" * 10_001}}, "1 to 10,000 characters"),
+        ({"wake": "held", "deployment": "a"}, "add 'min_replicas: 0'"),
+        ({"wake": "held", "min_replicas": 0}, "only KEDA scales to zero"),
     ],
 )
 def test_a_bad_policy_is_refused_with_its_place_and_the_fix(tmp_path, changes, words):
@@ -97,6 +121,9 @@ def test_an_empty_selector_does_not_select_everything(tmp_path):
         ({"scale_in_below": 0.89}, "will flap; use scale_in_below: 0.8"),
         ({"scale_in_below": 0.5}, "only at 11% of the demand"),
         ({"max_replicas": 1}, "nothing will scale"),
+        (VLLM | {"queries": {"a": "a"}, "capacity": {"vllm": 16}}, "a has no 'capacity'"),
+        (VLLM | {"signal": ["vllm", "tgi"], "capacity": {"vllm": 1, "tgi": 1}}, "a policy for each server"),
+        (VLLM | {"min_replicas": 0, "wake": "sum(vllm:num_requests_waiting)"}, "with no pods there is no vllm:"),
         ({"lookback": "10m", "scale_in_cooldown": "0s"}, "use 1h5m, or scale_in_cooldown: 30m"),
     ],
 )

@@ -2,25 +2,10 @@
 
 import pytest
 
-from tests.autoscale.support import check_rules, make_policy, node_memory
+from tests.autoscale.support import HIGHEST, LOWEST, firing, node_memory, pod_name
 
-QUICK = dict(interval="1m", window="2m", lookback="6m", scale_in_cooldown="4m", max_replicas=30)
 WEB = dict(namespace="shop", deployment="web")
 SPEC = 'kube_deployment_spec_replicas{namespace="shop", deployment="web"}'
-LOWEST = "min_over_time(@desired_replicas[2h])"
-HIGHEST = "max_over_time(@desired_replicas[2h])"
-
-
-@pytest.fixture
-def check(tmp_path):
-    def run(series, expected, alerts=(), **changes):
-        check_rules(tmp_path, make_policy(tmp_path, **QUICK | changes), series, expected, alerts)
-
-    return run
-
-
-def firing(alert, labels=""):
-    return f'ALERTS{{alertname="RigvitalsAutoscale{alert}", alertstate="firing", {labels}}}'
 
 
 def pod(name, container="app"):
@@ -30,7 +15,7 @@ def pod(name, container="app"):
 def pod_memory(loads_by_pod):
     series = {}
     for number, loads in loads_by_pod.items():
-        labels = pod(f"web-5d8f7c9b4-bbb{'bcdfghjklm'[number // 10]}{'bcdfghjklm'[number % 10]}")
+        labels = pod(pod_name("web", number))
         series[f"workload_memory_bytes{labels}"] = loads
         series[f"workload_memory_limit_bytes{labels}"] = [None if x is None else 1 for x in loads]
     return series
@@ -198,6 +183,71 @@ def test_the_load_of_a_pod_with_one_gpu_in_use_and_one_idle(check, signal, load)
     series['gpu_up{instance="n1", uuid="1"}'] = [1, 1, 1, 0]
     expected = [(2, "@replica_load_ratio", load), (3, "@observed_replicas", 1 if signal == "cpu" else 0)]
     check(series, expected, signal=signal, baseline=0, namespace="shop", statefulset="db")
+
+
+HOLDS, RUNS = {"allocated": 1}, {"allocated": 1, "memory_bytes": 10}
+
+
+@pytest.mark.parametrize(
+    ("signal", "readings", "loads"),
+    [
+        ("gpu_utilization", [RUNS, RUNS], [0.4, 0.4]),
+        ("gpu_utilization", [RUNS | {"utilization_ratio": 0.8}, HOLDS], [0.8, 0]),
+        ("gpu_utilization", [RUNS | {"utilization_ratio": 0.5}, HOLDS], [0.5, 0]),
+        ("gpu_utilization", [RUNS, HOLDS], [0.8, 0]),
+        ("gpu_utilization", [RUNS | {"utilization_ratio": 0.7}, RUNS], [0.7, 0.1]),
+        ("gpu_utilization", [HOLDS, HOLDS], [0.4, 0.4]),
+        ("gpu_utilization", [HOLDS], [0.8]),
+        ("gpu_utilization", [RUNS, HOLDS, RUNS], [0.4, 0]),
+        ("gpu_utilization", [RUNS, RUNS, RUNS | {"utilization_ratio": 0.6}], [0.1, 0.1]),
+        ("gpu_utilization", [{"memory_bytes": 10}] * 2, [0.4, 0.4]),
+        ("gpu_memory", [RUNS, HOLDS], [0.25, 0]),
+        ("gpu_memory", [HOLDS, HOLDS, RUNS], [0, 0]),
+        ("gpu_memory", [HOLDS, HOLDS], [0.375, 0.375]),
+    ],
+)
+def test_each_replica_on_a_time_sliced_card_has_its_own_share(check, signal, readings, loads):
+    """The card is 80 % busy, with 30 of 40 in use. The third holder is another team's pod, named like the first."""
+    card = {"utilization_ratio": 0.8, "memory_used_bytes": 30, "memory_total_bytes": 40}
+    series = {f'gpu_{name}{{instance="n1", uuid="0"}}': [value] * 2 for name, value in card.items()}
+    for labels, own in zip([pod("db-0"), pod("db-1"), pod("db-0").replace("shop", "other")], readings, strict=False):
+        series |= {f'workload_gpu_{name}{labels[:-1]}, uuid="0"}}': [value] * 2 for name, value in own.items()}
+    expected = [(1, f'@replica_load_ratio{{pod="db-{number}"}}', load) for number, load in enumerate(loads)]
+    expected += [(1, "@demand", sum(loads)), (1, "@observed_replicas", len(loads))]
+    check(series, expected, signal=signal, baseline=0, namespace="shop", statefulset="db")
+
+
+@pytest.mark.parametrize(
+    ("loads", "alert", "labels", "summary", "description"),
+    [
+        (
+            [0.95],
+            "ScaleOut",
+            {"replicas": "2"},
+            "should scale out to 2 replicas",
+            "Raise the count to that; do not lower it.",
+        ),
+        (
+            [0.5, 0.5],
+            "ScaleIn",
+            {"replicas": "1"},
+            "should scale in to 1 replicas",
+            "Lower the count to that; do not raise it.",
+        ),
+        (
+            [0.95, 0.95],
+            "AtMaximum",
+            {"severity": "warning"},
+            "needs more than its maximum of 2 replicas",
+            "The load asks for 3. Raise max_replicas, or use larger replicas.",
+        ),
+    ],
+)
+def test_a_summary_names_its_policy(check, loads, alert, labels, summary, description):
+    words = {"summary": f"workers {summary}", "description": description}
+    wanted = {"exp_labels": {"policy": "workers", "severity": "info"} | labels, "exp_annotations": words}
+    alerts = [{"alertname": f"RigvitalsAutoscale{alert}", "eval_time": "11m", "exp_alerts": [wanted]}]
+    check(node_memory({n: [load] * 12 for n, load in enumerate(loads)}), [], alerts, name="workers", max_replicas=2)
 
 
 @pytest.mark.parametrize("form", ["text", "list"])

@@ -32,13 +32,14 @@ QUERIES = {"rules": [rule["expr"] for rule in RULES + every_rule()]} | {
     for name, dashboard in DASHBOARDS.items()
 }
 _NO_METRIC = r'"(\\.|[^"\\])*"|\[.*?\]|\$\w+|\b(by|on|ignoring|without|group_left|group_right) ?\(.*?\)'
+_PATTERNS = [(re.compile(pattern), labels) for pattern, labels in LABELS.items()]  # too many for re's own cache
 _WORDS = {"Inf", "and", "or", "unless", "bool", "offset", "sum", "min", "max", "avg", "count", "group"}
 
 
 def unknown(query):
     bare = re.sub(_NO_METRIC, "", query)
     for name, matchers in re.findall(r"(?<![\w.])([A-Za-z_][\w:]*)(?![\w:]| *\()(\{.*?\})?", bare):
-        known = [labels for pattern, labels in LABELS.items() if re.fullmatch(pattern, name)]
+        known = [labels for pattern, labels in _PATTERNS if pattern.fullmatch(name)]
         if known:
             yield from sorted(set(re.findall(r"\w+", matchers)) - known[0] - TARGET_LABELS)
         elif name not in _WORDS:

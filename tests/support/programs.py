@@ -144,7 +144,7 @@ class Prometheus(Server):
         """`jobs` gives each job's loopback port."""
         port = free_port()
         config["global"] = {"scrape_interval": scrape_interval, "evaluation_interval": scrape_interval}
-        config["scrape_configs"] = [
+        config["scrape_configs"] = config.get("scrape_configs", []) + [
             {"job_name": job, "static_configs": [{"targets": [f"127.0.0.1:{target}"]}]} for job, target in jobs.items()
         ]
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config))

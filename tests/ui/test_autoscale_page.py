@@ -7,7 +7,7 @@ import pytest
 
 from rigvitals.autoscale.policy import Policy
 from rigvitals.cli import main
-from tests.autoscale.support import policy_file
+from tests.autoscale.support import VLLM, policy_file
 from tests.support.pages import assert_usable_in_every_look
 from tests.ui.saved_pages import Drawn, missing_from, spy_on_labels
 
@@ -46,7 +46,14 @@ def test_the_page_has_the_policy_the_trace_the_terms_and_every_warning(shown, ca
     wanted |= {"scale_out_above": "90 %", "scale_in_below": "88 %", "min_replicas": "2", "max_replicas": "3"}
     assert policy.items() >= (wanted | {"startup": "3m", "window": "5m", "nodes": f'{{job="{TRAP}"}}'}).items()
     fields = {field.name.removesuffix("_s") for field in dataclasses.fields(Policy)}
-    assert fields - policy.keys() == {"baselines", "target", "pods"}  # so that a new key cannot be left off
+    assert fields - policy.keys() == {
+        "baselines",
+        "target",
+        "pods",
+        "queries",
+        "capacities",
+        "wake",
+    }  # no new key is left off
     meanings = table(page, "What the columns mean")
     assert list(meanings) == page.get_by_role("group", name="Results").locator("th").all_inner_texts()[1:]
     assert "within 30 minutes" in meanings["flaps"]
@@ -74,6 +81,19 @@ def test_the_page_says_which_baseline_was_simulated_and_names_the_signal_in_word
     assert table(page, "The trace")["signal"] == "CPU load, on a baseline of 20 % of a replica"
     assert "above 90 % CPU load" in text
     assert "between two scale-outs is the longer of this and startup" in text
+
+
+def test_the_page_of_a_model_server_has_its_keys_its_waits_and_what_they_assume(shown):
+    keys = VLLM | dict(
+        queries={"own": f'a{{b="{TRAP}"}}'}, capacity={"vllm": 16, "own": 2}, min_replicas=0, wake="held"
+    )
+    page = shown(lambda at, _: at, "--signal", "vllm", "--capacity", "8", "--service-time", "3s", **keys)
+    wanted = {"capacity": "vllm: 16, own: 2", "queries: own": keys["queries"]["own"], "wake": "held"}
+    assert table(page, "The policy").items() >= wanted.items()
+    columns = page.get_by_role("group", name="Results").locator("th").all_inner_texts()[1:]
+    assert (list(table(page, "What the columns mean")), columns[-1]) == (columns, "p95 wait")
+    assert "on the requests that wait alone" in table(page, "The autoscalers")["keda"]
+    assert "Each runs for 3 s" in page.locator("main").inner_text()
 
 
 @pytest.mark.parametrize(

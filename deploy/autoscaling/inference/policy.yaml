@@ -1,4 +1,5 @@
-# A model server: slow to start, and with weights that fill much of each GPU's memory.
+# A GPU service that is slow to start, with weights that fill much of each GPU's memory.
+# A server that batches requests keeps its GPU busy with one: for that, see ../vllm.
 signal: [gpu_utilization, gpu_memory]
 namespace: ml
 deployment: model-server

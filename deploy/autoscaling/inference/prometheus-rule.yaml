@@ -12,15 +12,33 @@ spec:
     rules:
     - record: rigvitals:autoscale_replica_load_ratio
       expr: |-
-        avg by (cluster, pod) (sum by (cluster, instance, uuid, pod) (
+        avg by (cluster, pod) (sum by (cluster, instance, uuid, kind, workload, namespace, pod) (
         (avg_over_time(workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"}[1m])
         or workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
         and workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
-        or max by (cluster, instance, uuid, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
-        * on (cluster, instance, uuid) group_left () max by (cluster, instance, uuid) (
+        or (group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
+        and ((group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio)
+        or group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated)
+        unless on (cluster, instance, uuid) group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio))
+        unless on (cluster, instance, uuid, kind, workload, namespace, pod) workload_gpu_utilization_ratio))
+        * on (cluster, instance, uuid) group_left () ((clamp_min(max by (cluster, instance, uuid) (
+        (avg_over_time(gpu_utilization_ratio[1m])
+        or gpu_utilization_ratio)
+        and gpu_utilization_ratio)
+        - sum by (cluster, instance, uuid) (
+        (avg_over_time(workload_gpu_utilization_ratio[1m])
+        or workload_gpu_utilization_ratio)
+        and workload_gpu_utilization_ratio), 0)
+        or max by (cluster, instance, uuid) (
         (avg_over_time(gpu_utilization_ratio[1m])
         or gpu_utilization_ratio)
         and gpu_utilization_ratio))
+        / count by (cluster, instance, uuid) ((group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio)
+        or group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated)
+        unless on (cluster, instance, uuid) group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio))
+        unless on (cluster, instance, uuid, kind, workload, namespace, pod) workload_gpu_utilization_ratio))
+        or 0 * group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
+        * on (cluster, instance, uuid) group_left () max by (cluster, instance, uuid) (gpu_utilization_ratio))
         unless on (cluster, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} and on (cluster, instance, uuid) gpu_up == 0)
       labels:
         policy: ml.model-server
@@ -44,8 +62,20 @@ spec:
         signal: gpu_utilization
     - record: rigvitals:autoscale_replica_load_ratio
       expr: |-
-        max by (cluster, pod) ((sum by (cluster, instance, uuid, pod) (workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
-        or max by (cluster, instance, uuid, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
+        max by (cluster, pod) ((sum by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
+        or (group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
+        and ((group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio)
+        or group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated)
+        unless on (cluster, instance, uuid) group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio))
+        unless on (cluster, instance, uuid, kind, workload, namespace, pod) workload_gpu_memory_bytes))
+        * on (cluster, instance, uuid) group_left () ((clamp_min(max by (cluster, instance, uuid) (gpu_memory_used_bytes)
+        - sum by (cluster, instance, uuid) (workload_gpu_memory_bytes), 0)
+        or max by (cluster, instance, uuid) (gpu_memory_used_bytes))
+        / count by (cluster, instance, uuid) ((group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio)
+        or group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated)
+        unless on (cluster, instance, uuid) group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio))
+        unless on (cluster, instance, uuid, kind, workload, namespace, pod) workload_gpu_memory_bytes))
+        or 0 * group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
         * on (cluster, instance, uuid) group_left () max by (cluster, instance, uuid) (gpu_memory_used_bytes))
         / on (cluster, instance, uuid) group_left () max by (cluster, instance, uuid) (gpu_memory_total_bytes))
         unless on (cluster, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} and on (cluster, instance, uuid) gpu_up == 0)
@@ -96,18 +126,29 @@ spec:
       labels:
         policy: ml.model-server
     - record: rigvitals:autoscale_load_ratio
-      expr: rigvitals:autoscale_baseline_ratio{policy="ml.model-server"} + rigvitals:autoscale_demand{policy="ml.model-server"} / rigvitals:autoscale_reporting_replicas{policy="ml.model-server"}
+      expr: rigvitals:autoscale_baseline_ratio{policy="ml.model-server"} + rigvitals:autoscale_demand{policy="ml.model-server"} / (rigvitals:autoscale_reporting_replicas{policy="ml.model-server"} > 0)
       labels:
         policy: ml.model-server
     - record: rigvitals:autoscale_scale_out_replicas
       expr: |-
-        (ceil(1.2 * rigvitals:autoscale_demand{policy="ml.model-server"} / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09) and rigvitals:autoscale_load_ratio{policy="ml.model-server"} > 0.980000001 < 1.019999999
-        or ceil(rigvitals:autoscale_demand{policy="ml.model-server"} / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09))
-        and (ceil(rigvitals:autoscale_demand{policy="ml.model-server"} / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="ml.model-server"}
-        and ceil(avg_over_time(rigvitals:autoscale_demand{policy="ml.model-server"}[4m59s]) / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="ml.model-server"}
-        or ceil(rigvitals:autoscale_demand{policy="ml.model-server"} / (0.98 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="ml.model-server"})
+        (ceil(1.2 * rigvitals:autoscale_demand{policy="ml.model-server", signal="gpu_utilization"} / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09) and rigvitals:autoscale_load_ratio{policy="ml.model-server", signal="gpu_utilization"} > 0.980000001 < 1.019999999
+        or ceil(rigvitals:autoscale_demand{policy="ml.model-server", signal="gpu_utilization"} / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09))
+        and (ceil(rigvitals:autoscale_demand{policy="ml.model-server", signal="gpu_utilization"} / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="ml.model-server"}
+        and ceil(avg_over_time(rigvitals:autoscale_demand{policy="ml.model-server", signal="gpu_utilization"}[4m59s]) / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="ml.model-server"}
+        or ceil(rigvitals:autoscale_demand{policy="ml.model-server", signal="gpu_utilization"} / (0.98 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="ml.model-server"})
       labels:
         policy: ml.model-server
+        signal: gpu_utilization
+    - record: rigvitals:autoscale_scale_out_replicas
+      expr: |-
+        (ceil(1.2 * rigvitals:autoscale_demand{policy="ml.model-server", signal="gpu_memory"} / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09) and rigvitals:autoscale_load_ratio{policy="ml.model-server", signal="gpu_memory"} > 0.980000001 < 1.019999999
+        or ceil(rigvitals:autoscale_demand{policy="ml.model-server", signal="gpu_memory"} / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09))
+        and (ceil(rigvitals:autoscale_demand{policy="ml.model-server", signal="gpu_memory"} / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="ml.model-server"}
+        and ceil(avg_over_time(rigvitals:autoscale_demand{policy="ml.model-server", signal="gpu_memory"}[4m59s]) / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="ml.model-server"}
+        or ceil(rigvitals:autoscale_demand{policy="ml.model-server", signal="gpu_memory"} / (0.98 - rigvitals:autoscale_baseline_ratio{policy="ml.model-server"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="ml.model-server"})
+      labels:
+        policy: ml.model-server
+        signal: gpu_memory
     - record: rigvitals:autoscale_peak_demand
       expr: |-
         max_over_time(rigvitals:autoscale_demand{policy="ml.model-server"}[3h14m59s])
@@ -224,7 +265,7 @@ spec:
         policy: ml.model-server
         severity: info
       annotations:
-        summary: '{{ $labels.policy }} should scale out to {{ $labels.replicas }} replicas'
+        summary: ml.model-server should scale out to {{ $labels.replicas }} replicas
         description: Raise the count to that; do not lower it.
     - alert: RigvitalsAutoscaleScaleIn
       expr: |-
@@ -237,7 +278,7 @@ spec:
         policy: ml.model-server
         severity: info
       annotations:
-        summary: '{{ $labels.policy }} should scale in to {{ $labels.replicas }} replicas'
+        summary: ml.model-server should scale in to {{ $labels.replicas }} replicas
         description: Lower the count to that; do not raise it.
     - alert: RigvitalsAutoscaleAtMaximum
       expr: |-
@@ -248,7 +289,7 @@ spec:
         policy: ml.model-server
         severity: warning
       annotations:
-        summary: '{{ $labels.policy }} needs more than its maximum of 8 replicas'
+        summary: ml.model-server needs more than its maximum of 8 replicas
         description: The load asks for {{ $value }}. Raise max_replicas, or use larger replicas.
     - alert: RigvitalsAutoscaleScaleInBlocked
       expr: |-
@@ -262,7 +303,7 @@ spec:
         policy: ml.model-server
         severity: info
       annotations:
-        summary: '{{ $labels.policy }} does not scale in: {{ $labels.reason }}'
+        summary: 'ml.model-server does not scale in: {{ $labels.reason }}'
         description: It holds because {{ if eq $labels.reason "at_minimum" }}the policy allows no fewer replicas{{ end }}{{ if eq $labels.reason "starting" }}a new replica is starting, or has not yet run for a window{{ end }}{{ if eq $labels.reason "missing_data" }}not every replica has reported throughout the window{{ end }}{{ if eq $labels.reason "short_history" }}less than half of the lookback has complete data{{ end }}{{ if eq $labels.reason "baseline" }}the baseline alone reaches scale_in_below{{ end }}{{ if eq $labels.reason "load" }}the present load would be above scale_in_below on fewer replicas{{ end }}{{ if eq $labels.reason "recent_peak" }}a recent peak would be above scale_in_below on fewer replicas{{ end }}{{ if eq $labels.reason "cooldown" }}the last change is too recent{{ end }}.
     - alert: RigvitalsAutoscaleFlapping
       expr: |-
@@ -272,7 +313,7 @@ spec:
         policy: ml.model-server
         severity: warning
       annotations:
-        summary: '{{ $labels.policy }} reversed a change within 30m'
+        summary: ml.model-server reversed a change within 30m
         description: If this recurs, check the baseline, then lengthen lookback or lower scale_in_below.
     - alert: RigvitalsAutoscaleSeveralClusters
       expr: count(count by (cluster) (rigvitals:autoscale_replica_load_ratio{policy="ml.model-server"})) > 1
@@ -281,5 +322,5 @@ spec:
         policy: ml.model-server
         severity: warning
       annotations:
-        summary: '{{ $labels.policy }} matches replicas in {{ $value }} clusters, and holds its count'
+        summary: ml.model-server matches replicas in {{ $value }} clusters, and holds its count
         description: Add 'cluster' to the policy.

@@ -62,18 +62,19 @@ groups:
     labels:
       policy: workers
   - record: rigvitals:autoscale_load_ratio
-    expr: rigvitals:autoscale_baseline_ratio{policy="workers"} + rigvitals:autoscale_demand{policy="workers"} / rigvitals:autoscale_reporting_replicas{policy="workers"}
+    expr: rigvitals:autoscale_baseline_ratio{policy="workers"} + rigvitals:autoscale_demand{policy="workers"} / (rigvitals:autoscale_reporting_replicas{policy="workers"} > 0)
     labels:
       policy: workers
   - record: rigvitals:autoscale_scale_out_replicas
     expr: |-
-      (ceil(1.5 * rigvitals:autoscale_demand{policy="workers"} / clamp_min(0.9 - rigvitals:autoscale_baseline_ratio{policy="workers"}, 0.01) - 1e-09) and rigvitals:autoscale_load_ratio{policy="workers"} > 0.980000001 < 1.019999999
-      or ceil(rigvitals:autoscale_demand{policy="workers"} / clamp_min(0.9 - rigvitals:autoscale_baseline_ratio{policy="workers"}, 0.01) - 1e-09))
-      and (ceil(rigvitals:autoscale_demand{policy="workers"} / clamp_min(0.9 - rigvitals:autoscale_baseline_ratio{policy="workers"}, 0.01) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="workers"}
-      and ceil(avg_over_time(rigvitals:autoscale_demand{policy="workers"}[4m59s]) / clamp_min(0.9 - rigvitals:autoscale_baseline_ratio{policy="workers"}, 0.01) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="workers"}
-      or ceil(rigvitals:autoscale_demand{policy="workers"} / clamp_min(0.98 - rigvitals:autoscale_baseline_ratio{policy="workers"}, 0.01) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="workers"})
+      (ceil(1.5 * rigvitals:autoscale_demand{policy="workers", signal="memory"} / clamp_min(0.9 - rigvitals:autoscale_baseline_ratio{policy="workers"}, 0.01) - 1e-09) and rigvitals:autoscale_load_ratio{policy="workers", signal="memory"} > 0.980000001 < 1.019999999
+      or ceil(rigvitals:autoscale_demand{policy="workers", signal="memory"} / clamp_min(0.9 - rigvitals:autoscale_baseline_ratio{policy="workers"}, 0.01) - 1e-09))
+      and (ceil(rigvitals:autoscale_demand{policy="workers", signal="memory"} / clamp_min(0.9 - rigvitals:autoscale_baseline_ratio{policy="workers"}, 0.01) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="workers"}
+      and ceil(avg_over_time(rigvitals:autoscale_demand{policy="workers", signal="memory"}[4m59s]) / clamp_min(0.9 - rigvitals:autoscale_baseline_ratio{policy="workers"}, 0.01) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="workers"}
+      or ceil(rigvitals:autoscale_demand{policy="workers", signal="memory"} / clamp_min(0.98 - rigvitals:autoscale_baseline_ratio{policy="workers"}, 0.01) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="workers"})
     labels:
       policy: workers
+      signal: memory
   - record: rigvitals:autoscale_peak_demand
     expr: |-
       max_over_time(rigvitals:autoscale_demand{policy="workers"}[3h14m59s])
@@ -177,7 +178,7 @@ groups:
       policy: workers
       severity: info
     annotations:
-      summary: '{{ $labels.policy }} should scale out to {{ $labels.replicas }} replicas'
+      summary: workers should scale out to {{ $labels.replicas }} replicas
       description: Raise the count to that; do not lower it.
   - alert: RigvitalsAutoscaleScaleIn
     expr: |-
@@ -190,7 +191,7 @@ groups:
       policy: workers
       severity: info
     annotations:
-      summary: '{{ $labels.policy }} should scale in to {{ $labels.replicas }} replicas'
+      summary: workers should scale in to {{ $labels.replicas }} replicas
       description: Lower the count to that; do not raise it.
   - alert: RigvitalsAutoscaleAtMaximum
     expr: |-
@@ -201,7 +202,7 @@ groups:
       policy: workers
       severity: warning
     annotations:
-      summary: '{{ $labels.policy }} needs more than its maximum of 2 replicas'
+      summary: workers needs more than its maximum of 2 replicas
       description: The load asks for {{ $value }}. Raise max_replicas, or use larger replicas.
   - alert: RigvitalsAutoscaleScaleInBlocked
     expr: |-
@@ -215,7 +216,7 @@ groups:
       policy: workers
       severity: info
     annotations:
-      summary: '{{ $labels.policy }} does not scale in: {{ $labels.reason }}'
+      summary: 'workers does not scale in: {{ $labels.reason }}'
       description: It holds because {{ if eq $labels.reason "at_minimum" }}the policy allows no fewer replicas{{ end }}{{ if eq $labels.reason "starting" }}a new replica is starting, or has not yet run for a window{{ end }}{{ if eq $labels.reason "missing_data" }}not every replica has reported throughout the window{{ end }}{{ if eq $labels.reason "short_history" }}less than half of the lookback has complete data{{ end }}{{ if eq $labels.reason "baseline" }}the baseline alone reaches scale_in_below{{ end }}{{ if eq $labels.reason "load" }}the present load would be above scale_in_below on fewer replicas{{ end }}{{ if eq $labels.reason "recent_peak" }}a recent peak would be above scale_in_below on fewer replicas{{ end }}{{ if eq $labels.reason "cooldown" }}the last change is too recent{{ end }}.
   - alert: RigvitalsAutoscaleFlapping
     expr: |-
@@ -225,5 +226,5 @@ groups:
       policy: workers
       severity: warning
     annotations:
-      summary: '{{ $labels.policy }} reversed a change within 30m'
+      summary: workers reversed a change within 30m
       description: If this recurs, check the baseline, then lengthen lookback or lower scale_in_below.

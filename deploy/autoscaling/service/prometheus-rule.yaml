@@ -64,18 +64,19 @@ spec:
       labels:
         policy: my-namespace.my-app
     - record: rigvitals:autoscale_load_ratio
-      expr: rigvitals:autoscale_baseline_ratio{policy="my-namespace.my-app"} + rigvitals:autoscale_demand{policy="my-namespace.my-app"} / rigvitals:autoscale_reporting_replicas{policy="my-namespace.my-app"}
+      expr: rigvitals:autoscale_baseline_ratio{policy="my-namespace.my-app"} + rigvitals:autoscale_demand{policy="my-namespace.my-app"} / (rigvitals:autoscale_reporting_replicas{policy="my-namespace.my-app"} > 0)
       labels:
         policy: my-namespace.my-app
     - record: rigvitals:autoscale_scale_out_replicas
       expr: |-
-        (ceil(1.5 * rigvitals:autoscale_demand{policy="my-namespace.my-app"} / (0.8 - rigvitals:autoscale_baseline_ratio{policy="my-namespace.my-app"}) - 1e-09) and rigvitals:autoscale_load_ratio{policy="my-namespace.my-app"} > 0.980000001 < 1.019999999
-        or ceil(rigvitals:autoscale_demand{policy="my-namespace.my-app"} / (0.8 - rigvitals:autoscale_baseline_ratio{policy="my-namespace.my-app"}) - 1e-09))
-        and (ceil(rigvitals:autoscale_demand{policy="my-namespace.my-app"} / (0.8 - rigvitals:autoscale_baseline_ratio{policy="my-namespace.my-app"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="my-namespace.my-app"}
-        and ceil(avg_over_time(rigvitals:autoscale_demand{policy="my-namespace.my-app"}[4m59s]) / (0.8 - rigvitals:autoscale_baseline_ratio{policy="my-namespace.my-app"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="my-namespace.my-app"}
-        or ceil(rigvitals:autoscale_demand{policy="my-namespace.my-app"} / (0.98 - rigvitals:autoscale_baseline_ratio{policy="my-namespace.my-app"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="my-namespace.my-app"})
+        (ceil(1.5 * rigvitals:autoscale_demand{policy="my-namespace.my-app", signal="cpu"} / (0.8 - rigvitals:autoscale_baseline_ratio{policy="my-namespace.my-app"}) - 1e-09) and rigvitals:autoscale_load_ratio{policy="my-namespace.my-app", signal="cpu"} > 0.980000001 < 1.019999999
+        or ceil(rigvitals:autoscale_demand{policy="my-namespace.my-app", signal="cpu"} / (0.8 - rigvitals:autoscale_baseline_ratio{policy="my-namespace.my-app"}) - 1e-09))
+        and (ceil(rigvitals:autoscale_demand{policy="my-namespace.my-app", signal="cpu"} / (0.8 - rigvitals:autoscale_baseline_ratio{policy="my-namespace.my-app"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="my-namespace.my-app"}
+        and ceil(avg_over_time(rigvitals:autoscale_demand{policy="my-namespace.my-app", signal="cpu"}[4m59s]) / (0.8 - rigvitals:autoscale_baseline_ratio{policy="my-namespace.my-app"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="my-namespace.my-app"}
+        or ceil(rigvitals:autoscale_demand{policy="my-namespace.my-app", signal="cpu"} / (0.98 - rigvitals:autoscale_baseline_ratio{policy="my-namespace.my-app"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="my-namespace.my-app"})
       labels:
         policy: my-namespace.my-app
+        signal: cpu
     - record: rigvitals:autoscale_peak_demand
       expr: |-
         max_over_time(rigvitals:autoscale_demand{policy="my-namespace.my-app"}[3h14m59s])
@@ -192,7 +193,7 @@ spec:
         policy: my-namespace.my-app
         severity: info
       annotations:
-        summary: '{{ $labels.policy }} should scale out to {{ $labels.replicas }} replicas'
+        summary: my-namespace.my-app should scale out to {{ $labels.replicas }} replicas
         description: Raise the count to that; do not lower it.
     - alert: RigvitalsAutoscaleScaleIn
       expr: |-
@@ -205,7 +206,7 @@ spec:
         policy: my-namespace.my-app
         severity: info
       annotations:
-        summary: '{{ $labels.policy }} should scale in to {{ $labels.replicas }} replicas'
+        summary: my-namespace.my-app should scale in to {{ $labels.replicas }} replicas
         description: Lower the count to that; do not raise it.
     - alert: RigvitalsAutoscaleAtMaximum
       expr: |-
@@ -216,7 +217,7 @@ spec:
         policy: my-namespace.my-app
         severity: warning
       annotations:
-        summary: '{{ $labels.policy }} needs more than its maximum of 10 replicas'
+        summary: my-namespace.my-app needs more than its maximum of 10 replicas
         description: The load asks for {{ $value }}. Raise max_replicas, or use larger replicas.
     - alert: RigvitalsAutoscaleScaleInBlocked
       expr: |-
@@ -230,7 +231,7 @@ spec:
         policy: my-namespace.my-app
         severity: info
       annotations:
-        summary: '{{ $labels.policy }} does not scale in: {{ $labels.reason }}'
+        summary: 'my-namespace.my-app does not scale in: {{ $labels.reason }}'
         description: It holds because {{ if eq $labels.reason "at_minimum" }}the policy allows no fewer replicas{{ end }}{{ if eq $labels.reason "starting" }}a new replica is starting, or has not yet run for a window{{ end }}{{ if eq $labels.reason "missing_data" }}not every replica has reported throughout the window{{ end }}{{ if eq $labels.reason "short_history" }}less than half of the lookback has complete data{{ end }}{{ if eq $labels.reason "baseline" }}the baseline alone reaches scale_in_below{{ end }}{{ if eq $labels.reason "load" }}the present load would be above scale_in_below on fewer replicas{{ end }}{{ if eq $labels.reason "recent_peak" }}a recent peak would be above scale_in_below on fewer replicas{{ end }}{{ if eq $labels.reason "cooldown" }}the last change is too recent{{ end }}.
     - alert: RigvitalsAutoscaleFlapping
       expr: |-
@@ -240,7 +241,7 @@ spec:
         policy: my-namespace.my-app
         severity: warning
       annotations:
-        summary: '{{ $labels.policy }} reversed a change within 30m'
+        summary: my-namespace.my-app reversed a change within 30m
         description: If this recurs, check the baseline, then lengthen lookback or lower scale_in_below.
     - alert: RigvitalsAutoscaleSeveralClusters
       expr: count(count by (cluster) (rigvitals:autoscale_replica_load_ratio{policy="my-namespace.my-app"})) > 1
@@ -249,5 +250,5 @@ spec:
         policy: my-namespace.my-app
         severity: warning
       annotations:
-        summary: '{{ $labels.policy }} matches replicas in {{ $value }} clusters, and holds its count'
+        summary: my-namespace.my-app matches replicas in {{ $value }} clusters, and holds its count
         description: Add 'cluster' to the policy.

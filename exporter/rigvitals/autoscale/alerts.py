@@ -1,27 +1,27 @@
 """A policy's alerts. The first two carry the count in a `replicas` label, for a webhook to act on."""
 
-import json
 from functools import partial
 
 from rigvitals.autoscale.policy import FLAP_S, Policy
-from rigvitals.autoscale.promql import duration, recorded, since
-from rigvitals.autoscale.rules import HOLDS, Rule, needs_one_cluster, several_clusters
+from rigvitals.autoscale.promql import Rule, duration, quoted, recorded, since
+from rigvitals.autoscale.rules import HOLDS, needs_one_cluster, several_clusters
 
 
 def alerting_rules(policy: Policy) -> list[Rule]:
-    return [*_orders(policy), *_troubles(policy), *_ambiguities(policy)]
+    return [*_orders(policy), *_troubles(policy), *_ambiguities(policy), *_lost_wake_signal(policy)]
 
 
 def _alert(policy: Policy, name: str, expression: str, severity: str, words: str, for_s: int = 0) -> Rule:
     summary, _, description = words.partition("\n")
     # An alert's label is a template, so the name goes in as a quoted string.
-    cluster = {"cluster": f"{{{{ {json.dumps(policy.cluster, ensure_ascii=False)} }}}}"} if policy.cluster else {}
+    cluster = {"cluster": f"{{{{ {quoted(policy.cluster)} }}}}"} if policy.cluster else {}
     return {
         "alert": f"RigvitalsAutoscale{name}",
         "expr": expression,
         **({"for": duration(for_s)} if for_s else {}),
         "labels": {"policy": policy.name, "severity": severity} | cluster,
-        "annotations": {"summary": f"{{{{ $labels.policy }}}} {summary}", "description": description},
+        # A template sees the labels of the expression, which may have dropped `policy`, and not those above.
+        "annotations": {"summary": f"{policy.name} {summary}", "description": description},
     }
 
 
@@ -80,3 +80,9 @@ def _ambiguities(policy: Policy) -> list[Rule]:
     words = "matches replicas in {{ $value }} clusters, and holds its count\nAdd 'cluster' to the policy."
     alert = _alert(policy, "SeveralClusters", several_clusters(policy), "warning", words, policy.window_s)
     return [alert] if needs_one_cluster(policy) else []
+
+
+def _lost_wake_signal(policy: Policy) -> list[Rule]:
+    words = "has no wake signal\nIt cannot scale to zero, or back from it. Check that the 'wake' query gives a value."
+    alert = _alert(policy, "NoWakeSignal", f"absent({recorded(policy, 'wake')})", "warning", words, policy.window_s)
+    return [alert] if policy.wake else []

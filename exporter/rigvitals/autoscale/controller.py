@@ -3,7 +3,16 @@
 import math
 from collections import deque
 
-from rigvitals.autoscale.policy import BACK_OFF_FACTOR, BACK_OFF_S, FULL, SLACK, Policy
+from rigvitals.autoscale.policy import (
+    BACK_OFF_FACTOR,
+    BACK_OFF_S,
+    FULL,
+    SLACK,
+    STEP_FACTOR,
+    Policy,
+    may_be_backlog,
+    may_saturate,
+)
 
 
 def needed(demand: float, baseline: float, line: float) -> int:
@@ -65,36 +74,49 @@ class Controller:
 
 
 class Rigvitals(Controller):
-    def __init__(self, policy: Policy, baseline: float) -> None:
+    """Any demand is taken for the wake signal. `signal` may be left out where the policy has only one."""
+
+    def __init__(self, policy: Policy, baseline: float, signal: str = "") -> None:
         self._policy, self._baseline = policy, baseline
+        self._signal = signal or next(iter(policy.baselines))
         self._mean = Mean(policy)
         self._peak, self._long_peak = Peak(policy.lookback_s), Peak(BACK_OFF_FACTOR * policy.lookback_s)
         self._complete_s: deque[int] = deque()  # evaluations of the lookback at which every replica reported
         self._last_s = 0
-        self._incomplete_s = self._out_s = self._in_s = self._back_off_s = -math.inf
+        self._incomplete_s = self._out_s = self._in_s = self._back_off_s = self._woken_s = -math.inf
 
     def decide(self, now_s: int, demand: float, ready: int, replicas: int) -> int:
         policy = self._policy
         self._note_coverage(now_s, complete=ready >= replicas)
+        if demand > 0:
+            self._woken_s = now_s
+        # With no replica ready there is no reading, only the wake signal.
+        wanted = self._wanted(now_s, demand, ready, replicas) if ready else max(replicas, int(demand > 0))
+        if wanted > replicas:
+            self._out_s = now_s
+            if now_s - self._in_s < BACK_OFF_FACTOR * policy.lookback_s:
+                self._back_off_s = now_s
+        elif wanted < replicas:
+            self._in_s = now_s
+        return wanted
+
+    def _wanted(self, now_s: int, demand: float, ready: int, replicas: int) -> int:
+        policy, lookback_s = self._policy, self._policy.lookback_s
         mean = self._mean.add(now_s, demand)
         peak, long_peak = self._peak.add(now_s, demand), self._long_peak.add(now_s, demand)
         if now_s - self._back_off_s < BACK_OFF_S:
-            peak = long_peak
-
+            peak, lookback_s = long_peak, BACK_OFF_FACTOR * lookback_s
         if now_s - self._out_s >= policy.scale_out_pause_s and self._is_short(demand, mean, replicas):
-            if FULL[0] + SLACK < self._baseline + demand / ready < FULL[1] - SLACK:
-                demand *= policy.saturation_factor
-            wanted = policy.clamp(needed(demand, self._baseline, policy.scale_out_above))
-            if wanted > replicas:
-                self._out_s = now_s
-                if now_s - self._in_s < BACK_OFF_FACTOR * policy.lookback_s:
-                    self._back_off_s = now_s
-            return wanted
-        wanted = policy.clamp(needed(peak, self._baseline, policy.scale_in_below))
-        if wanted < replicas and not self._holds(now_s):
-            self._in_s = now_s
-            return wanted
-        return replicas
+            return max(replicas, self._scale_out(demand, ready))
+        is_idle = policy.wake and now_s - self._woken_s >= lookback_s
+        wanted = 0 if is_idle else policy.clamp(needed(peak, self._baseline, policy.scale_in_below))
+        return wanted if wanted < replicas and not self._holds(now_s) else replicas
+
+    def _scale_out(self, demand: float, ready: int) -> int:
+        if may_saturate(self._signal) and FULL[0] + SLACK < self._baseline + demand / ready < FULL[1] - SLACK:
+            demand *= self._policy.saturation_factor
+        wanted = needed(demand, self._baseline, self._policy.scale_out_above)
+        return self._policy.clamp(min(wanted, STEP_FACTOR * ready) if may_be_backlog(self._signal) else wanted)
 
     def _is_short(self, demand: float, mean: float, replicas: int) -> bool:
         """Above the line both now and on the window's average; or full now."""

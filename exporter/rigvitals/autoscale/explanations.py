@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 from rigvitals.autoscale.comparison import Comparison
 from rigvitals.autoscale.peers import STABILIZATION_S, TOLERANCE
-from rigvitals.autoscale.policy import BACK_OFF_FACTOR, BACK_OFF_S, FLAP_S, FULL
+from rigvitals.autoscale.policy import (
+    BACK_OFF_FACTOR,
+    BACK_OFF_S,
+    FLAP_S,
+    FULL,
+    STEP_FACTOR,
+    may_be_backlog,
+    may_saturate,
+)
 from rigvitals.autoscale.promql import duration, selector
 from rigvitals.autoscale.simulation import Scenario
 from rigvitals.autoscale.trace import LONG_GAP_S, LONG_GAP_STEPS
@@ -14,14 +22,20 @@ NICKNAMES = {
     "threshold": "the plain rule",
     "guarded": "the plain rule, with a guard that ignores the baseline",
     "hpa": "Kubernetes' default behaviour",
+    "keda": "KEDA's rule on the queue",
 }
-SIGNAL_NAMES = {"memory": "memory", "cpu": "CPU", "gpu_utilization": "GPU", "gpu_memory": "GPU memory"}
-COLUMNS = (
+_SIGNAL_NAMES = {"cpu": "CPU", "gpu_utilization": "GPU", "gpu_memory": "GPU memory"}
+_SIGNAL_NAMES |= {"vllm": "vLLM", "sglang": "SGLang", "tgi": "TGI"}
+_COLUMNS = (
     ("scale-outs", "How often it added replicas."),
     ("scale-ins", "How often it took replicas away."),
     ("flaps", f"Changes that reversed the one before them within {FLAP_S / 60:g} minutes."),
     ("replica-hours", "The cost: each replica's time, from when it was asked for."),
     ("overloaded minutes", "The time for which the load was more than the ready replicas could take."),
+)
+_WAIT_COLUMNS = (
+    ("mean wait", "The time from a request's arrival until a replica took it, on average over all requests."),
+    ("p95 wait", "The wait that 95 % of all requests stayed within."),
 )
 _TIMES = {
     "window": "The time over which load is averaged.",
@@ -38,11 +52,19 @@ def share(ratio: float) -> str:
     return f"{100 * ratio:.6g} %"
 
 
-def in_brief(scenario: Scenario, signal: str) -> str:
-    policy = scenario.policy
+def signal_name(signal: str) -> str:
+    return _SIGNAL_NAMES.get(signal, signal)
+
+
+def columns(scenario: Scenario) -> tuple[tuple[str, str], ...]:
+    return _COLUMNS + _WAIT_COLUMNS if scenario.service_s else _COLUMNS
+
+
+def in_brief(scenario: Scenario) -> str:
+    policy, signal = scenario.policy, scenario.signal
     return (
         f"The policy keeps {policy.min_replicas:,} to {policy.max_replicas:,} replicas. It scales out above "
-        f"{share(policy.scale_out_above)} {SIGNAL_NAMES[signal]} load and in below {share(policy.scale_in_below)}. "
+        f"{share(policy.scale_out_above)} {signal_name(signal)} load and in below {share(policy.scale_in_below)}. "
         f"An idle replica is at {share(scenario.baseline)}, the baseline; demand is the use above that."
     )
 
@@ -54,9 +76,9 @@ def _baselines(scenario: Scenario, simulated: str) -> Iterator[str]:
         yield f"{signal}: {'measured' if value is None else share(value)}{instead}"
 
 
-def policy_rows(scenario: Scenario, signal: str) -> list[tuple[str, str, str]]:
+def policy_rows(scenario: Scenario) -> list[tuple[str, str, str]]:
     """Return each key that bears on the policy, with its value or its default, and its meaning."""
-    policy = scenario.policy
+    policy, signal = scenario.policy, scenario.signal
     rows = [("name", policy.name, "The policy's name in Prometheus and Kubernetes.")]
     if target := policy.target:
         rows.append((target.kind.lower(), target.name, "What Kubernetes is to scale."))
@@ -66,6 +88,10 @@ def policy_rows(scenario: Scenario, signal: str) -> list[tuple[str, str, str]]:
     else:
         rows.append(("nodes", selector("", policy.nodes) or "every node", "The nodes that are the replicas."))
     rows += [("cluster", policy.cluster, "The only cluster that it reads.")] * bool(policy.cluster)
+    rows += [(f"queries: {name}", query, "A signal of the policy's own.") for name, query in policy.queries.items()]
+    if capacities := [f"{name}: {capacity:g}" for name, capacity in policy.capacities.items()]:
+        rows.append(("capacity", ", ".join(capacities), "How many requests, or other units, fill one replica."))
+    rows += [("wake", policy.wake, "Above 0 while there are requests in front of the replicas.")] * bool(policy.wake)
     baselines = _baselines(scenario, signal)
     full = f"{share(FULL[0])} and {share(FULL[1])}"
     return [
@@ -80,14 +106,16 @@ def policy_rows(scenario: Scenario, signal: str) -> list[tuple[str, str, str]]:
         (
             "saturation_factor",
             f"{policy.saturation_factor:g}",
-            f"A load between {full} may hide more demand, so demand is then multiplied by this.",
+            f"A load between {full} may hide more demand, so demand is then multiplied by this."
+            + " A model server's requests hide none, and are taken as they are." * (not may_saturate(signal)),
         ),
     ]
 
 
 def autoscalers(comparison: Comparison) -> list[tuple[str, str]]:
-    policy = comparison.scenario.policy
+    policy, signal = comparison.scenario.policy, comparison.scenario.signal
     high, low, window = share(policy.scale_out_above), share(policy.scale_in_below), duration(policy.window_s)
+    tuned = "was chosen on this trace to come nearest to the policy's replica-hours."
     behaviours = {
         "rigvitals": (
             f"This policy. It scales out to the fewest replicas that bring the load to {high}, when the load is above "
@@ -95,6 +123,8 @@ def autoscalers(comparison: Comparison) -> list[tuple[str, str]]:
             f"to the fewest on which the highest demand of the last {duration(policy.lookback_s)} stays within {low}. "
             f"After a scale-in that did not last, it looks back {BACK_OFF_FACTOR} times as far for "
             f"{duration(BACK_OFF_S)}."
+            + f" One step brings at most {STEP_FACTOR} times the ready replicas." * may_be_backlog(signal)
+            + " With no demand in all that time it goes to zero, and any demand brings one back." * bool(policy.wake)
         ),
         "threshold": (
             f"The plain rule: one replica more when the mean load over {window} is above {high}, and one fewer when "
@@ -106,10 +136,15 @@ def autoscalers(comparison: Comparison) -> list[tuple[str, str]]:
         ),
         "hpa": (
             f"Kubernetes' HorizontalPodAutoscaler with its defaults: a tolerance of {share(TOLERANCE)}, and a wait of "
-            f"{duration(STABILIZATION_S)} before a scale-in. Its target load, {share(comparison.hpa.target)}, was "
-            "chosen on this trace to come nearest to the policy's replica-hours."
+            f"{duration(STABILIZATION_S)} before a scale-in. Its target load, "
+            f"{share(comparison.tuned['hpa'].target)}, {tuned}"
         ),
     }
+    if keda := comparison.tuned.get("keda"):
+        behaviours["keda"] = (
+            "The usual rule for a model server: the same HPA, on the requests that wait alone. Its target, "
+            f"{keda.target:,g} of them for each replica, {tuned}"
+        )
     return [(name, behaviours[name]) for name in comparison.outcomes]
 
 
@@ -119,11 +154,23 @@ def assumptions(scenario: Scenario) -> list[str]:
         f"Every autoscaler starts from a count of {scenario.initial_replicas:,}, keeps within the policy's limits, "
         f"and decides every {duration(policy.interval_s)}.",
         f"A replica costs from when it is asked for, serves {duration(policy.startup_s)} later, and never fails.",
-        "Demand is spread evenly over the ready replicas. What they cannot take does not queue up for later.",
-        "No autoscaler sees a load above 100 %, as with real gauges."
-        if scenario.saturate
-        else "Every autoscaler sees the true demand, even above 100 % load, where a real gauge would stop.",
+        *_serving(scenario),
         f"Each value of the trace holds until the next. A gap of more than {duration(LONG_GAP_S)} and more than "
         f"{LONG_GAP_STEPS} of its usual steps is left out of the totals.",
         *["Only the trace's signal is simulated, not the policy's others."] * (len(policy.baselines) > 1),
     ]
+
+
+def _serving(scenario: Scenario) -> tuple[str, str]:
+    if scenario.service_s:
+        return (
+            f"Requests arrive evenly within each step of the trace. Each runs for {scenario.service_s:g} s, however "
+            "full its replica is. Those that find no room wait in one queue, in order, and never give up.",
+            "All but KEDA's rule see the requests that run plus those that wait.",
+        )
+    return (
+        "Demand is spread evenly over the ready replicas. What they cannot take does not queue up for later.",
+        "No autoscaler sees a load above 100 %, as with real gauges."
+        if scenario.saturate
+        else "Every autoscaler sees the true demand, even above 100 % load, where a real gauge would stop.",
+    )

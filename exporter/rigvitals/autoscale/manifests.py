@@ -12,6 +12,7 @@ from rigvitals.autoscale.rules import recording_rules
 
 EXTERNAL_METRIC = "rigvitals_autoscale_requested_replicas"
 PROMETHEUS_URL = "http://prometheus-operated.monitoring.svc:9090"
+_LONGEST_IN_KEDA = 63 - len("keda-hpa-")  # the name that it gives to its HPA must fit in a label
 
 Document = dict[str, Any]
 
@@ -52,19 +53,28 @@ def adapter_values() -> Document:
 
 
 def scaled_object(policy: Policy, prometheus_url: str) -> Document:
-    query = {
-        "serverAddress": prometheus_url,
-        "query": f"max({recorded(policy, 'requested_replicas')})",
-        "threshold": "1",
-        "ignoreNullValues": "false",  # or KEDA reads no data as 0, and scales in
-    }
-    spec = {
+    def trigger(series: str) -> Document:
+        query = {
+            "serverAddress": prometheus_url,
+            "query": f"max({recorded(policy, series)})",
+            "threshold": "1",
+            "ignoreNullValues": "false",  # or KEDA reads no data as 0, and scales in
+        }
+        return {"type": "prometheus", "metricType": "AverageValue", "metadata": query}
+
+    own_name = {"name": policy.name} if len(policy.name) > _LONGEST_IN_KEDA else {}
+    spec: Document = {
         "scaleTargetRef": _target(policy),
         "minReplicaCount": policy.min_replicas,
         "maxReplicaCount": policy.max_replicas,
-        "advanced": {"horizontalPodAutoscalerConfig": {"behavior": _behavior(policy)}},
-        "triggers": [{"type": "prometheus", "metricType": "AverageValue", "metadata": query}],
+        "advanced": {"horizontalPodAutoscalerConfig": own_name | {"behavior": _behavior(policy)}},
+        "triggers": [trigger("requested_replicas")],
     }
+    if policy.wake:
+        # With no pod reporting, the first trigger has no value. The second then wakes an empty fleet, and cannot
+        # shrink one whose scrapes were lost: an HPA does not scale in while one of its metrics fails.
+        spec["triggers"].append(trigger("active"))
+        spec |= {"pollingInterval": policy.interval_s, "cooldownPeriod": policy.startup_s + policy.interval_s}
     return _object(policy, "keda.sh/v1alpha1", "ScaledObject", spec)
 
 
@@ -75,7 +85,8 @@ def _object(policy: Policy, api_version: str, kind: str, spec: Document) -> Docu
 
 def _target(policy: Policy) -> Document:
     assert policy.target
-    return {"apiVersion": "apps/v1", "kind": policy.target.kind, "name": policy.target.name}
+    api_version = "leaderworkerset.x-k8s.io/v1" if policy.has_groups else "apps/v1"
+    return {"apiVersion": api_version, "kind": policy.target.kind, "name": policy.target.name}
 
 
 def _behavior(policy: Policy) -> Document:
@@ -89,13 +100,24 @@ class Format(NamedTuple):
     build: Callable[[Policy, str], Document]
     use: str
     needs_target: bool = False
+    needs_a_replica: bool = False
+
+    def obstacle(self, policy: Policy) -> str:
+        """Return why this format does not apply to the policy, and the fix, or nothing if it does."""
+        if self.needs_target and not policy.target:
+            return "names nothing for Kubernetes to scale; add 'deployment: NAME'"
+        if self.needs_a_replica and policy.wake:
+            return "an HPA cannot scale to zero; use --format keda, or 'min_replicas: 1'"
+        return ""
 
 
 FORMATS = {
     "rules": Format(lambda policy, _: rule_file(policy), "Name this file under Prometheus' rule_files."),
     "prometheus-rule": Format(lambda policy, _: prometheus_rule(policy), "The rules, for the Prometheus Operator."),
-    "hpa": Format(lambda policy, _: hpa(policy), "It needs the rules, and the rule for prometheus-adapter.", True),
-    "adapter": Format(lambda *_: adapter_values(), "Values for prometheus-adapter's Helm chart.", True),
+    "hpa": Format(
+        lambda policy, _: hpa(policy), "It needs the rules, and the rule for prometheus-adapter.", True, True
+    ),
+    "adapter": Format(lambda *_: adapter_values(), "Values for prometheus-adapter's Helm chart.", True, True),
     "keda": Format(scaled_object, "It needs the rules, and takes the place of the HPA and the adapter.", True),
 }
 

@@ -29,7 +29,6 @@ class Sources:
     policy_name: str
     trace_name: str
     columns: Sequence[str]  # that picked the series
-    signal: str
     readings: Sequence[Reading]
     warnings: Sequence[str]
 
@@ -39,14 +38,14 @@ def as_page(comparison: Comparison, sources: Sources) -> str:
     clock = _clock(scenario.trace, sources.readings)
     about = (
         f"rigvitals {__version__} simulated a scaling policy, and {len(comparison.outcomes) - 1} other autoscalers, "
-        f"on past load. {explanations.in_brief(scenario, sources.signal)}"
+        f"on past load. {explanations.in_brief(scenario)}"
     )
     parts: list[Part] = [Text(about), *map(warning, sources.warnings), Heading("Results"), totals(comparison)]
     parts += map(Text, remarks(comparison))
-    parts += _table("What the columns mean", ("column", "meaning"), explanations.COLUMNS)
+    parts += _table("What the columns mean", ("column", "meaning"), explanations.columns(scenario))
     parts += _table("The autoscalers", ("autoscaler", "what it does"), explanations.autoscalers(comparison))
     parts += [_plot(scenario, name, outcome, clock) for name, outcome in comparison.outcomes.items()]
-    parts += _table("The policy", ("key", "value", "meaning"), explanations.policy_rows(scenario, sources.signal))
+    parts += _table("The policy", ("key", "value", "meaning"), explanations.policy_rows(scenario))
     parts += _table("The trace", ("fact", "value"), list(_trace_rows(scenario, sources, clock)))
     parts += [Heading("What the simulation assumes"), *map(Text, explanations.assumptions(scenario))]
     return page(printable(f"{sources.policy_name} on {sources.trace_name}"), parts, [_HOW_TO_READ])
@@ -66,7 +65,7 @@ def _trace_rows(scenario: Scenario, sources: Sources, clock: Clock | None) -> It
     trace = scenario.trace
     length_s, covered = trace.spans[-1].end_s, trace.covered()
     yield "file", ", ".join([sources.trace_name, *sources.columns])
-    signal = explanations.SIGNAL_NAMES[sources.signal]
+    signal = explanations.signal_name(scenario.signal)
     yield "signal", f"{signal} load, on a baseline of {explanations.share(scenario.baseline)} of a replica"
     ends = ""
     if clock:

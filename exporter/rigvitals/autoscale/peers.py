@@ -67,3 +67,21 @@ class Hpa(Controller):
             return math.ceil(ratio * ready - SLACK) if ratio < 1 - TOLERANCE else replicas
         ratio *= ready / replicas  # going up, a pod that is not ready counts as idle
         return math.ceil(ratio * replicas - SLACK) if ratio > 1 + TOLERANCE else replicas
+
+
+class Keda(Hpa):
+    """KEDA's usual rule for a model server: an HPA that aims at `target` waiting requests for each replica."""
+
+    def __init__(
+        self, policy: Policy, baseline: float, capacity: float, target: float, stabilization_s: int = STABILIZATION_S
+    ) -> None:
+        super().__init__(policy, baseline, target, stabilization_s)
+        self._capacity = capacity
+
+    def _propose(self, demand: float, ready: int, replicas: int) -> int:
+        waiting = max(0, demand - ready * (1 - self._baseline)) * self._capacity
+        return (
+            replicas
+            if abs(waiting / self._target / replicas - 1) <= TOLERANCE
+            else math.ceil(waiting / self._target - SLACK)
+        )

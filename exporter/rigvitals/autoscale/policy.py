@@ -1,16 +1,19 @@
 """A scaling policy, and the constants that the rules and the simulator share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-SIGNALS = ("memory", "cpu", "gpu_utilization", "gpu_memory")
+RESOURCES = ("memory", "cpu", "gpu_utilization", "gpu_memory")
+SERVERS = ("vllm", "sglang", "tgi")
+SIGNALS = (*RESOURCES, *SERVERS)
 MAX_REPLICAS = 10_000
 
 FLAP_S = 1800  # a reversal this soon is a flap
 FULL = 0.98, 1.02  # a load in this range may be a gauge at its end, with more demand behind it
 BACK_OFF_FACTOR = 3  # after a scale-in that did not last, peaks count for this many lookbacks...
 BACK_OFF_S = 86_400  # ...and so it stays for this long
+STEP_FACTOR = 2  # a backlog overstates demand, so one step on a signal that may hold one at most doubles the replicas
 SLACK = 1e-9  # a load exactly on a line is not above it, however the sum was rounded
 
 
@@ -21,7 +24,7 @@ class Matcher(NamedTuple):
 
 
 class Target(NamedTuple):
-    kind: str  # Deployment or StatefulSet
+    kind: str  # Deployment, StatefulSet or LeaderWorkerSet
     name: str
 
 
@@ -47,6 +50,19 @@ class Policy:
     pods: tuple[Matcher, ...] = ()  # empty where the replicas are nodes
     nodes: tuple[Matcher, ...] = ()
     cluster: str = ""  # the value of the `cluster` label, where one Prometheus holds several
+    queries: Mapping[str, str] = field(default_factory=dict)  # the user's own signals
+    capacities: Mapping[str, float] = field(default_factory=dict)  # of each signal that is not a resource
+    wake: str = ""  # a query that is above 0 while there is a request; given exactly where `min_replicas` is 0
+
+    @property
+    def fewest_awake(self) -> int:
+        """The fewest replicas that load can ask for. Only the wake signal takes a fleet to none."""
+        return max(1, self.min_replicas)
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether a replica is a group of pods."""
+        return self.target is not None and self.target.kind == "LeaderWorkerSet"
 
     @property
     def in_cluster(self) -> tuple[Matcher, ...]:
@@ -67,4 +83,13 @@ class Policy:
         return max(1, self.lookback_s // self.interval_s // 2)
 
     def clamp(self, replicas: int) -> int:
-        return min(max(replicas, self.min_replicas), self.max_replicas)
+        return min(max(replicas, self.fewest_awake), self.max_replicas)
+
+
+def may_be_backlog(signal: str) -> bool:
+    return signal not in RESOURCES
+
+
+def may_saturate(signal: str) -> bool:
+    """Say whether a load of 100 % may hide more. A model server counts the requests that wait, so it hides none."""
+    return signal not in SERVERS

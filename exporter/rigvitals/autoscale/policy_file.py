@@ -1,123 +1,41 @@
 """Reads a policy's YAML file."""
 
-import math
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from rigvitals.autoscale import policy_values as read
 from rigvitals.autoscale import review
-from rigvitals.autoscale.policy import MAX_REPLICAS, SIGNALS, Matcher, Policy, Target
+from rigvitals.autoscale.policy import SERVERS, SIGNALS, Matcher, Policy, Target, may_be_backlog
 from rigvitals.errors import InputError, suggest
 from rigvitals.inputs import documents, values
 from rigvitals.inputs.yaml_files import read_yaml
 
 _REQUIRED = {"signal": "memory", "max_replicas": "10", "scale_out_above": "0.90", "scale_in_below": "0.80"}
-_KINDS = {"deployment": "Deployment", "statefulset": "StatefulSet"}
+_KINDS = {"deployment": "Deployment", "statefulset": "StatefulSet", "leaderworkerset": "LeaderWorkerSet"}
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"  # the letters of Kubernetes' generated suffixes
 _LONGEST_DEPLOYMENT = 46  # beyond this, Kubernetes cuts the hash out of a pod's name
-_PYTHON_ONLY = re.compile(r"\(\?(?:[=!>#(]|<[=!]|P=|[a-z]*[aux])|\\[1-9ZNuU]|[*+?}]\+|\{\d*,?\d{4,}")
-
-
-def share(value: object) -> float:
-    """From `0.9` or `90%`."""
-    match = re.fullmatch(r"([0-9]{1,9}\.?[0-9]{0,17}|\.[0-9]{1,17}) ?(%?)", values.text(value).strip())
-    if not match or (number := float(f"{match[1]}e-2" if match[2] else match[1])) >= 1:
-        raise ValueError(f"{values.shown(value)} is not a share of one replica below 1; write one such as 0.9 or 90%")
-    return number
-
-
-def _replicas(value: object) -> int:
-    if not 1 <= (count := values.count(value)) <= MAX_REPLICAS:
-        raise ValueError(f"{count} is out of range; use from 1 (with no replica there is no signal) to {MAX_REPLICAS}")
-    return count
-
-
-def _seconds(value: object) -> int:
-    return math.ceil(values.duration(value))
-
-
-def _seconds_or_none(value: object) -> int:
-    return 0 if re.fullmatch(r"0 ?[smh]?", values.text(value).strip()) else _seconds(value)
-
-
-def _factor(value: object) -> float:
-    if not re.fullmatch(r"[1-9](\.[0-9]{1,9})?", values.text(value).strip()):
-        raise ValueError(f"{values.shown(value)} is not a number from 1 to below 10; write one such as 1.5")
-    return float(values.text(value))
-
-
-def _name(value: object) -> str:
-    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?", name := values.text(value)):
-        raise ValueError(f"{values.shown(name)} is no Kubernetes name; use up to 63 of a-z, 0-9, and '-' or '.' within")
-    return name
-
-
-def _cluster(value: object) -> str:
-    if not (name := values.text(value)):
-        raise ValueError("is empty; give the value of the cluster's 'cluster' label, or delete the line")
-    return name
-
-
-def _regex(value: object) -> str:
-    pattern = values.text(value)
-    if len(pattern) > 1000 or values.pattern(pattern) is None:
-        raise ValueError("write a regular expression of 1 to 1000 characters")
-    if found := _PYTHON_ONLY.search(re.sub(r"\\[^1-9ZNuU]|\[[^]]+\]", "_", pattern)):
-        raise ValueError(f"Prometheus' regular expressions (RE2) have no {values.shown(found[0])}; write it without")
-    return pattern
-
-
-def _signals(value: object) -> list[str]:
-    if not (chosen := values.some_of(*SIGNALS)(value)):
-        raise ValueError(f"name one or more of {', '.join(SIGNALS)}")
-    return [signal for signal in SIGNALS if signal in chosen]
-
-
-def _one_baseline(value: object) -> float | None:
-    return None if value == "measured" else share(value)
-
-
-def _baseline(value: object) -> object:
-    if isinstance(value, documents.Mapping):
-        return {values.one_of(*SIGNALS)(signal): _one_baseline(each) for signal, each in value.items()}
-    return _one_baseline(value)
-
-
-def _nodes(value: object) -> tuple[Matcher, ...]:
-    if not isinstance(value, documents.Mapping):
-        raise ValueError("expected labels under it, such as 'job: workers'")
-    return tuple(_matcher(label, wanted) for label, wanted in value.items())
-
-
-def _matcher(label: str, wanted: object) -> Matcher:
-    if not re.fullmatch(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*", label):
-        raise ValueError(f"{values.shown(label)} is not a Prometheus label; use letters, digits and '_'")
-    if isinstance(wanted, str):
-        return Matcher(label, values.text(wanted))
-    if isinstance(wanted, list) and wanted:
-        return Matcher(label, "|".join(re.escape(values.text(each)) for each in wanted), is_regex=True)
-    if isinstance(wanted, dict) and wanted.keys() == {"regex"}:
-        return Matcher(label, _regex(wanted["regex"]), is_regex=True)
-    raise ValueError(f"give {label} a value, a list of values, or {{regex: PATTERN}}")
 
 
 # Keys that become the field of the same name, with `_s` added for the times.
 _PLAIN: dict[str, Callable[[object], Any]] = {
-    "name": _name,
-    "namespace": _name,
-    "cluster": _cluster,
-    "nodes": _nodes,
-    "min_replicas": _replicas,
-    "max_replicas": _replicas,
-    "scale_out_above": share,
-    "scale_in_below": share,
-    "saturation_factor": _factor,
+    "name": read.object_name,
+    "namespace": read.namespace,
+    "cluster": read.cluster,
+    "nodes": read.nodes,
+    "min_replicas": read.replicas_or_none,
+    "max_replicas": read.replicas,
+    "scale_out_above": read.share,
+    "scale_in_below": read.share,
+    "saturation_factor": read.factor,
+    "queries": read.queries,
+    "wake": read.query,
 }
-_TIMES = dict.fromkeys(("window", "lookback", "interval"), _seconds)
-_TIMES |= dict.fromkeys(("startup", "scale_out_cooldown", "scale_in_cooldown"), _seconds_or_none)
-KEYS = _PLAIN | _TIMES | dict.fromkeys((*_KINDS, "container"), _name)
-KEYS |= {"signal": _signals, "baseline": _baseline, "pods": _regex}
+_TIMES = dict.fromkeys(("window", "lookback", "interval"), read.seconds)
+_TIMES |= dict.fromkeys(("startup", "scale_out_cooldown", "scale_in_cooldown"), read.seconds_or_none)
+KEYS = _PLAIN | _TIMES | dict.fromkeys((*_KINDS, "container"), read.object_name)
+KEYS |= {"baseline": read.baseline, "capacity": read.capacity, "pods": read.regex}
+KEYS |= {"signal": lambda value: value}  # `_signals` reads it, once the names of the queries are known
 
 
 def read_policy(path: Path, warn: Callable[[str], None]) -> Policy:
@@ -125,7 +43,7 @@ def read_policy(path: Path, warn: Callable[[str], None]) -> Policy:
     document = read_yaml(path)
     try:
         policy = _build(_read_keys(document))
-        doubts = review.doubts(policy)
+        doubts = review.doubts(policy) + _assumed_capacities(policy, document)
     except review.Flaw as flaw:
         raise InputError(flaw.describe(document.places.get(flaw.key, str(path)))) from None
     for doubt in doubts:
@@ -134,7 +52,7 @@ def read_policy(path: Path, warn: Callable[[str], None]) -> Policy:
 
 
 def _read_keys(document: documents.Mapping) -> dict[str, Any]:
-    given = {}
+    given: dict[str, Any] = {}
     for key, value in document.items():
         if key not in KEYS:
             raise InputError(f"{document.places[key]}: unknown key {values.shown(key)}; {suggest(key, KEYS)}")
@@ -142,12 +60,27 @@ def _read_keys(document: documents.Mapping) -> dict[str, Any]:
             raise review.Flaw(key, "has no value; give it one, or delete the line")
         try:
             given[key] = KEYS[key](value)
+        except InputError:  # it has a place within the value
+            raise
         except ValueError as error:
             raise review.Flaw(key, str(error)) from None
+    if given.keys() & {"signal", "queries"}:
+        given["signal"] = _signals(given.get("signal", []), given.get("queries", {}))
     for key, example in _REQUIRED.items():
         if key not in given:
             raise review.Flaw(key, f"is missing; add a line such as '{key}: {example}'")
     return given
+
+
+def _signals(value: object, queries: dict[str, str]) -> list[str]:
+    """Every query is a signal, whether `signal` names it or not."""
+    try:
+        chosen = values.some_of(*SIGNALS, *queries)(value)
+    except ValueError as error:
+        raise review.Flaw("signal", str(error)) from None
+    if not chosen and not queries:
+        raise review.Flaw("signal", f"name one or more of {', '.join(SIGNALS)}")
+    return [*(signal for signal in SIGNALS if signal in chosen), *queries]
 
 
 def _build(given: dict[str, Any]) -> Policy:
@@ -156,13 +89,16 @@ def _build(given: dict[str, Any]) -> Policy:
     fields.setdefault("lookback_s", max(Policy.lookback_s, given.get("window", 0)))
     targets = [Target(kind, given[key]) for key, kind in _KINDS.items() if key in given]
     if len(targets) > 1:
-        raise review.Flaw("statefulset", "a policy scales one thing; keep either 'deployment' or 'statefulset'")
+        first, second = (target.kind.lower() for target in targets[:2])
+        raise review.Flaw(second, f"a policy scales one thing; keep either {first!r} or {second!r}")
     target = targets[0] if targets else None
     namespace = given.get("namespace", Policy.namespace)
     if "name" not in given:
         fields["name"] = _default_name(given.get("cluster", ""), namespace, target)
     pods = _pods(given, namespace, target)
-    return Policy(_baselines(given, of_pods=bool(pods)), target=target, pods=pods, **fields)
+    if "leaderworkerset" in given and not pods:
+        raise review.Flaw("nodes", "a LeaderWorkerSet's replicas are groups of pods, not nodes; delete 'nodes'")
+    return Policy(_baselines(given, bool(pods)), target=target, pods=pods, capacities=_capacities(given), **fields)
 
 
 def _default_name(cluster: str, namespace: str, target: Target | None) -> str:
@@ -171,7 +107,7 @@ def _default_name(cluster: str, namespace: str, target: Target | None) -> str:
     if len(name) > 63:
         raise review.Flaw("name", f"{name!r} is longer than a label may be; add a 'name' of up to 63")
     try:
-        return _name(name)
+        return read.object_name(name)
     except ValueError:
         raise review.Flaw("cluster", f"{values.shown(cluster)} cannot be part of a name; add a 'name'") from None
 
@@ -187,8 +123,9 @@ def _pods(given: dict[str, Any], namespace: str, target: Target | None) -> tuple
         for key in sorted({"namespace", "container"} & given.keys()):
             raise review.Flaw(key, "of which pods? Add 'deployment', 'statefulset' or 'pods'")
         return ()
-    elif target.kind == "StatefulSet":
-        pattern = target.name.replace(".", r"\.") + "-[0-9]+"
+    elif target.kind != "Deployment":
+        workers = "(-[1-9][0-9]*)?" if target.kind == "LeaderWorkerSet" else ""
+        pattern = target.name.replace(".", r"\.") + "-[0-9]+" + workers
     elif len(target.name) <= _LONGEST_DEPLOYMENT:
         pattern = target.name.replace(".", r"\.") + f"-{_RANDOM}{{5,10}}-{_RANDOM}{{5}}"
     else:
@@ -205,9 +142,44 @@ def _baselines(given: dict[str, Any], of_pods: bool) -> dict[str, float | None]:
         baseline = {signals[0]: baseline}
     for signal, value in baseline.items():
         if signal not in signals:
-            raise review.Flaw("baseline", f"{signal} is not among the signals; add it to 'signal', or delete it here")
+            raise _not_a_signal("baseline", signal, signals)
         if value is None and (of_pods or signal != "memory"):
             raise review.Flaw("baseline", "only a node's memory has a measured one; give an idle replica's share")
     if "memory" in signals and "baseline" not in given:
         baseline = {"memory": 0.0 if of_pods else None}
     return {signal: baseline.get(signal, 0.0) for signal in signals}
+
+
+def _capacities(given: dict[str, Any]) -> dict[str, float]:
+    signals, capacity = list(filter(may_be_backlog, given["signal"])), given.get("capacity", {})
+    if not signals and "capacity" in given:
+        raise review.Flaw("capacity", f"only {', '.join(SERVERS)} and 'queries' have one; delete the line")
+    if not isinstance(capacity, dict):
+        if len(signals) > 1:
+            raise review.Flaw("capacity", f"say which signal has it, as in 'capacity: {{{signals[0]}: {capacity:g}}}'")
+        capacity = {signals[0]: capacity}
+    for signal in capacity:
+        if signal not in given["signal"]:
+            raise _not_a_signal("capacity", signal, signals)
+        if signal not in signals:
+            raise review.Flaw("capacity", f"{signal} is a share of a replica already; delete it here")
+    for signal in signals:
+        if signal in SERVERS and signal not in capacity:
+            example = f"{{{signal}: 16}}" if len(signals) > 1 else "16"
+            words = f"say how many requests at once fill one {signal} replica, as in 'capacity: {example}'"
+            raise review.Flaw("capacity", f"is missing; {words}")
+    return {signal: capacity.get(signal, 1.0) for signal in signals}
+
+
+def _assumed_capacities(policy: Policy, document: documents.Mapping) -> list[review.Flaw]:
+    given = document.get("capacity", {})
+    words = "has no 'capacity', so a value of 1 fills a replica; give it one, even if that is 1"
+    return [
+        review.Flaw("queries", f"{n} {words}") for n in policy.queries if isinstance(given, dict) and n not in given
+    ]
+
+
+def _not_a_signal(key: str, name: str, signals: list[str]) -> review.Flaw:
+    if name in SIGNALS:
+        return review.Flaw(key, f"{name} is not among the signals; add it to 'signal', or delete it here")
+    return review.Flaw(key, f"unknown name {values.shown(name)}; {suggest(name, signals)}")

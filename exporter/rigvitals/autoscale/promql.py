@@ -1,17 +1,43 @@
 """Writing PromQL in which a name stays a name."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from rigvitals.autoscale.policy import Matcher, Policy
+from rigvitals.autoscale.policy import BACK_OFF_FACTOR, BACK_OFF_S, Matcher, Policy
 
 PREFIX = "rigvitals:autoscale_"
 
+Rule = dict[str, Any]
+
+
+def quoted(text: str) -> str:
+    # JSON's escapes are Go's too, but for surrogate pairs, which `ensure_ascii=False` avoids.
+    return json.dumps(text, ensure_ascii=False)
+
 
 def selector(metric: str, matchers: Iterable[Matcher]) -> str:
-    # JSON's escapes are Go's too, but for surrogate pairs, which `ensure_ascii=False` avoids.
-    terms = [f"{m.label}{'=~' if m.is_regex else '='}{json.dumps(m.value, ensure_ascii=False)}" for m in matchers]
+    terms = [f"{m.label}{'=~' if m.is_regex else '='}{quoted(m.value)}" for m in matchers]
     return f"{metric}{{{', '.join(terms)}}}" if terms else metric
+
+
+def narrowed(query: str, matchers: Sequence[Matcher]) -> str:
+    """Return a user's query without its NaNs, and without the series whose labels contradict a matcher.
+
+    A series that lacks the label stays. PromQL has no selector for an expression, so a match is marked by a label.
+    """
+    query, marked = f"(\n{query}\n) > -Inf", "vector(1)"  # on lines of its own, as it may end in a comment
+    marks = [f"rigvitals_{matcher.label}" for matcher in matchers]
+    for mark, (label, value, is_regex) in zip(marks, matchers, strict=True):
+        pattern = quoted(f"|{value if is_regex else re.escape(value)}")
+        query = f'label_replace({query},\n"{mark}", "1", "{label}", {pattern})'
+        marked = f'label_replace({marked}, "{mark}", "1", "", "")'
+    return f"{query}\nand on ({', '.join(marks)}) {marked}" if marks else query
+
+
+def recording_rule(policy: Policy, name: str, expression: str, **labels: str) -> Rule:
+    return {"record": PREFIX + name, "expr": expression, "labels": {"policy": policy.name} | labels}
 
 
 def recorded(policy: Policy, name: str, **labels: str) -> str:
@@ -37,3 +63,12 @@ def last(policy: Policy, seconds: int) -> str:
 
 def since(policy: Policy, event: str) -> str:
     return f"round(time() - {recorded(policy, f'{event}_timestamp_seconds')})"
+
+
+def peak(policy: Policy, series: str) -> str:
+    """The highest value of the lookback, which is longer after a scale-in that did not last."""
+    return (
+        f"max_over_time({series}{last(policy, BACK_OFF_FACTOR * policy.lookback_s)})\n"
+        f"and on (policy) {since(policy, 'back_off')} < {BACK_OFF_S}\n"
+        f"or max_over_time({series}{last(policy, policy.lookback_s)})"
+    )

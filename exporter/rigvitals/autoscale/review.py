@@ -1,8 +1,9 @@
 """What a policy's numbers imply, and the numbers that would work instead."""
 
+import re
 from collections.abc import Iterator
 
-from rigvitals.autoscale.policy import FLAP_S, SLACK, Policy
+from rigvitals.autoscale.policy import FLAP_S, SERVERS, SLACK, Policy
 from rigvitals.autoscale.promql import duration
 
 _LONGEST_INTERVAL_S = 120  # each evaluation must find the last one's results, which Prometheus shows for 5 minutes
@@ -29,6 +30,13 @@ def _faults(policy: Policy) -> Iterator[Flaw]:
     high, low = policy.scale_out_above, policy.scale_in_below
     if policy.min_replicas > policy.max_replicas:
         yield Flaw("max_replicas", f"{policy.max_replicas} is below min_replicas; use {policy.min_replicas} or more")
+    if policy.min_replicas == 0 and not policy.wake:
+        fix = "add 'wake' with a query that is above 0 while a request waits in front of the pods, or use 1"
+        yield Flaw("min_replicas", f"with no replica there is no signal; {fix}")
+    if policy.wake and policy.min_replicas:
+        yield Flaw("wake", "only a fleet with no replicas needs waking; add 'min_replicas: 0', or delete the line")
+    if policy.wake and not policy.target:
+        yield Flaw("wake", "only KEDA scales to zero; add 'deployment: NAME' for it to scale")
     for signal, baseline in _given_baselines(policy):
         if baseline >= min(low, high):
             words = f"an idle replica's {signal} is already at {baseline:g}, so this policy can never scale in"
@@ -56,6 +64,11 @@ def _doubts(policy: Policy) -> Iterator[Flaw]:
         if (fall := (low - baseline) / (high - baseline)) < 0.25:
             words = f"{signal} will hardly ever scale in: only at {fall:.0%} of the demand that scaled it out"
             yield Flaw("scale_in_below", f"{words}; {_advice(policy)}")
+    if len(servers := [signal for signal in policy.baselines if signal in SERVERS]) > 1:
+        words = f"a replica must report both {servers[0]} and {servers[1]}, or it counts as missing"
+        yield Flaw("signal", f"{words}; write a policy for each server")
+    if policy.wake and (own := re.search(r"\b(vllm[:_]num_requests_|sglang[:_]num_|tgi_)\w*", policy.wake)):
+        yield Flaw("wake", f"with no pods there is no {own[0]}; ask a router or a gateway in front of them")
     if policy.lookback_s <= FLAP_S and policy.scale_in_cooldown_s < FLAP_S:
         words = f"a scale-out can be undone within {duration(FLAP_S)}, which is a flap"
         yield Flaw("lookback", f"{words}; use {duration(Policy.lookback_s)}, or scale_in_cooldown: {duration(FLAP_S)}")

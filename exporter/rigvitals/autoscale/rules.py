@@ -6,13 +6,19 @@ and the last evaluation's result of itself and of those below.
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
-from rigvitals.autoscale import signals
-from rigvitals.autoscale.policy import BACK_OFF_FACTOR, BACK_OFF_S, FULL, SLACK, Matcher, Policy
-from rigvitals.autoscale.promql import PREFIX, duration, last, recorded, selector, since
-
-Rule = dict[str, Any]
+from rigvitals.autoscale import scale_to_zero, signals
+from rigvitals.autoscale.policy import (
+    BACK_OFF_FACTOR,
+    FULL,
+    SLACK,
+    STEP_FACTOR,
+    Matcher,
+    Policy,
+    may_be_backlog,
+    may_saturate,
+)
+from rigvitals.autoscale.promql import Rule, duration, last, peak, recorded, recording_rule, selector, since
 
 HOLDS = {
     "at_minimum": "the policy allows no fewer replicas",
@@ -26,7 +32,6 @@ HOLDS = {
 }
 _MEMORY = "[1h]"  # the state outlasts an outage of Prometheus of up to this
 _HPA_TOLERANCE = 0.1
-_SPEC_METRICS = {"Deployment": "kube_deployment_spec_replicas", "StatefulSet": "kube_statefulset_replicas"}
 
 
 def recording_rules(policy: Policy) -> list[Rule]:
@@ -46,29 +51,36 @@ def several_clusters(policy: Policy) -> str:
     return f"count(count by (cluster) ({recorded(policy, 'replica_load_ratio')})) > 1"
 
 
-def _record(policy: Policy, name: str, expression: str, **labels: str) -> Rule:
-    return {"record": PREFIX + name, "expr": expression, "labels": {"policy": policy.name} | labels}
-
-
 def _measure(policy: Policy, signal: str) -> Iterator[Rule]:
-    record, own = partial(_record, policy, signal=signal), partial(recorded, policy, signal=signal)
+    record, own = partial(recording_rule, policy, signal=signal), partial(recorded, policy, signal=signal)
     load = own("replica_load_ratio")
     if needs_one_cluster(policy):  # with no data the count is held, which is safer than the sum of their demand
         load = f"({load} unless on () {several_clusters(policy)})"
-    yield record("replica_load_ratio", signals.load(policy, signal))
+    measured = signals.load(policy, signal)
+    if policy.has_groups:
+        yield record("pod_load_ratio", measured)
+        measured = signals.of_groups(policy, signal, own("pod_load_ratio"))
+    yield record("replica_load_ratio", measured)
     yield record("baseline_ratio", signals.baseline(policy, signal))
-    yield record("reporting_replicas", f"count({load} > -Inf) or vector(0)")
-    yield record("demand", f"sum(clamp_min(({load} > -Inf)\n- on () group_left () {own('baseline_ratio')}, 0))")
+    reporting = f"count({load} > -Inf) or vector(0)"
+    demand = f"sum(clamp_min(({load} > -Inf)\n- on () group_left () {own('baseline_ratio')}, 0))"
+    if signal in policy.queries:  # it may give the fleet's total, which does not tell how many replicas there are
+        total = f"max({load} and {own('replica_load_ratio', **{signals.replica_label(policy): ''})})"
+        counted = "\nor ".join(filter(None, [signals.running_replicas(policy), _spec(policy), "vector(0)"]))
+        reporting = f"({counted})\nand {total}\nor {reporting}"
+        demand = f"clamp_min({total}\n- max({own('baseline_ratio')} * {own('reporting_replicas')}), 0)\nor {demand}"
+    yield record("reporting_replicas", reporting)
+    yield record("demand", demand)
 
 
 def _lines(policy: Policy) -> Iterator[Rule]:
     """For the dashboard to draw."""
-    yield _record(policy, "scale_out_above_ratio", f"vector({policy.scale_out_above})")
-    yield _record(policy, "scale_in_below_ratio", f"vector({policy.scale_in_below})")
+    yield recording_rule(policy, "scale_out_above_ratio", f"vector({policy.scale_out_above})")
+    yield recording_rule(policy, "scale_in_below_ratio", f"vector({policy.scale_in_below})")
 
 
 def _count(policy: Policy) -> Iterator[Rule]:
-    record, own = partial(_record, policy), partial(recorded, policy)
+    record, own = partial(recording_rule, policy), partial(recorded, policy)
     observed, spec = own("observed_replicas"), _spec(policy)
     yield record("observed_replicas", f"min({own('reporting_replicas')})")
     # With no state, wait a window: at first, only some replicas have been scraped.
@@ -84,29 +96,33 @@ def _count(policy: Policy) -> Iterator[Rule]:
 
 def _size(policy: Policy) -> Iterator[Rule]:
     """What each signal asks for, going out and going in."""
-    record, own = partial(_record, policy), partial(recorded, policy)
-    demand, previous, high = own("demand"), own("previous_replicas"), policy.scale_out_above
-    yield record("load_ratio", f"{own('baseline_ratio')} + {demand} / {own('reporting_replicas')}")
-    now = _needed(policy, demand, high)
-    mean = _needed(policy, f"avg_over_time({demand}{last(policy, policy.window_s)})", high)
-    full = f"{own('load_ratio')} > {FULL[0] + SLACK:.10g} < {FULL[1] - SLACK:.10g}"
-    exceeds = f"> on (policy) group_left () {previous}"
-    yield record(
-        "scale_out_replicas",
-        f"({_needed(policy, f'{policy.saturation_factor} * {demand}', high)} and {full}\nor {now})\n"
-        f"and ({now} {exceeds}\nand {mean} {exceeds}\nor {_needed(policy, demand, policy.burst_above)} {exceeds})",
-    )
-    yield record(
-        "peak_demand",
-        f"max_over_time({demand}{last(policy, BACK_OFF_FACTOR * policy.lookback_s)})\n"
-        f"and on (policy) {since(policy, 'back_off')} < {BACK_OFF_S}\n"
-        f"or max_over_time({demand}{last(policy, policy.lookback_s)})",
-    )
+    record, own = partial(recording_rule, policy), partial(recorded, policy)
+    demand, previous = own("demand"), own("previous_replicas")
+    yield record("load_ratio", f"{own('baseline_ratio')} + {demand} / ({own('reporting_replicas')} > 0)")
+    for signal in policy.baselines:
+        yield record("scale_out_replicas", _scale_out(policy, signal), signal=signal)
+    yield record("peak_demand", peak(policy, demand))
     yield record(
         "projected_load_ratio",
         f"{own('baseline_ratio')} + {own('peak_demand')}\n/ on (policy) group_left () ({previous} - 1 > 0)",
     )
     yield record("scale_in_replicas", f"max({_needed(policy, own('peak_demand'), policy.scale_in_below)})")
+
+
+def _scale_out(policy: Policy, signal: str) -> str:
+    """The count that one signal asks for, if that is more than the fleet has."""
+    own, previous = partial(recorded, policy, signal=signal), recorded(policy, "previous_replicas")
+    demand, high, exceeds = own("demand"), policy.scale_out_above, f"> on (policy) group_left () {previous}"
+    wanted = now = _needed(policy, demand, high)
+    mean = _needed(policy, f"avg_over_time({demand}{last(policy, policy.window_s)})", high)
+    if may_saturate(signal):
+        full = f"{own('load_ratio')} > {FULL[0] + SLACK:.10g} < {FULL[1] - SLACK:.10g}"
+        wanted = f"({_needed(policy, f'{policy.saturation_factor} * {demand}', high)} and {full}\nor {now})"
+    if may_be_backlog(signal):  # of those that serve, or a backlog would double a fleet again while it starts
+        serving = f"max by (policy) ({own('reporting_replicas')} > 0) < {previous}\nor {previous}"
+        wanted = f"clamp_max({wanted},\n{STEP_FACTOR} * scalar({serving}))\n{exceeds}"
+    burst = _needed(policy, demand, policy.burst_above)
+    return f"{wanted}\nand ({now} {exceeds}\nand {mean} {exceeds}\nor {burst} {exceeds})"
 
 
 def _hold(policy: Policy) -> Iterator[Rule]:
@@ -115,7 +131,7 @@ def _hold(policy: Policy) -> Iterator[Rule]:
     present = f"max by (policy) ({_needed(policy, own('demand'), policy.scale_in_below)})"
     settled_s = policy.startup_s + policy.window_s
     conditions = {
-        "at_minimum": f"{previous} <= bool {policy.min_replicas}",
+        "at_minimum": f"{previous} <= bool {policy.fewest_awake}",
         "starting": f"{since(policy, 'scale_out')} < bool {settled_s}",
         "missing_data": f"(1 - min_over_time({complete}{last(policy, policy.window_s)})\n"
         f"or 1 + 0 * {own('observed_replicas')})\n"
@@ -129,11 +145,11 @@ def _hold(policy: Policy) -> Iterator[Rule]:
         f"+ ({since(policy, 'scale_in')} <= bool {policy.scale_in_cooldown_s}), 1)",
     }
     for reason in HOLDS:
-        yield _record(policy, "hold", conditions[reason], reason=reason)
+        yield recording_rule(policy, "hold", conditions[reason], reason=reason)
 
 
 def _decide(policy: Policy) -> Iterator[Rule]:
-    record, own = partial(_record, policy), partial(recorded, policy)
+    record, own = partial(recording_rule, policy), partial(recorded, policy)
     choices = [
         f"max by (policy) ({own('scale_out_replicas')})\n"
         f"and {since(policy, 'scale_out')} >= {policy.scale_out_pause_s}",
@@ -143,7 +159,13 @@ def _decide(policy: Policy) -> Iterator[Rule]:
         own("previous_replicas"),
     ]
     choice = "\nor ".join(choices)
-    yield record("desired_replicas", f"clamp(\n{choice},\n{policy.min_replicas}, {policy.max_replicas})")
+    awake = f"clamp(\n{choice},\n{policy.fewest_awake}, {policy.max_replicas})"
+    if policy.wake:
+        yield from scale_to_zero.watch(policy)
+        yield record("desired_replicas", f"{scale_to_zero.asleep(policy)}\nor {awake}")
+        yield scale_to_zero.activation(policy)
+    else:
+        yield record("desired_replicas", awake)
     if policy.target:
         yield record("requested_replicas", _request(policy))
 
@@ -161,7 +183,7 @@ def _request(policy: Policy) -> str:
     return (
         f"({choice})\nand {observed} > 0\n"
         f"unless ({desired} < on () group_left () {_spec(policy)}\nand {recorded(policy, 'data_complete')} == 0)"
-    )
+    ) + (f"\nor {desired} == 0 and {recorded(policy, 'wake')}" if policy.wake else "")
 
 
 def _past_the_tolerance(policy: Policy) -> str:
@@ -188,7 +210,7 @@ def _remember(policy: Policy) -> Iterator[Rule]:
     for event, happened in events.items():
         name = f"{event}_timestamp_seconds"
         before = f"max(last_over_time({recorded(policy, name)}{_MEMORY}))"
-        yield _record(policy, name, f"vector(time()) and on () ({happened})\nor {before}\nor vector(-Inf)")
+        yield recording_rule(policy, name, f"vector(time()) and on () ({happened})\nor {before}\nor vector(-Inf)")
 
 
 def _needed(policy: Policy, demand: str, line: float) -> str:
@@ -203,5 +225,8 @@ def _spec(policy: Policy) -> str:
     if policy.target is None:
         return ""
     kind, name = policy.target
-    matchers = [*policy.in_cluster, Matcher("namespace", policy.namespace), Matcher(kind.lower(), name)]
-    return f"max({selector(_SPEC_METRICS[kind], matchers)})"
+    # A LeaderWorkerSet's leaders are in a StatefulSet of its name.
+    label = "deployment" if kind == "Deployment" else "statefulset"
+    metric = "kube_deployment_spec_replicas" if kind == "Deployment" else "kube_statefulset_replicas"
+    matchers = [*policy.in_cluster, Matcher("namespace", policy.namespace), Matcher(label, name)]
+    return f"max({selector(metric, matchers)})"

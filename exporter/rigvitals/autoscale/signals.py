@@ -3,8 +3,12 @@
 A replica that has gone, or whose readings are incomplete, has no series.
 """
 
+import re
+from collections.abc import Callable, Iterable
+
+from rigvitals.autoscale.model_servers import REQUESTS
 from rigvitals.autoscale.policy import Matcher, Policy
-from rigvitals.autoscale.promql import selector
+from rigvitals.autoscale.promql import narrowed, quoted, selector
 from rigvitals.metrics.catalog import gpu, workloads
 from rigvitals.metrics.catalog.analysis import BASELINE
 from rigvitals.metrics.catalog.node import Cpu, Meminfo
@@ -12,9 +16,27 @@ from rigvitals.metrics.model import Metric
 
 _AVAILABLE = Meminfo.FIELD["MemAvailable_bytes"]
 _SIZES = ("MemTotal_bytes", "Hugetlb_bytes", "HugePages_Total", "Hugepagesize_bytes", "MemAvailable_bytes")
+_CARD = "cluster, instance, uuid"
+_HOLDER = f"{_CARD}, kind, workload, namespace, pod"
+_OVER_A_GROUP = {"memory": "max", "cpu": "max", "gpu_utilization": "avg", "gpu_memory": "max"}  # requests add up
+
+
+def replica_label(policy: Policy) -> str:
+    """Return the label that tells the replicas' loads apart."""
+    return "leader" if policy.has_groups else _member_label(policy)
+
+
+def _member_label(policy: Policy) -> str:
+    return "pod" if policy.pods else "instance"
 
 
 def load(policy: Policy, signal: str) -> str:
+    """A user's query that has no label for the replica gives one series, the load of all of them together."""
+    if capacity := policy.capacities.get(signal):
+        matchers, replica = policy.in_cluster + policy.pods + policy.nodes, f"cluster, {_member_label(policy)}"
+        if signal in policy.queries:
+            return f"sum by ({replica}) ({narrowed(policy.queries[signal], matchers)})\n/ {capacity:.10g}"
+        return f"({REQUESTS[signal](matchers, replica)})\n/ {capacity:.10g}"
     if policy.pods:
         return _of_pods(policy.in_cluster + policy.pods)[signal]
     nodes = policy.in_cluster + policy.nodes
@@ -22,6 +44,32 @@ def load(policy: Policy, signal: str) -> str:
     if policy.baselines[signal] is None:
         return f"{query}\nand on (cluster, instance) {selector(BASELINE.name, nodes)}"
     return query
+
+
+def of_groups(policy: Policy, signal: str, pod_loads: str) -> str:
+    """Return the load of each group of a LeaderWorkerSet. All have one size, so one with fewer readings lacks some."""
+    pods = _with_leader(policy, pod_loads)
+    sizes = f"count by (cluster, leader) ({pods})"
+    return (
+        f"{_OVER_A_GROUP.get(signal, 'sum')} by (cluster, leader) ({pods})\n"
+        f"and {sizes}\n== on (cluster) group_left () max by (cluster) ({sizes})"
+    )
+
+
+def _with_leader(policy: Policy, pods: str) -> str:
+    """Label each series with its group's leader: NAME-1 for the pods NAME-1 and NAME-1-2."""
+    assert policy.target
+    pattern = quoted(f"({re.escape(policy.target.name)}-[0-9]+)-[0-9]+|(.*)")
+    return f'label_replace({pods}, "leader", "$1$2", "pod", {pattern})'
+
+
+def running_replicas(policy: Policy) -> str:
+    """Return the number of replicas that the daemons see."""
+    if not policy.pods:
+        return f"count(count by (cluster, instance) ({selector(_AVAILABLE.name, policy.in_cluster + policy.nodes)}))"
+    pods = selector(workloads.MEMORY.name, policy.in_cluster + policy.pods)
+    each = f"(cluster, leader) ({_with_leader(policy, pods)})" if policy.has_groups else f"(cluster, pod) ({pods})"
+    return f"count(count by {each})"
 
 
 def baseline(policy: Policy, signal: str) -> str:
@@ -59,14 +107,9 @@ def _of_pods(pods: tuple[Matcher, ...]) -> dict[str, str]:
     def of(metric: Metric) -> str:
         return selector(metric.name, pods)
 
-    def by_gpu(own: str, card: str) -> str:
-        """With no reading of its own, as when it runs nothing there, a pod has that of the card allocated to it."""
-        allocated = f"max by (cluster, instance, uuid, pod) ({of(workloads.GPU_ALLOCATED)})"
-        return f"sum by (cluster, instance, uuid, pod) ({own})\nor {allocated}\n* {_each_card(card)}"
-
     cores = f"sum without (mode) ({_rate(of(workloads.CPU))})"
-    busy = by_gpu(_smooth(of(workloads.GPU_UTILIZATION)), _smooth(gpu.UTILIZATION.name))
-    held = by_gpu(of(workloads.GPU_MEMORY), gpu.MEMORY_USED.name)
+    busy = _share_of_each_card(pods, workloads.GPU_UTILIZATION, gpu.UTILIZATION, _smooth)
+    held = _share_of_each_card(pods, workloads.GPU_MEMORY, gpu.MEMORY_USED, str)
     on_dead_card = f"{of(workloads.GPU_ALLOCATED)} and on (cluster, instance, uuid) {gpu.UP.name} == 0"
     whole = f"\nunless on (cluster, pod) ({on_dead_card})"
     return {
@@ -77,8 +120,31 @@ def _of_pods(pods: tuple[Matcher, ...]) -> dict[str, str]:
     }
 
 
+def _share_of_each_card(pods: tuple[Matcher, ...], own: Metric, whole: Metric, read: Callable[[str], str]) -> str:
+    """Return each pod's reading on each of its cards, where the driver gives one.
+
+    What the readings of all workloads leave of the card's is split among those with a process and no reading. A holder
+    with no process has 0, unless no process on the card has a known owner: then all its holders split it.
+    """
+    given, memory, busy = workloads.GPU_ALLOCATED, workloads.GPU_MEMORY, workloads.GPU_UTILIZATION
+
+    def holders(metrics: Iterable[Metric], matchers: tuple[Matcher, ...] = ()) -> str:
+        return f"group by ({_HOLDER}) ({' or '.join(selector(metric.name, matchers) for metric in metrics)})"
+
+    users, ours = holders([memory, busy]), holders([given, memory, busy], pods)
+    unread = f"({users}\nor {holders([given])}\nunless on ({_CARD}) {users})\nunless on ({_HOLDER}) {own.name}"
+    card = f"max by ({_CARD}) ({read(whole.name)})"
+    rest = f"clamp_min({card}\n- sum by ({_CARD}) ({read(own.name)}), 0)\nor {card}"
+    each = f"({rest})\n/ count by ({_CARD}) ({unread})"
+    return (
+        f"sum by ({_HOLDER}) ({read(selector(own.name, pods))})\n"
+        f"or ({ours}\nand ({unread}))\n* on ({_CARD}) group_left () ({each})\n"
+        f"or 0 * {ours}\n* {_each_card(whole.name)}"
+    )
+
+
 def _each_card(reading: str) -> str:
-    return f"on (cluster, instance, uuid) group_left () max by (cluster, instance, uuid) ({reading})"
+    return f"on ({_CARD}) group_left () max by ({_CARD}) ({reading})"
 
 
 def _rate(counter: str) -> str:

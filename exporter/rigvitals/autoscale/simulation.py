@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rigvitals.autoscale.controller import Controller
 from rigvitals.autoscale.policy import FLAP_S, SLACK, Policy
 from rigvitals.autoscale.trace import Trace
+from rigvitals.autoscale.waits import Flow, Waits, measure_waits
 
 MAX_EVALUATIONS = 1_000_000
 
@@ -36,6 +37,8 @@ class Scenario:
     trace: Trace
     initial_replicas: int
     saturate: bool = False  # controllers see no more load than the ready replicas can take
+    signal: str = ""  # which of the policy's the trace is, if it has several
+    service_s: float | None = None  # how long a request runs; with it, what the replicas cannot take waits in a queue
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Outcome:
     replica_hours: float
     overloaded_minutes: float
     changes: list[Change]
+    waits: Waits | None = None
 
 
 class _Fleet:
@@ -73,6 +77,39 @@ class _Fleet:
         self.replicas = replicas
 
 
+class _Queue:
+    """The work that waits, in replica-seconds, and the demand that an autoscaler sees with it."""
+
+    def __init__(self, scenario: Scenario, fleet: _Fleet) -> None:
+        self._scenario, self._fleet = scenario, fleet
+        self._now_s = self.backlog = 0.0
+
+    def begin(self, now_s: float) -> None:
+        if now_s > self._now_s:  # a long gap
+            self._now_s, self.backlog = now_s, 0
+            self._fleet.advance(now_s)
+
+    def advance(self, now_s: float, demand: float) -> None:
+        while self._scenario.service_s and self._now_s < now_s:
+            until_s = min(now_s, self._fleet.next_ready_s)
+            self.backlog = max(0, self.backlog + (demand - self._room()) * (until_s - self._now_s))
+            self._fleet.advance(until_s)
+            self._now_s = until_s
+        self._fleet.advance(now_s)
+        self._now_s = now_s
+
+    def seen(self, demand: float) -> float:
+        if not (service_s := self._scenario.service_s):
+            return min(demand, self._room()) if self._scenario.saturate and self._fleet.ready else demand
+        return self._room() + self.backlog / service_s if self.backlog > SLACK else min(demand, self._room())
+
+    def is_steady(self, demand: float) -> bool:
+        return not self._scenario.service_s or (self.backlog <= SLACK and demand <= self._room())
+
+    def _room(self) -> float:
+        return self._fleet.ready * (1 - self._scenario.baseline)
+
+
 def simulate(scenario: Scenario, controller: Controller) -> Outcome:
     changes = list(_decisions(scenario, controller))
     counts = [scenario.initial_replicas, *(change.replicas for change in changes)]
@@ -86,24 +123,34 @@ def simulate(scenario: Scenario, controller: Controller) -> Outcome:
         replica_s += replicas * (end_s - start_s)
         if demand + scenario.baseline * ready > ready + SLACK:
             overloaded_s += end_s - start_s
-    return Outcome(sum(outward), len(changes) - sum(outward), flaps, replica_s / 3600, overloaded_s / 60, changes)
+    outs, waits = sum(outward), _waits(scenario, changes) if scenario.service_s else None
+    return Outcome(outs, len(changes) - outs, flaps, replica_s / 3600, overloaded_s / 60, changes, waits)
+
+
+def _waits(scenario: Scenario, changes: list[Change]) -> Waits:
+    room = 1 - scenario.baseline
+    return measure_waits(
+        (Flow(s.start_s, s.end_s, s.demand, s.ready * room) for s in stretches(scenario, changes)), room
+    )
 
 
 def _decisions(scenario: Scenario, controller: Controller) -> Iterator[Change]:
     fleet, interval_s = _Fleet(scenario), scenario.policy.interval_s
+    queue = _Queue(scenario, fleet)
     for start_s, end_s, demand in scenario.trace.spans:
+        queue.begin(start_s)
         now_s = math.ceil(start_s / interval_s) * interval_s
         while now_s < end_s:
-            fleet.advance(now_s)
-            seen = min(demand, fleet.ready * (1 - scenario.baseline)) if scenario.saturate else demand
-            wanted = controller.decide(now_s, seen, fleet.ready, fleet.replicas)
+            queue.advance(now_s, demand)
+            wanted = controller.decide(now_s, queue.seen(demand), fleet.ready, fleet.replicas)
             if wanted != fleet.replicas:
                 fleet.scale(now_s, wanted)
                 yield Change(now_s, wanted)
             wake_s = controller.wake_s(now_s)
             now_s += interval_s
-            if wake_s > now_s:
+            if wake_s > now_s and queue.is_steady(demand):
                 now_s = math.ceil(min(wake_s, fleet.next_ready_s, end_s) / interval_s) * interval_s
+        queue.advance(end_s, demand)
 
 
 def stretches(scenario: Scenario, changes: list[Change]) -> Iterator[Stretch]:

@@ -12,18 +12,27 @@ from urllib.parse import urlsplit
 from rigvitals.autoscale import manifests, report
 from rigvitals.autoscale.comparison import compare, first_count
 from rigvitals.autoscale.page import Sources, as_page
-from rigvitals.autoscale.policy import SIGNALS, Policy
+from rigvitals.autoscale.policy import SERVERS, SIGNALS, Policy, may_be_backlog
 from rigvitals.autoscale.policy_file import read_policy
 from rigvitals.autoscale.simulation import MAX_EVALUATIONS, Scenario
 from rigvitals.autoscale.trace import MAX_DEMAND, Reading, Trace, build_trace
 from rigvitals.autoscale.trace_file import read_trace
 from rigvitals.errors import InputError, printable
+from rigvitals.inputs import values
 from rigvitals.inputs.numbers import MARKS
 from rigvitals.inputs.quantities import Quantity, parse_quantity
 from rigvitals.inputs.series import COLUMN_HELP
 from rigvitals.inputs.tables import quote
 
 _DATE_ORDERS = {"day-first": True, "month-first": False}
+_SERVICE_S = 5
+
+
+class _Signals(tuple[str, ...]):
+    """Lists the built-in signals, and lets any name pass: only the policy knows those of its queries."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,10 +63,11 @@ def _simulate_arguments(parser: argparse.ArgumentParser) -> None:
     units("--scale", metavar="FACTOR", type=_positive, help="multiply the values to get replicas' worth")
     units("--peak", metavar="REPLICAS", type=_positive, help="scale the values so that the highest is this")
     units("--capacity", metavar="AMOUNT", type=_amount, help="the value that fills one replica, such as 16GiB or 100%%")
-    add("--signal", choices=SIGNALS, help="which of the policy's signals the trace is")
+    add("--signal", choices=_Signals(SIGNALS), help="which of the policy's signals or queries the trace is")
     add("--baseline", metavar="SHARE", type=float, help="what the baseline was, where the policy's is measured")
-    add("--initial-replicas", metavar="COUNT", type=int, help="by default, as many as the first value needs")
+    add("--initial-replicas", metavar="COUNT", type=int, help="by default, as many as the first values need")
     add("--saturate", action="store_true", help="let no autoscaler see more than 100%% load, as with real gauges")
+    add("--service-time", metavar="TIME", type=_time, help=f"how long a model server's request runs ({_SERVICE_S}s)")
     add("--column", metavar="NAME", action="append", help=COLUMN_HELP)
     add("--decimal", choices=MARKS, help="the decimal mark, if the values leave it open")
     add("--dates", choices=_DATE_ORDERS, help="how to read 01/02/2024, if no other date tells")
@@ -73,9 +83,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _render(arguments: argparse.Namespace, policy: Policy, _: list[str]) -> str:
-    possible = [name for name, form in manifests.FORMATS.items() if policy.target or not form.needs_target]
+    possible = [name for name, form in manifests.FORMATS.items() if not form.obstacle(policy)]
     if arguments.format not in (None, *possible):
-        raise InputError(f"{arguments.policy}: names nothing for Kubernetes to scale; add 'deployment: NAME'")
+        raise InputError(f"{arguments.policy}: {manifests.FORMATS[arguments.format].obstacle(policy)}")
     if arguments.out is None:
         return manifests.render(policy, arguments.format or "rules", arguments.prometheus_url)
     files = {form: arguments.out / f"{form}.yaml" for form in possible if arguments.format in (None, form)}
@@ -94,12 +104,14 @@ def _simulate(arguments: argparse.Namespace, policy: Policy, warnings: list[str]
             "most values are more than max_replicas can take; if they are not replicas' worth, pass --scale or --peak"
         )
         warnings.append(f"{arguments.trace}: {words}")
-    count = first_count(policy, baseline, trace) if arguments.initial_replicas is None else arguments.initial_replicas
+    service_s = _service_time(arguments, signal, warnings.append)
+    if (count := arguments.initial_replicas) is None:
+        count = first_count(policy, baseline, trace, has_queue=bool(service_s))
     if count != policy.clamp(count):
-        raise InputError(f"--initial-replicas: use from {policy.min_replicas} to {policy.max_replicas}, as the policy")
-    comparison = compare(Scenario(policy, baseline, trace, count, arguments.saturate))
+        raise InputError(f"--initial-replicas: use from {policy.fewest_awake} to {policy.max_replicas}, as the policy")
+    comparison = compare(Scenario(policy, baseline, trace, count, arguments.saturate, signal, service_s))
     if arguments.html:  # last, so that it has every warning
-        sources = Sources(arguments.policy.name, Path(path).name, arguments.column or (), signal, readings, warnings)
+        sources = Sources(arguments.policy.name, Path(path).name, arguments.column or (), readings, warnings)
         _write(arguments.html, as_page(comparison, sources), keep=[arguments.policy, Path(path)])
     return (json.dumps(report.as_json(comparison)) if arguments.json else report.as_text(comparison)) + "\n"
 
@@ -116,6 +128,16 @@ def _baseline(arguments: argparse.Namespace, policy: Policy) -> tuple[str, float
     if not 0 <= baseline < policy.scale_in_below:
         raise InputError(f"--baseline: use from 0 to below scale_in_below, {policy.scale_in_below:g}")
     return str(signal), baseline
+
+
+def _service_time(arguments: argparse.Namespace, signal: str, warn: Callable[[str], None]) -> float | None:
+    """Return None where requests do not queue. A user's query is taken to count requests if it is given a time."""
+    if arguments.service_time and not may_be_backlog(signal):
+        raise InputError(f"--service-time: {signal} does not count requests, so there is no queue; leave the flag out")
+    service_s: float | None = arguments.service_time or (_SERVICE_S if signal in SERVERS else None)
+    if service_s and arguments.saturate:
+        warn("--saturate has no effect, as the requests that wait are counted too")
+    return service_s
 
 
 def _trace(
@@ -176,6 +198,13 @@ def _amount(text: str) -> Quantity:
     if amount is None or not 1e-30 < float(amount.readings.get(".", 0)) < 1e30:
         raise argparse.ArgumentTypeError("use an amount above 0, such as 16GiB, '40 req/s' or 100%")
     return amount
+
+
+def _time(text: str) -> float:
+    try:
+        return values.duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _url(text: str) -> str:

@@ -13,6 +13,10 @@
   {{- $labels := include "rigvitals.labels" (list $ (eq $file "prometheus-rule" | ternary $.Values.rules.labels dict)) | fromYaml }}
   {{- if eq $file "keda" }}
     {{- $_ := set (first $object.spec.triggers).metadata "serverAddress" $own.prometheusUrl }}
+    {{- /* KEDA's name for its HPA, keda-hpa-NAME, must fit in 63 characters. */}}
+    {{- if gt (len $object.metadata.name) 54 }}
+      {{- $_ := set $object.spec.advanced.horizontalPodAutoscalerConfig "name" $object.metadata.name }}
+    {{- end }}
   {{- end }}
   {{- $_ := set $object.metadata "labels" $labels }}
 ---
