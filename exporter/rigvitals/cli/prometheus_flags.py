@@ -3,7 +3,10 @@
 import argparse
 import os
 import re
+import sys
 import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,6 +16,7 @@ from rigvitals.usage.prometheus import LOOPBACK, TIMEOUT_S, Prometheus, basic_au
 
 TOKEN, USERNAME, PASSWORD = (f"RIGVITALS_PROMETHEUS_{name}" for name in ("TOKEN", "USERNAME", "PASSWORD"))
 _MAX_FILE_BYTES = 1 << 16
+_BAR_WIDTH = 30
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+)\s*[:=]\s*([ -~]*)", re.ASCII)
 
 
@@ -59,6 +63,20 @@ def period(arguments: argparse.Namespace) -> Period:
     return parse_period(arguments.start, arguments.end, float(int(time.time())))
 
 
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float], None]]:
+    def show(done: float) -> None:
+        if sys.stderr.isatty():
+            bar = ("#" * int(done * _BAR_WIDTH)).ljust(_BAR_WIDTH, "-")
+            print(f"\033[Kasking Prometheus [{bar}] {int(100 * done)} %\r", end="", file=sys.stderr, flush=True)
+
+    try:
+        show(0)
+        yield show
+    finally:
+        print("\033[K" if sys.stderr.isatty() else "", end="", file=sys.stderr, flush=True)
+
+
 def _login(arguments: argparse.Namespace) -> str | None:
     if arguments.token_file:
         return _bearer(f"--token-file {arguments.token_file}", _read("--token-file", arguments.token_file))
@@ -85,7 +103,7 @@ def _bearer(place: str, text: str) -> str:
     return f"Bearer {token}"
 
 
-def _headers(values: list[str] | tuple[()]) -> dict[str, str]:
+def _headers(values: Sequence[str]) -> dict[str, str]:
     headers = {}
     for number, value in enumerate(values, 1):
         lines = _read("--header", Path(value[1:])).splitlines() if value.startswith("@") else [value]

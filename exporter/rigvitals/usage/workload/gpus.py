@@ -1,0 +1,105 @@
+"""Each GPU that a workload held, and how busy the workload itself kept it."""
+
+from collections import defaultdict
+
+from rigvitals.metrics.catalog import gpu
+from rigvitals.metrics.catalog import workloads as m
+from rigvitals.metrics.model import Metric
+from rigvitals.usage.fetching import equal_to
+from rigvitals.usage.survey import HOLDING_BYTES
+from rigvitals.usage.workload.report import Gpu
+from rigvitals.usage.workload.search import Run
+from rigvitals.usage.workload.tracks import MAX, MEAN, Key, Reader, Track, Tracks
+
+_ENOUGH_KNOWN = 0.9  # of the time that it was held
+_SHARED = 0.05  # less is a handover
+
+
+class Gpus:
+    """Reads the tracks once, by node and UUID. The page plots `busy` and `memory`."""
+
+    def __init__(self, reader: Reader, run: Run) -> None:
+        self._reader = reader
+        self._allocated_s, using_s = reader.seconds(m.GPU_ALLOCATED), reader.seconds(m.GPU_MEMORY)
+        measured_s = reader.seconds(m.GPU_UTILIZATION)
+        self._held_s = _by_card(self._allocated_s, using_s, measured_s)
+        self._containers = {
+            (key.node, key.detail): key.container for key in (*measured_s, *using_s, *self._allocated_s)
+        }
+        self.memory: Tracks = {}
+        self.busy: Tracks = {}
+        if not self._held_s:
+            return
+        self.memory = _by_card(reader.own(MAX, m.GPU_MEMORY), add=True)
+        own_s = {
+            key: {t: ratio * measured_s.get(key, {}).get(t, 0) for t, ratio in track.items()}
+            for key, track in reader.own(MEAN, m.GPU_UTILIZATION).items()
+        }
+        others = equal_to("workload", run.identity.workload).replace("=", "!=", 1)
+        self._others_using = self._of_cards(f"{MAX} > {HOLDING_BYTES}", m.GPU_MEMORY, others)
+        self._others_holding = self._of_cards(MAX, m.GPU_ALLOCATED, others)
+        self._card_busy = self._of_cards(MEAN, gpu.UTILIZATION)
+        self._is_split = {origin.uuid for origin, is_on in reader.facts(MAX, gpu.MIG_ENABLED) if is_on}
+        self._sizes = {origin.uuid: size for origin, size in reader.facts(MAX, gpu.MEMORY_TOTAL)}
+        busy_s = _by_card(own_s, add=True)
+        self.busy = {key: self._busy(key, busy_s.get(key, {})) for key in self._held_s}
+
+    def summarise(self) -> list[Gpu]:
+        models = {origin.uuid: origin.labels.get("name") for origin, _ in self._reader.cards}
+        allocated = _by_card(self._allocated_s)
+        found = []
+        for key, held_s in self._held_s.items():
+            uuid, busy = key.detail, self.busy[key]
+            known_s, all_s = sum(held_s[t] for t in busy), sum(held_s.values())
+            is_known = known_s >= _ENOUGH_KNOWN * all_s
+            shared = [t for t in held_s if self._is_shared(uuid, t)]
+            found.append(
+                Gpu(
+                    key.node,
+                    self._reader.gpu_indexes.get(uuid, ""),
+                    uuid,
+                    models.get(uuid),
+                    self._containers[key.node, uuid],
+                    allocated=key in allocated,
+                    shared=len(shared) > max(1, _SHARED * len(held_s)) and uuid not in self._is_split,
+                    mig=uuid in self._is_split,
+                    busy_ratio=sum(ratio * held_s[t] for t, ratio in busy.items()) / known_s if is_known else None,
+                    busiest_ratio=max(busy.values()) if is_known else None,
+                    memory_peak_bytes=max(self.memory.get(key, {}).values(), default=None),
+                    memory_total_bytes=None if uuid in self._is_split else self._sizes.get(uuid),
+                )
+            )
+        return sorted(found, key=lambda each: (each.node, len(each.gpu), each.gpu))
+
+    def _of_cards(self, template: str, metric: Metric, *matchers: str) -> dict[str, Track]:
+        tracks: dict[str, Track] = defaultdict(dict)
+        for origin, end_s, value in self._reader.steps(f"max by (uuid) ({template})", metric, *matchers):
+            tracks[origin.uuid][end_s] = value
+        return tracks
+
+    def _is_shared(self, uuid: str, time_s: int) -> bool:
+        return time_s in self._others_using[uuid] or time_s in self._others_holding[uuid]
+
+    def _busy(self, key: Key, own_s: Track) -> Track:
+        """Go by its own share. Without one, the card's load is its own only if it has the whole card to itself."""
+        uuid, busy = key.detail, {}
+        for time_s, held_s in self._held_s[key].items():
+            card = self._card_busy[uuid].get(time_s)
+            if time_s in own_s:
+                busy[time_s] = min(1, own_s[time_s] / held_s)
+            elif card is not None and not (card and (self._is_shared(uuid, time_s) or uuid in self._is_split)):
+                busy[time_s] = card
+            elif time_s in self._others_using[uuid] and time_s not in self.memory.get(key, {}):
+                busy[time_s] = 0  # the card's processes are known, and none is its own
+        return busy
+
+
+def _by_card(*all_tracks: Tracks, add: bool = False) -> Tracks:
+    """Join a pod's containers, by their sum or else by the highest."""
+    joined: Tracks = defaultdict(dict)
+    for tracks in all_tracks:
+        for key, track in tracks.items():
+            card = joined[key._replace(container="")]
+            for time_s, value in track.items():
+                card[time_s] = card.get(time_s, 0) + value if add else max(card.get(time_s, 0), value)
+    return dict(joined)
