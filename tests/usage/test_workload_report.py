@@ -49,8 +49,10 @@ PASTS = [
     job("restart", trainer(), down=(1500, 1560)),
     job("outage", trainer(), down=(1200, 2400)),
     job("lost", trainer(), down=(1800, 9999)),
+    job("unscraped", trainer(), until_s=T + 1800),
     job("bare", trainer(), lacks=("node_", "workload_info", "workload_bottleneck", "workload_oom", "workload_gpu_en")),
     job("cpu-only", trainer(), lacks=("workload_memory", "workload_gpu", "gpu_", "workload_info", "workload_cpu_l")),
+    job("no-linger", trainer(), lacks=("workload_info", "workload_cpu_s")),
     job("running", trainer(), start_s=NOW - HOUR, length_s=2 * HOUR, until_s=NOW),
     job("doomed", trainer(memory=leak, forecast=1200), start_s=NOW - HOUR, length_s=2 * HOUR, until_s=NOW),
     job("short", trainer(), length_s=240),
@@ -175,12 +177,17 @@ def test_a_second_scraper_or_a_restart_of_the_daemon_leaves_one_run_counted_once
         ("short", "finished", "only 4.0 min"),
         ("blink", "finished", "only 30 s"),
         ("outage", "finished", "only 6[67] % of its time has data"),
+        ("unscraped", "unknown", "its end was not seen"),
         ("lost", "unknown", "its end was not seen"),
     ],
 )
 def test_a_run_that_was_not_seen_whole_is_not_told_to_ask_for_less(report, name, state, why):
     assert (report(name).state, report(name).lines_to_paste) == (state, [])
     assert re.search(why, said(report(name)))
+
+
+def test_a_job_whose_series_just_stop_has_finished_if_its_node_is_still_scraped(report):
+    assert (report("no-linger").state, pasted(report("no-linger"), "mem")) == ("finished", "5G")
 
 
 def test_a_pod_that_runs_for_days_is_a_service_and_gets_advice_on_its_use_so_far(report):

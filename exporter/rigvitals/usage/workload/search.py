@@ -227,8 +227,8 @@ def _state(ups: Fetcher, end_s: float, lingered_s: float, interval_s: float, per
         return FINISHED
     if period.end_s - lingered_s <= 2 * interval_s + _LAG_S:
         return RUNNING
-    after = [up for _, points in ups.samples(_UP, end_s, end_s + 3 * interval_s) for t, up in points if t > end_s + 1]
-    return LOST if after and not any(after) else FINISHED
+    scrapes = [point for _, points in ups.samples(_UP, end_s - 1, end_s + 3 * interval_s) for point in points]
+    return LOST if scrapes and not any(up for time_s, up in scrapes if time_s > end_s + interval_s / 2) else FINISHED
 
 
 def _intervals_s(edges: Samples, others: Sequence[Source]) -> dict[Source, float]:

@@ -115,7 +115,7 @@ def _on_its_time(report: Report) -> Iterator[str]:
     if not report.start_was_seen:
         yield "It began before its first scrape in the period, so the totals lack its start. Try an earlier --from."
     if report.state == LOST:
-        yield "Its node stopped answering scrapes while it ran, so it may have gone on."
+        yield "The scrapes of its node stopped while it ran, so it may have gone on."
     if report.coverage < _WORTH_SAYING:
         yield f"Only {percent(report.coverage)} of its time has data. GPU-hours, means and peaks are of that part."
 
