@@ -95,7 +95,9 @@ def main() -> None:
             parser.error(f"{name}.csv is not under {data}; docs/autoscaling.md names the sources")
         print(f"A request of {name} runs for {read_hour(data, name)[1]:.1f} s on average.")
     print()
-    rows = (_row(data, name, load, minutes) for name in TRACES for load in LOADS for minutes in (2, 5, 8))
+    cases = [(name, load) for name in TRACES for load in LOADS]
+    cases.remove(("code_10s", COLD))  # it begins so quietly that it starts from one anyway
+    rows = (_row(data, *case, minutes) for case in cases for minutes in (2, 5, 8))
     print_table(["load", "start-up", "rigvitals", *PEERS], rows)
 
 
