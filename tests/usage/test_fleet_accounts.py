@@ -93,6 +93,10 @@ def everything():
     yield from cluster("quick", [Target("a", 900, 1500, interval=1)], QUICK)
     yield from cluster("reborn", [WHOLE], REBORN)
     yield from mig("mig", says_whose=True)
+    yield constant("a30", "gpu_info", name="NVIDIA A30")
+    yield constant("a30", "gpu_mig_info", gpu_instance="1", profile="2g.12gb")
+    for name in "xy":
+        yield constant("a30", "workload_gpu_allocated", **pod(name))
     yield from mig("old-mig", says_whose=False)
     yield constant("odd", "gpu_up")
     yield constant("odd", "gpu_utilization_ratio", 0.25)
@@ -218,7 +222,7 @@ def test_a_gap_is_stated_and_not_filled_but_counters_bridge_it(ask):
     assert (old.gpu_hours, old.missing_gpu_hours) == pytest.approx((9400 / H - 0.5, 0.5), rel=0.01)
     assert (old.coverage, elsewhere.coverage) == pytest.approx((7600 / 9400, 1), rel=0.01)
     assert figures(accounts, FIGURES[2:]) == pytest.approx(expected(names=FIGURES[2:]), rel=0.01)
-    assert "2.01 GPU-hours (13.0 %) are in no row" in accounts.warnings[0]
+    assert "2.00 GPU-hours (12.9 %) are in no row" in accounts.warnings[0]
 
 
 def test_what_was_counted_before_the_first_scrape_is_not_the_periods(ask):
@@ -257,6 +261,12 @@ def test_a_mig_instance_is_its_slices_of_the_card(ask):
     assert not any("estimate" in words for words in accounts.warnings)
 
 
+def test_two_holders_of_the_only_instance_share_it_and_an_a30_has_four_slices(ask):
+    rows, hours = named(ask("a30", "namespace")), (END - START) / H
+    assert [rows[name].gpu_hours / hours for name in ("x", "y", None)] == pytest.approx([0.25, 0.25, 0.5])
+    assert (rows["x"].estimated_gpu_hours, rows["x"].gpu_busy_hours) == (0, None)
+
+
 def test_mig_from_before_the_series_of_instances_is_called_an_estimate(ask):
     accounts = ask("old-mig", "namespace")
     row = named(accounts)["big"]
@@ -264,13 +274,14 @@ def test_mig_from_before_the_series_of_instances_is_called_an_estimate(ask):
     assert any("on MIG are an estimate" in words for words in accounts.warnings)
 
 
-def test_odd_histories(ask):
+def test_thresholds_old_counts_resets_and_series_of_second_choice(ask):
     rows = named(ask("odd", "namespace"))
     hours = (END - 6000) / H
     assert (rows["grows"].gpu_hours, rows["grows"].gpu_busy_hours) == pytest.approx((hours, hours / 4))
     assert rows[""].gpu_hours == 0, "a display server holds nothing"
     assert rows["grows"].cpu_hours == pytest.approx(hours, rel=0.01), "its first value is older than its series"
     assert rows["crashes"].cpu_hours == pytest.approx((END - START) / H, rel=0.01)
+    assert rows[None].gpu_energy_joules == pytest.approx(40 * (END - START), rel=0.01), "the card has no counter"
     assert "monitoring" not in rows, "that is the target's namespace"
 
 

@@ -98,6 +98,7 @@ def test_no_name_passes_for_the_unowned_row_or_acts_on_a_terminal_or_a_spreadshe
     ("more", "status", "words"),
     [
         ("--by namspace", 2, "did you mean 'namespace'?"),
+        ("--from 2005-01-01", 2, "longer than 5 years"),
         ("--price-kwh $3", 2, "--price-kwh '$3' is not a price"),
         ("--price-gpu-hour H100=nan", 2, "is not a price"),
         ("--price-gpu-hour 1 --price-gpu-hour 2", 2, "two prices"),

@@ -1,6 +1,7 @@
 """`rigvitals usage`: who used the GPUs, from the series in Prometheus."""
 
 import argparse
+import gc
 import json
 import sys
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ _SPELLINGS = {label: label for label in LABELS} | {f"{label}s": label for label 
 _SPELLINGS |= dict.fromkeys(("gpu_model", "gpumodel", "gpu_type", "gpu_name", "name", "model_name"), "model")
 _SPELLINGS |= {"ns": "namespace", "job": "workload", "pod": "workload", "host": "node", "instance": "node"}
 _BAR_WIDTH = 30
+MAX_YEARS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,6 +55,9 @@ def run(arguments: argparse.Namespace) -> int:
     if not (by := _SPELLINGS.get(label.lower().replace("-", "_").replace(" ", "_"))):
         raise InputError(f"--by {label[:60]!r} is not a label of the report; {suggest(label, LABELS)}")
     period, prometheus = prometheus_flags.period(arguments), prometheus_flags.connect(arguments)
+    if period.end_s - period.start_s > MAX_YEARS * 366 * 86_400:
+        raise InputError(f"the period is longer than {MAX_YEARS} years; give a later --from")
+    gc.set_threshold(200_000)  # replies are millions of small objects with no cycles
     with _progress_bar() as progress:
         accounts = account(prometheus, period, by, cluster=arguments.cluster, progress=progress)
     warnings = [*accounts.warnings, *(prices.warnings(accounts.rows) if prices else ())]

@@ -12,9 +12,8 @@ from rigvitals.usage.fleet import Fleet, Step
 from rigvitals.usage.ledger import UNOWNED, Ledger, RowKey, Totals
 from rigvitals.usage.period import Period
 from rigvitals.usage.prometheus import Prometheus, QueryError
-from rigvitals.usage.survey import ACTIVITY, LEAST, PRESENCE, survey
+from rigvitals.usage.survey import ACTIVITY, LEAST, PRESENCE, surveys
 
-_WINDOWS_AT_ONCE = 24
 _WORTH_SAYING = 0.005  # of the GPU-hours
 _HOLDERS = " or ".join(metric.name for metric in LEAST)
 
@@ -71,10 +70,9 @@ def account(
         matchers.append(one_of("instance", _instances(Fetcher(prometheus, matchers, window_s), ends_s, workload)))
     fetcher, ledger = Fetcher(prometheus, matchers, window_s), Ledger(by, workload)
     fleet = Fleet(fetcher, period, ledger, plots_rows=by != "workload")
-    for at in range(0, len(ends_s), _WINDOWS_AT_ONCE):
-        for done, window in enumerate(survey(fetcher, ends_s[at : at + _WINDOWS_AT_ONCE]), at + 1):
-            fleet.read(window)
-            progress(done / len(ends_s))
+    for done, window in enumerate(surveys(fetcher, ends_s), 1):
+        fleet.read(window)
+        progress(done / len(ends_s))
     ledger.close(math.inf)
     unowned = ledger.unowned()
     if not (ledger.rows or (unowned.held_s and not workload)) or not fleet.scraped:

@@ -52,7 +52,7 @@ class Count:
         rise = 0.0
         for origin, points in sorted(series, key=lambda s: (s[0].key != self.origin.key, s[1][0][0], s[0].source)):
             at = bisect_right(points, (self.time_s, math.inf))
-            fresh = [point for point in points[at:] if point[0] <= until_s and math.isfinite(point[1])]
+            fresh = [point for point in points[at:] if point[0] <= until_s]
             if fresh and at and origin.key != self.origin.key:
                 # It may be another daemon's, which began to count while the first still did.
                 (t0, v0), (t1, v1) = points[at - 1], fresh[0]

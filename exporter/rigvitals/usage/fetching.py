@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from rigvitals.metrics.model import Metric
 from rigvitals.usage.prometheus import Prometheus, Series, TooLarge
@@ -25,13 +26,12 @@ class Source(NamedTuple):
 class Origin:
     """The labels of one series, and what the accounts need of them."""
 
-    __slots__ = ("key", "labels", "source", "uuid", "workload")
+    __slots__ = ("__weakref__", "key", "labels", "source", "uuid", "workload")
 
-    def __init__(self, labels: dict[str, str]) -> None:
-        labels.pop("__name__", None)
+    def __init__(self, labels: dict[str, str], key: object) -> None:
         get = labels.get
         self.labels = labels
-        self.key = frozenset(labels.items())
+        self.key = key
         scraper = tuple([get(label, "") for label in ("job", *_REPLICA_LABELS)])
         self.source = Source(get("cluster", ""), get("node", ""), get("instance", ""), scraper)
         self.uuid = get("uuid", "")
@@ -62,6 +62,7 @@ class Fetcher:
         self._matchers = matchers
         self.window_s = window_s
         self._too_long_s: dict[tuple[Metric, str], float] = {}  # the shortest range that was refused
+        self._origins: WeakValueDictionary[object, Origin] = WeakValueDictionary()
 
     def summaries(self, template: str, metric: Metric, ends_s: Sequence[int], *matchers: str) -> list[Summary]:
         """Evaluate a template for each window. It reads `{window}`, or `{wide}`, which has a margin on both sides."""
@@ -77,7 +78,7 @@ class Fetcher:
             return self._prometheus.query_range(expression, start_s + step_s + shift_s, end_s + shift_s, step_s)
 
         for series in self._in_parts((metric, template), ask, ends_s[0] - step_s, ends_s[-1], step_s):
-            origin = Origin(series.labels)
+            origin = self._origin(series.labels)
             for time_s, value in series.points:
                 found[round((time_s - first_s) / step_s)][origin] = value
         return found
@@ -97,9 +98,15 @@ class Fetcher:
         joined: dict[object, tuple[Origin, Points]] = {}
         first_s, last_s = int((start_s - 1) // _SHORTEST_S), -int(-end_s // _SHORTEST_S)
         for series in self._in_parts((metric, ""), ask, first_s * _SHORTEST_S, last_s * _SHORTEST_S, _SHORTEST_S):
-            origin = Origin(series.labels)
+            origin = self._origin(series.labels)
             joined.setdefault(origin.key, (origin, []))[1].extend(series.points)
         return list(joined.values())
+
+    def _origin(self, labels: dict[str, str]) -> Origin:
+        """Return one object for the many series and replies that have these labels."""
+        labels.pop("__name__", None)
+        key = frozenset(labels.items())
+        return self._origins.get(key) or self._origins.setdefault(key, Origin(labels, key))
 
     def _selector(self, metric: Metric, matchers: Sequence[str]) -> str:
         return f"{metric.name}{{{','.join([*self._matchers, *matchers])}}}"

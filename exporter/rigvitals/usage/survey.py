@@ -1,7 +1,9 @@
 """What Prometheus says of each window in a few numbers a series. They show where raw samples are needed."""
 
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from multiprocessing.pool import ThreadPool
 
 from rigvitals.metrics.catalog import gpu, workloads
 from rigvitals.metrics.model import Metric
@@ -16,6 +18,7 @@ CARD_ACTIVITY = (gpu.BUSY, gpu.ACTIVITY["graphics_active"], gpu.UTILIZATION)  # 
 ACTIVITY = (*CARD_ACTIVITY, gpu.MIG_ACTIVITY["graphics_active"])
 PRESENCE = (gpu.UP, gpu.INFO, gpu.ENERGY, workloads.UNOWNED_ENERGY)
 
+_WINDOWS_AT_ONCE = 24
 _COUNT = "count_over_time({wide})"
 # 0, which is never a full count, for a series that was on both sides of the threshold.
 _COUNT_ABOVE = f"{_COUNT} * (min_over_time({{wide}}) > bool LEAST) and max_over_time({{wide}}) > LEAST"
@@ -36,7 +39,20 @@ class Survey:
     resets: dict[Metric, Summary] = field(default_factory=dict)
 
 
-def survey(fetcher: Fetcher, ends_s: Sequence[int]) -> list[Survey]:
+def surveys(fetcher: Fetcher, ends_s: Sequence[int]) -> Iterator[Survey]:
+    """Yield each window. Prometheus works on the next batch of them while the caller works on this one."""
+    batches = [ends_s[at : at + _WINDOWS_AT_ONCE] for at in range(0, len(ends_s), _WINDOWS_AT_ONCE)]
+    with ThreadPool(1) as pool:  # unlike an executor, it does not hold up Ctrl-C
+        windows: deque[Survey] = deque()
+        for batch in batches:
+            coming = pool.apply_async(_survey, (fetcher, batch))
+            while windows:
+                yield windows.popleft()
+            windows.extend(coming.get())
+        yield from windows
+
+
+def _survey(fetcher: Fetcher, ends_s: Sequence[int]) -> list[Survey]:
     windows = [Survey(end_s) for end_s in ends_s]
 
     def ask(table: str, template: str, metric: Metric, but: Iterable[str] = ()) -> list[set[str]]:
