@@ -135,17 +135,17 @@ def _lacks_holders(fleet: Fleet) -> bool:
 
 def _unowned_row(totals: Totals, fleet: Fleet, scraped: Period, reach: float) -> Row:
     energies = []
+    knows_shares = workloads.GPU_ENERGY in fleet.found or fleet.found.isdisjoint(LEAST)
     for card in fleet.cards.values():
         if card.last_s > card.first_s:
             unseen_s = (card.first_s - scraped.start_s, scraped.end_s - card.last_s)
             totals.missing_s += sum(length_s for length_s in unseen_s if length_s > card.node.gap_s)
-        if (whole := card.counted.get(counters.CARD_ENERGY.figure)) is not None:
+        if knows_shares and (whole := card.counted.get(counters.CARD_ENERGY.figure)) is not None:
             energies.append(max(0, whole - card.counted.get(counters.ENERGY.figure, 0)))
         elif (rest := card.counted.get(counters.UNOWNED_ENERGY.figure)) is not None:
             energies.append(rest)
     row = vars(_row(UNOWNED, totals, fleet, reach))
-    knows_energy = energies and (workloads.GPU_ENERGY in fleet.found or fleet.found.isdisjoint(LEAST))
-    row = row | {"gpu_energy_joules": sum(energies) if knows_energy else None}
+    row = row | {"gpu_energy_joules": sum(energies) if energies else None}
     if fleet.found.isdisjoint((*PRESENCE, *ACTIVITY)):
         row |= dict.fromkeys(("gpu_hours", "gpu_busy_hours", "gpu_idle_hours"))
     return Row(**row)

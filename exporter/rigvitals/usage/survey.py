@@ -74,11 +74,14 @@ def _survey(fetcher: Fetcher, ends_s: Sequence[int]) -> list[Survey]:
             ask("activity", "rate({window})" if metric is gpu.BUSY else "avg_over_time({window})", metric, but)
             measured |= set.intersection(*found)
     metered: set[str] = set()
-    for kind in (counters.CARD_ENERGY, counters.UNOWNED_ENERGY, counters.ENERGY, counters.CPU, counters.KILLS):
+    for kind in (counters.CARD_ENERGY, counters.ENERGY, counters.UNOWNED_ENERGY, counters.CPU, counters.KILLS):
         but = metered if kind is counters.UNOWNED_ENERGY else set()
         found = ask("highest", "max_over_time({window})", kind.metric, but)
         if any(found) and kind is not counters.KILLS:
             ask("lowest", "min_over_time({window})", kind.metric, but)
             ask("resets", "resets({window}) > 0", kind.metric, but)
-        metered = metered.union(*found) if kind is counters.CARD_ENERGY else metered
+        if kind is counters.CARD_ENERGY:
+            metered = metered.union(*found)
+        elif kind is counters.ENERGY and not any(found):  # so there is nothing to take from the cards' counters
+            metered = set()
     return windows
