@@ -15,7 +15,7 @@ demo: .venv/.run bytecode  ## the same, with simulated GPUs
 test: .venv/.dev bytecode
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
-test-quick: .venv/.dev bytecode  ## the tests that start few or no other programs, in under a minute
+test-quick: .venv/.dev bytecode  ## the tests that start few or no other programs, in a minute or two
 	$(BIN)/pytest -n 2 $(QUICK) $(ARGS)
 
 test-slow: .venv/.dev .venv/.fuzz bytecode
@@ -37,12 +37,13 @@ docs: .venv/.run  ## rewrite the generated parts of docs/
 generate: .venv/.dev  ## rewrite the dashboards, the rule file and the plain manifests (needs helm)
 	$(BIN)/python -m deploy.generate
 
-bench: .venv/.dev .venv/.bench frameworks tools bytecode  ## about 40 minutes, on a quiet machine
+bench: .venv/.dev .venv/.bench frameworks tools bytecode  ## about 50 minutes, on a quiet machine
 	$(BIN)/python -m benchmarks.cost $(ARGS)
 	$(BIN)/python -m benchmarks.driver_calls
 	$(BIN)/python -m benchmarks.health
 	$(BIN)/python -m benchmarks.live_page
 	$(BIN)/python -m benchmarks.recording
+	$(BIN)/python -m benchmarks.usage
 	$(BIN)/python -m benchmarks.where
 
 tools:  ## unpack the real programs that the tests use into .tools/ (Debian and Ubuntu)

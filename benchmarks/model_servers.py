@@ -10,10 +10,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 from benchmarks.autoscale import DATA, print_table
 from rigvitals.autoscale.comparison import EQUAL_COST, first_count, tune_hpa, tune_keda
 from rigvitals.autoscale.controller import Rigvitals
+from rigvitals.autoscale.peers import Keda
 from rigvitals.autoscale.policy import Policy
 from rigvitals.autoscale.simulation import Outcome, Scenario, simulate
 from rigvitals.autoscale.trace import Reading, build_trace
@@ -22,6 +24,7 @@ TRACES = ("code_10s", "conv_10s")  # the design was tried on the first alone
 SLOTS, STEP_S = 16, 10
 CONTEXT_TOKEN_S, GENERATED_TOKEN_S = 1e-4, 0.03
 TIMES = 4  # as traced, the load needs one to three replicas
+_QUEUE_TARGETS = [digit * 10**power for power in range(4) for digit in (1, 2, 5)]
 COLD = "one hour, from one replica"
 LOADS = {  # hours, and the share of the traced load at each moment
     "one hour": (1, lambda _: 1),
@@ -58,8 +61,15 @@ def _tuned(tune, stabilization_s: int, scenario: Scenario, replica_hours: float)
     return tune(scenario, replica_hours, stabilization_s).outcome
 
 
+def _best_keda(scenario: Scenario, replica_hours: float) -> Outcome:
+    """Its waits do not fall as it spends more, so a cheaper target may serve it better than the one at our cost."""
+    others = (simulate(scenario, Keda(scenario.policy, 0, SLOTS, target)) for target in _QUEUE_TARGETS)
+    affordable = [other for other in others if other.replica_hours <= (1 + EQUAL_COST) * replica_hours]
+    return min([tune_keda(scenario, replica_hours).outcome, *affordable], key=lambda outcome: outcome.waits.p95_s)
+
+
 PEERS = {
-    "KEDA": partial(_tuned, tune_keda, 300),
+    "KEDA": _best_keda,
     "KEDA, 65 min": partial(_tuned, tune_keda, 3900),
     "HPA": partial(_tuned, tune_hpa, 300),
     "HPA, 65 min": partial(_tuned, tune_hpa, 3900),
@@ -81,9 +91,11 @@ def _cell(own: Outcome, ours: Outcome) -> str:
 
 
 def _row(data: Path, name: str, load: str, startup_minutes: int) -> list[str]:
-    found = outcomes(scenario(data, name, load, startup_minutes))
+    case = scenario(data, name, load, startup_minutes)
+    found, spans = outcomes(case), case.trace.spans
+    replicas, demand = found["rigvitals"].replica_hours * 3600 / spans[-1].end_s, fmean(span.demand for span in spans)
     cells = (_cell(outcome, found["rigvitals"]) for outcome in found.values())
-    return [f"{name.removesuffix('_10s')}, {load}", f"{startup_minutes} min", *cells]
+    return [f"{name.removesuffix('_10s')}, {load}", f"{startup_minutes} min", f"{replicas:.1f} / {demand:.1f}", *cells]
 
 
 def main() -> None:
@@ -98,7 +110,7 @@ def main() -> None:
     cases = [(name, load) for name in TRACES for load in LOADS]
     cases.remove(("code_10s", COLD))  # it begins so quietly that it starts from one anyway
     rows = (_row(data, *case, minutes) for case in cases for minutes in (2, 5, 8))
-    print_table(["load", "start-up", "rigvitals", *PEERS], rows)
+    print_table(["load", "start-up", "replicas / load", "rigvitals", *PEERS], rows)
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ _GUIDES = {  # the page that explains each command
     "anomalies": "anomalies.md",
     "autoscale render": "autoscaling.md#render",
     "autoscale simulate": "autoscaling.md#simulate",
+    "usage": "usage.md",
 }
 
 

@@ -97,9 +97,11 @@ def node_memory(loads_by_node):
     return series
 
 
-def check_rules(folder, policy, series, expected, alerts=(), more_rules=(), timeout_s=170):
+def check_rules(folder, policy, series, expected, alerts=(), more_rules=(), timeout_s=170, only_while=None):
     """`expected` has (evaluation, query, value), with None for no result. `@` in a query is the rules' prefix."""
     rules = yaml.safe_load(render(policy, "rules"))
+    for rule in rules["groups"][0]["rules"] if only_while else ():
+        rule["expr"] = f"({rule['expr']}) and on () ({only_while})"
     rules["groups"][0]["rules"] += more_rules
     (folder / "rules.yaml").write_text(yaml.safe_dump(rules))
     interval = f"{policy.interval_s}s"

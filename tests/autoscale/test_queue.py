@@ -81,10 +81,10 @@ def test_on_a_steady_load_kedas_rule_empties_and_floods_the_fleet_and_ours_holds
 
 @pytest.mark.parametrize("startup_minutes", [2, 8])
 @pytest.mark.parametrize("name", model_servers.TRACES)
-def test_a_fifth_of_kedas_flaps_and_half_its_wait_at_equal_cost(name, startup_minutes):
+def test_a_fifth_of_kedas_flaps_and_half_its_wait_with_its_best_target_at_our_cost(name, startup_minutes):
     scenario = model_servers.scenario(shared_data("traces"), name, "half a day", startup_minutes)
     ours, keda = model_servers.outcomes(scenario, peers=["KEDA"]).values()
-    assert keda.replica_hours == pytest.approx(ours.replica_hours, rel=0.05)
+    assert keda.replica_hours <= 1.05 * ours.replica_hours
     assert ours.flaps <= keda.flaps / 5
     assert ours.waits.p95_s <= keda.waits.p95_s / 2
 

@@ -68,9 +68,9 @@ def test_a_backlog_at_most_doubles_the_replicas_that_serve(check):
     check(vllm(requests), [*expected, (12, "@desired_replicas", 8), (15, HIGHEST, 8)], **VLLM)
 
 
-def test_a_backlog_on_the_few_that_report_never_shrinks_the_fleet(check):
-    requests = {0: [12] * 4 + [760] * 6} | {n: [12] * 4 + [None] * 6 for n in range(1, 6)}
-    check(vllm(requests), [(9, LOWEST, 6), (9, HIGHEST, 6)], **VLLM)
+def test_a_backlog_doubles_a_fleet_most_of_which_is_too_busy_to_report(check):
+    requests = {0: [12] * 4 + [760] * 16} | {n: [12] * 4 + [None] * 16 for n in range(1, 6)}
+    check(vllm(requests), [(19, LOWEST, 6), (4, "@desired_replicas", 12), (19, "@desired_replicas", 12)], **VLLM)
 
 
 def test_a_full_batch_hides_no_demand(check):
@@ -156,6 +156,23 @@ def test_a_leader_worker_set_is_counted_in_groups(check, requests):
     series['kube_statefulset_replicas{namespace="ml", statefulset="llm"}'] = [2] * 5
     expected = [(4, "@observed_replicas", 2), (4, "@demand", 2), (4, "@requested_replicas", 3)]
     check(series, [*expected, (4, '@replica_load_ratio{leader="llm-0"}', 1.25)], **GROUPS)
+
+
+def test_groups_whose_leaders_are_all_lost_are_missing(check):
+    requests = {
+        f"llm-{n}{worker}": [0] * 20 if worker else [12] * 4 + [None] * 16 for n in range(3) for worker in ("", "-1")
+    }
+    check(vllm(requests), [(19, LOWEST, 3), (19, "@observed_replicas", 0)], **GROUPS)
+
+
+def test_sglangs_ranks_count_once_across_the_pods_of_a_group(check):
+    series = {
+        f'sglang:{name}{{namespace="ml", pod="{pod}", dp_rank="{dp}", pp_rank="{pp}"}}': [count]
+        for name, count in [("num_running_reqs", 8), ("num_queue_reqs", 2)]
+        for pp, pod in enumerate(["llm-0", "llm-0-1"])
+        for dp in (0, 1)
+    }
+    check(series, [(0, "@demand", 1.25), (0, "@observed_replicas", 1)], **GROUPS | {"signal": "sglang"})
 
 
 def test_a_group_is_as_full_as_its_fullest_pod_and_is_missing_while_one_of_them_is(check):

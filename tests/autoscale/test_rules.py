@@ -217,6 +217,16 @@ def test_each_replica_on_a_time_sliced_card_has_its_own_share(check, signal, rea
     check(series, expected, signal=signal, baseline=0, namespace="shop", statefulset="db")
 
 
+@pytest.mark.parametrize("own", [RUNS, HOLDS, RUNS | {"utilization_ratio": 0.8}])
+def test_a_pod_has_its_whole_card_beside_a_display_server_and_when_scraped_twice(check, own):
+    series = {}
+    for card in (f'instance="n1", uuid="0", job="{job}"' for job in "ab"):
+        series[f"gpu_utilization_ratio{{{card}}}"] = [0.8] * 2
+        series[f'workload_gpu_memory_bytes{{{card}, kind="process", workload="Xorg/1"}}'] = [4] * 2
+        series |= {f'workload_gpu_{n}{{{card}, namespace="shop", pod="db-0"}}': [x] * 2 for n, x in own.items()}
+    check(series, [(1, "@demand", 0.8)], signal="gpu_utilization", baseline=0, namespace="shop", statefulset="db")
+
+
 @pytest.mark.parametrize(
     ("loads", "alert", "labels", "summary", "description"),
     [

@@ -4,10 +4,11 @@ import pytest
 import yaml
 
 from rigvitals.autoscale.manifests import render
-from tests.autoscale.support import HIGHEST, LOWEST, VLLM, firing, make_policy, pod_name, vllm
+from tests.autoscale.support import HIGHEST, LOWEST, QUICK, VLLM, check_rules, firing, make_policy, pod_name, vllm
 from tests.support.needs import ROOT
 
 ZERO = VLLM | dict(min_replicas=0, wake="held")
+SPEC = 'kube_deployment_spec_replicas{namespace="ml", deployment="llm"}'
 EVER_EMPTIED = "min_over_time(@active[2h]) == 0"
 
 
@@ -51,6 +52,28 @@ def test_a_lost_signal_neither_wakes_a_fleet_nor_empties_one_that_was_started_by
     check(series, [*expected, (19, "@requested_replicas", None), (19, firing("NoWakeSignal"), 1)], **ZERO)
 
 
+@pytest.mark.parametrize(("requests", "held", "wanted"), [(12, None, 4), (12, 1, 4), (None, 0, None)])
+def test_four_replicas_that_were_started_by_hand_are_kept(check, requests, held, wanted):
+    series = vllm({n: [None if n else 0] * 10 + [None] * 5 + [requests] * 5 for n in range(4)})
+    series |= {"held": [0] * 12 + [None] * 3 + [held] * 5, SPEC: [1] * 10 + [0] * 3 + [4] * 7}
+    expected = [(11, "@active", 0), (15, "@requested_replicas", wanted), (19, "@requested_replicas", wanted)]
+    check(series, [*expected, (19, "min_over_time(@active[6m]) == 0", None)], **ZERO)
+
+
+@pytest.mark.parametrize("known", [{}, {SPEC: [0] * 12}])
+def test_a_fleet_that_is_installed_asleep_raises_no_alert(check, known):
+    expected = [(11, 'ALERTS{alertstate="firing"}', None), (11, "@active", 0 if known else None)]
+    check({"held": [0] * 12} | known, expected, **ZERO)
+
+
+def test_a_fleet_is_watched_for_a_window_after_prometheus_was_away(tmp_path):
+    """No rule gives anything from minute 10 to 17. The lookback is free of requests from minute 16."""
+    policy = make_policy(tmp_path, **QUICK | ZERO | {"window": "5m", "lookback": "16m"})
+    series = vllm({0: [1] + [0] * 24}) | {"held": [0] * 25}
+    expected = [(20, "@desired_replicas", 1), (24, "@desired_replicas", 0)]
+    check_rules(tmp_path, policy, series, expected, only_while="vector(time()) < 600 or vector(time()) >= 1080")
+
+
 def test_a_fleet_that_never_had_a_pod_is_woken_and_none_of_unknown_size_is_shrunk(check):
     expected = [(4, "@active", None), (5, "@active", 1), (6, "@active", 1), (9, EVER_EMPTIED, None)]
     check({"held": [0] * 5 + [1] + [0] * 4}, [*expected, (9, "max_over_time(@requested_replicas[1h])", None)], **ZERO)
@@ -72,7 +95,7 @@ def test_the_examples_wake_signal_sees_a_first_request_and_a_restart_of_the_rout
     wake = yaml.safe_load((ROOT / "deploy/autoscaling/vllm/policy.yaml").read_text())["wake"]
     series = {'vllm:num_incoming_requests_total{model="llama"}': [None] * 3 + [1] * 4 + [9] * 4 + [None, 1, None]}
     series |= {'vllm:num_incoming_requests_total{model="other"}': list(range(14)), 'up{job="router"}': [1] * 13 + [0]}
-    wanted = [0, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 0, 1, None]
+    wanted = [None, None, None, 1, 1, 0, 0, 1, 1, 0, 0, 0, 1, None]
     check(series, [(minute, "@wake", value) for minute, value in enumerate(wanted)], **ZERO | {"wake": wake})
 
 

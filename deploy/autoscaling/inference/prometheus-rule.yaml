@@ -12,30 +12,30 @@ spec:
     rules:
     - record: rigvitals:autoscale_replica_load_ratio
       expr: |-
-        avg by (cluster, pod) (sum by (cluster, instance, uuid, kind, workload, namespace, pod) (
+        avg by (cluster, pod) (sum by (cluster, instance, uuid, kind, workload, namespace, pod) (max by (cluster, instance, uuid, kind, workload, namespace, pod, container) (
         (avg_over_time(workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"}[1m])
         or workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
-        and workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
+        and workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"}))
         or (group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
-        and ((group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio)
-        or group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated)
-        unless on (cluster, instance, uuid) group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio))
+        and ((group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes{pod=~".+"} or workload_gpu_utilization_ratio{pod=~".+"})
+        or group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated{pod=~".+"})
+        unless on (cluster, instance, uuid) group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes{pod=~".+"} or workload_gpu_utilization_ratio{pod=~".+"}))
         unless on (cluster, instance, uuid, kind, workload, namespace, pod) workload_gpu_utilization_ratio))
         * on (cluster, instance, uuid) group_left () ((clamp_min(max by (cluster, instance, uuid) (
         (avg_over_time(gpu_utilization_ratio[1m])
         or gpu_utilization_ratio)
         and gpu_utilization_ratio)
-        - sum by (cluster, instance, uuid) (
+        - sum by (cluster, instance, uuid) (max by (cluster, instance, uuid, kind, workload, namespace, pod, container) (
         (avg_over_time(workload_gpu_utilization_ratio[1m])
         or workload_gpu_utilization_ratio)
-        and workload_gpu_utilization_ratio), 0)
+        and workload_gpu_utilization_ratio)), 0)
         or max by (cluster, instance, uuid) (
         (avg_over_time(gpu_utilization_ratio[1m])
         or gpu_utilization_ratio)
         and gpu_utilization_ratio))
-        / count by (cluster, instance, uuid) ((group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio)
-        or group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated)
-        unless on (cluster, instance, uuid) group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio))
+        / count by (cluster, instance, uuid) ((group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes{pod=~".+"} or workload_gpu_utilization_ratio{pod=~".+"})
+        or group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated{pod=~".+"})
+        unless on (cluster, instance, uuid) group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes{pod=~".+"} or workload_gpu_utilization_ratio{pod=~".+"}))
         unless on (cluster, instance, uuid, kind, workload, namespace, pod) workload_gpu_utilization_ratio))
         or 0 * group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
         * on (cluster, instance, uuid) group_left () max by (cluster, instance, uuid) (gpu_utilization_ratio))
@@ -62,18 +62,18 @@ spec:
         signal: gpu_utilization
     - record: rigvitals:autoscale_replica_load_ratio
       expr: |-
-        max by (cluster, pod) ((sum by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
+        max by (cluster, pod) ((sum by (cluster, instance, uuid, kind, workload, namespace, pod) (max by (cluster, instance, uuid, kind, workload, namespace, pod, container) (workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"}))
         or (group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
-        and ((group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio)
-        or group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated)
-        unless on (cluster, instance, uuid) group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio))
+        and ((group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes{pod=~".+"} or workload_gpu_utilization_ratio{pod=~".+"})
+        or group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated{pod=~".+"})
+        unless on (cluster, instance, uuid) group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes{pod=~".+"} or workload_gpu_utilization_ratio{pod=~".+"}))
         unless on (cluster, instance, uuid, kind, workload, namespace, pod) workload_gpu_memory_bytes))
         * on (cluster, instance, uuid) group_left () ((clamp_min(max by (cluster, instance, uuid) (gpu_memory_used_bytes)
-        - sum by (cluster, instance, uuid) (workload_gpu_memory_bytes), 0)
+        - sum by (cluster, instance, uuid) (max by (cluster, instance, uuid, kind, workload, namespace, pod, container) (workload_gpu_memory_bytes)), 0)
         or max by (cluster, instance, uuid) (gpu_memory_used_bytes))
-        / count by (cluster, instance, uuid) ((group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio)
-        or group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated)
-        unless on (cluster, instance, uuid) group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes or workload_gpu_utilization_ratio))
+        / count by (cluster, instance, uuid) ((group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes{pod=~".+"} or workload_gpu_utilization_ratio{pod=~".+"})
+        or group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated{pod=~".+"})
+        unless on (cluster, instance, uuid) group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_memory_bytes{pod=~".+"} or workload_gpu_utilization_ratio{pod=~".+"}))
         unless on (cluster, instance, uuid, kind, workload, namespace, pod) workload_gpu_memory_bytes))
         or 0 * group by (cluster, instance, uuid, kind, workload, namespace, pod) (workload_gpu_allocated{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_memory_bytes{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"} or workload_gpu_utilization_ratio{namespace="ml", pod=~"model-server-[bcdfghjklmnpqrstvwxz2456789]{5,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"})
         * on (cluster, instance, uuid) group_left () max by (cluster, instance, uuid) (gpu_memory_used_bytes))

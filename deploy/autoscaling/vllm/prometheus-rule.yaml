@@ -55,6 +55,7 @@ spec:
         or max(max_over_time(rigvitals:autoscale_observed_replicas{policy="ml.llama"}[4m59s])
         or max(kube_deployment_spec_replicas{namespace="ml", deployment="llama"}))
         and on () rigvitals:autoscale_observed_replicas{policy="ml.llama"} > 0 and on () rigvitals:autoscale_observed_replicas{policy="ml.llama"} offset 5m > 0
+        or max(kube_deployment_spec_replicas{namespace="ml", deployment="llama"}) == 0
       labels:
         policy: ml.llama
     - record: rigvitals:autoscale_data_complete
@@ -70,7 +71,7 @@ spec:
     - record: rigvitals:autoscale_scale_out_replicas
       expr: |-
         clamp_max(ceil(rigvitals:autoscale_demand{policy="ml.llama", signal="vllm"} / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.llama"}) - 1e-09),
-        2 * scalar(max by (policy) (rigvitals:autoscale_reporting_replicas{policy="ml.llama", signal="vllm"} > 0) < rigvitals:autoscale_previous_replicas{policy="ml.llama"}
+        2 * scalar(max by (policy) (max_over_time(rigvitals:autoscale_reporting_replicas{policy="ml.llama", signal="vllm"}[1h4m59s]) > 0) < rigvitals:autoscale_previous_replicas{policy="ml.llama"}
         or rigvitals:autoscale_previous_replicas{policy="ml.llama"}))
         > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="ml.llama"}
         and (ceil(rigvitals:autoscale_demand{policy="ml.llama", signal="vllm"} / (0.85 - rigvitals:autoscale_baseline_ratio{policy="ml.llama"}) - 1e-09) > on (policy) group_left () rigvitals:autoscale_previous_replicas{policy="ml.llama"}
@@ -149,6 +150,7 @@ spec:
         vllm:num_incoming_requests_total{model="llama"}
           != bool (vllm:num_incoming_requests_total offset 2m or 0 * vllm:num_incoming_requests_total)
         or 0 * (up{job="router"} == 1)
+          and on () present_over_time(vllm:num_incoming_requests_total{model="llama"}[1w])
         ) > -Inf) > bool 0
       labels:
         policy: ml.llama
@@ -163,6 +165,7 @@ spec:
         and on (policy) round(time() - rigvitals:autoscale_back_off_timestamp_seconds{policy="ml.llama"}) < 86400
         or max_over_time(rigvitals:autoscale_wake{policy="ml.llama"}[1h4m59s])) == 0
         and on () min_over_time(rigvitals:autoscale_quiet{policy="ml.llama"}[4m59s]) == 1
+        and on () count_over_time(rigvitals:autoscale_quiet{policy="ml.llama"}[4m59s]) >= 16
         and on () sum_over_time(rigvitals:autoscale_quiet{policy="ml.llama"}[1h4m59s]) >= 130
         and on () rigvitals:autoscale_scale_in_replicas{policy="ml.llama"} <= 1
         and on () rigvitals:autoscale_peak_demand{policy="ml.llama", signal="vllm"} == 0
@@ -179,7 +182,9 @@ spec:
         unless on () rigvitals:autoscale_wake{policy="ml.llama"} == 1
         unless on () rigvitals:autoscale_demand{policy="ml.llama", signal="vllm"} > 0
         or clamp(
-        max by (policy) (rigvitals:autoscale_scale_out_replicas{policy="ml.llama"})
+        (rigvitals:autoscale_previous_replicas{policy="ml.llama"} == 0)
+        + on () group_left () (max(kube_deployment_spec_replicas{namespace="ml", deployment="llama"}) > max(rigvitals:autoscale_observed_replicas{policy="ml.llama"}) or max(rigvitals:autoscale_observed_replicas{policy="ml.llama"}))
+        or max by (policy) (rigvitals:autoscale_scale_out_replicas{policy="ml.llama"})
         and round(time() - rigvitals:autoscale_scale_out_timestamp_seconds{policy="ml.llama"}) >= 300
         or (floor(rigvitals:autoscale_observed_replicas{policy="ml.llama"} * 1.1 + 1e-09) + 1 > rigvitals:autoscale_previous_replicas{policy="ml.llama"})
         and round(time() - rigvitals:autoscale_scale_out_timestamp_seconds{policy="ml.llama"}) >= 360 < 720
@@ -194,8 +199,9 @@ spec:
         policy: ml.llama
     - record: rigvitals:autoscale_active
       expr: |-
-        sgn(rigvitals:autoscale_desired_replicas{policy="ml.llama"} > 0
-        or rigvitals:autoscale_desired_replicas{policy="ml.llama"} and rigvitals:autoscale_wake{policy="ml.llama"})
+        sgn(rigvitals:autoscale_desired_replicas{policy="ml.llama"} > 0)
+        or rigvitals:autoscale_desired_replicas{policy="ml.llama"} == 0 and rigvitals:autoscale_wake{policy="ml.llama"}
+        and rigvitals:autoscale_data_complete{policy="ml.llama"} == 1
         or max_over_time(rigvitals:autoscale_wake{policy="ml.llama"}[4m59s]) == 1
       labels:
         policy: ml.llama
@@ -206,6 +212,7 @@ spec:
         unless (rigvitals:autoscale_desired_replicas{policy="ml.llama"} < on () group_left () max(kube_deployment_spec_replicas{namespace="ml", deployment="llama"})
         and rigvitals:autoscale_data_complete{policy="ml.llama"} == 0)
         or rigvitals:autoscale_desired_replicas{policy="ml.llama"} == 0 and rigvitals:autoscale_wake{policy="ml.llama"}
+        and rigvitals:autoscale_data_complete{policy="ml.llama"} == 1
       labels:
         policy: ml.llama
     - record: rigvitals:autoscale_back_off_timestamp_seconds
@@ -269,6 +276,7 @@ spec:
         or rigvitals:autoscale_hold{policy="ml.llama", reason="missing_data"} == 1
         or rigvitals:autoscale_hold{policy="ml.llama", reason="baseline"} == 1)
         unless on (policy) rigvitals:autoscale_hold{policy="ml.llama", reason="at_minimum"} == 1
+        and on (policy) rigvitals:autoscale_previous_replicas{policy="ml.llama"}
       for: 15m
       labels:
         policy: ml.llama

@@ -60,7 +60,8 @@ def _troubles(policy: Policy) -> list[Rule]:
         "ScaleInBlocked",
         f"({own('hold')} == 1\nand on (policy) max by (policy) ({own('load_ratio')}) < {policy.scale_in_below}\n"
         f"or {own('hold', reason='missing_data')} == 1\nor {own('hold', reason='baseline')} == 1)\n"
-        f"unless on (policy) {own('hold', reason='at_minimum')} == 1",
+        f"unless on (policy) {own('hold', reason='at_minimum')} == 1"
+        + (f"\nand on (policy) {own('previous_replicas')}" if policy.wake else ""),  # or it may never have had a pod
         "info",
         f"does not scale in: {{{{ $labels.reason }}}}\nIt holds because {why}.",
         3 * policy.window_s,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from rigvitals.autoscale.policy import Matcher
 from rigvitals.autoscale.promql import selector
 
+SGLANG_ENGINE = "model_name, engine_type, dp_rank"  # its other ranks repeat these, also from other pods
 _Query = Callable[[Sequence[Matcher], str], str]  # takes what selects the replicas, and the labels that tell them apart
 
 
@@ -23,7 +24,7 @@ def _vllm(matchers: Sequence[Matcher], replica: str) -> str:
 def _sglang(matchers: Sequence[Matcher], replica: str) -> str:
     matchers = [*matchers, Matcher("priority", "")]  # the series with a priority are parts of this one
     names = "sglang:num_running_reqs", "sglang:num_queue_reqs"
-    return "\n+ ".join(_total(name, matchers, replica, ", model_name, engine_type, dp_rank") for name in names)
+    return "\n+ ".join(_total(name, matchers, replica, f", {SGLANG_ENGINE}") for name in names)
 
 
 def _tgi(matchers: Sequence[Matcher], replica: str) -> str:

@@ -77,7 +77,8 @@ def _signals(value: object, queries: dict[str, str]) -> list[str]:
     try:
         chosen = values.some_of(*SIGNALS, *queries)(value)
     except ValueError as error:
-        raise review.Flaw("signal", str(error)) from None
+        own = "" if queries or str(error).endswith("?") else ", or give its PromQL under 'queries'"
+        raise review.Flaw("signal", f"{error}{own}") from None
     if not chosen and not queries:
         raise review.Flaw("signal", f"name one or more of {', '.join(SIGNALS)}")
     return [*(signal for signal in SIGNALS if signal in chosen), *queries]

@@ -82,6 +82,8 @@ def query(value: object) -> str:
     """Return PromQL that stays within the parentheses that the rules put around it."""
     if not 1 <= len(text := values.text(value).strip()) <= MAX_QUERY_LENGTH:
         raise ValueError(f"write a PromQL query of 1 to {MAX_QUERY_LENGTH:,} characters")
+    if re.fullmatch(r"true|false|yes|no|on|off|[-+.0-9]+", text, re.IGNORECASE):
+        raise ValueError(f"{values.shown(text)} reads no series; write a PromQL query, such as sum(my_requests)")
     code, expected = _STRING_OR_COMMENT.sub("", text), []
     if found := re.search(r"\$\{?\w*", code):
         raise ValueError(f"only Grafana knows {values.shown(found[0])}; write its value instead, as in [2m]")

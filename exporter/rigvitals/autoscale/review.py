@@ -69,6 +69,10 @@ def _doubts(policy: Policy) -> Iterator[Flaw]:
         yield Flaw("signal", f"{words}; write a policy for each server")
     if policy.wake and (own := re.search(r"\b(vllm[:_]num_requests_|sglang[:_]num_|tgi_)\w*", policy.wake)):
         yield Flaw("wake", f"with no pods there is no {own[0]}; ask a router or a gateway in front of them")
+    if re.search(r"\bor\s+(on\s*\(\s*\)\s*)?vector\s*\(", policy.wake):
+        yield Flaw(
+            "wake", "'or vector()' makes a lost signal read as no request, and the fleet may never wake; delete it"
+        )
     if policy.lookback_s <= FLAP_S and policy.scale_in_cooldown_s < FLAP_S:
         words = f"a scale-out can be undone within {duration(FLAP_S)}, which is a flap"
         yield Flaw("lookback", f"{words}; use {duration(Policy.lookback_s)}, or scale_in_cooldown: {duration(FLAP_S)}")

@@ -88,7 +88,8 @@ def _count(policy: Policy) -> Iterator[Rule]:
     yield record(
         "previous_replicas",
         f"max(last_over_time({own('desired_replicas')}{_MEMORY}))\n"
-        f"or max({seen})\nand on () {observed} > 0 and on () {observed} offset {duration(policy.window_s)} > 0",
+        f"or max({seen})\nand on () {observed} > 0 and on () {observed} offset {duration(policy.window_s)} > 0"
+        + (f"\nor {spec} == 0" if policy.wake else ""),
     )
     short = f"0 * ({observed} < on () group_left () {spec})\nor " if spec else ""
     yield record("data_complete", f"{short}{observed} >= bool {own('previous_replicas')}")
@@ -118,8 +119,9 @@ def _scale_out(policy: Policy, signal: str) -> str:
     if may_saturate(signal):
         full = f"{own('load_ratio')} > {FULL[0] + SLACK:.10g} < {FULL[1] - SLACK:.10g}"
         wanted = f"({_needed(policy, f'{policy.saturation_factor} * {demand}', high)} and {full}\nor {now})"
-    if may_be_backlog(signal):  # of those that serve, or a backlog would double a fleet again while it starts
-        serving = f"max by (policy) ({own('reporting_replicas')} > 0) < {previous}\nor {previous}"
+    if may_be_backlog(signal):  # of those that have come, or a backlog would double a fleet again while it starts
+        come = f"max_over_time({own('reporting_replicas')}{last(policy, policy.lookback_s)})"
+        serving = f"max by (policy) ({come} > 0) < {previous}\nor {previous}"
         wanted = f"clamp_max({wanted},\n{STEP_FACTOR} * scalar({serving}))\n{exceeds}"
     burst = _needed(policy, demand, policy.burst_above)
     return f"{wanted}\nand ({now} {exceeds}\nand {mean} {exceeds}\nor {burst} {exceeds})"
@@ -151,6 +153,7 @@ def _hold(policy: Policy) -> Iterator[Rule]:
 def _decide(policy: Policy) -> Iterator[Rule]:
     record, own = partial(recording_rule, policy), partial(recorded, policy)
     choices = [
+        *([scale_to_zero.waking(policy, _spec(policy))] if policy.wake else []),
         f"max by (policy) ({own('scale_out_replicas')})\n"
         f"and {since(policy, 'scale_out')} >= {policy.scale_out_pause_s}",
         *([_past_the_tolerance(policy)] if policy.target else []),
@@ -183,7 +186,7 @@ def _request(policy: Policy) -> str:
     return (
         f"({choice})\nand {observed} > 0\n"
         f"unless ({desired} < on () group_left () {_spec(policy)}\nand {recorded(policy, 'data_complete')} == 0)"
-    ) + (f"\nor {desired} == 0 and {recorded(policy, 'wake')}" if policy.wake else "")
+    ) + (f"\nor {scale_to_zero.safely_empty(policy)}" if policy.wake else "")
 
 
 def _past_the_tolerance(policy: Policy) -> str:

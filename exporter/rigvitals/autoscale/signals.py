@@ -6,8 +6,8 @@ A replica that has gone, or whose readings are incomplete, has no series.
 import re
 from collections.abc import Callable, Iterable
 
-from rigvitals.autoscale.model_servers import REQUESTS
-from rigvitals.autoscale.policy import Matcher, Policy
+from rigvitals.autoscale.model_servers import REQUESTS, SGLANG_ENGINE
+from rigvitals.autoscale.policy import SERVERS, Matcher, Policy
 from rigvitals.autoscale.promql import narrowed, quoted, selector
 from rigvitals.metrics.catalog import gpu, workloads
 from rigvitals.metrics.catalog.analysis import BASELINE
@@ -36,6 +36,8 @@ def load(policy: Policy, signal: str) -> str:
         matchers, replica = policy.in_cluster + policy.pods + policy.nodes, f"cluster, {_member_label(policy)}"
         if signal in policy.queries:
             return f"sum by ({replica}) ({narrowed(policy.queries[signal], matchers)})\n/ {capacity:.10g}"
+        if signal == "sglang" and policy.has_groups:
+            replica += f", {SGLANG_ENGINE}"
         return f"({REQUESTS[signal](matchers, replica)})\n/ {capacity:.10g}"
     if policy.pods:
         return _of_pods(policy.in_cluster + policy.pods)[signal]
@@ -48,12 +50,14 @@ def load(policy: Policy, signal: str) -> str:
 
 def of_groups(policy: Policy, signal: str, pod_loads: str) -> str:
     """Return the load of each group of a LeaderWorkerSet. All have one size, so one with fewer readings lacks some."""
-    pods = _with_leader(policy, pod_loads)
-    sizes = f"count by (cluster, leader) ({pods})"
-    return (
-        f"{_OVER_A_GROUP.get(signal, 'sum')} by (cluster, leader) ({pods})\n"
-        f"and {sizes}\n== on (cluster) group_left () max by (cluster) ({sizes})"
-    )
+    parts = pods = _with_leader(policy, pod_loads)
+    if signal == "sglang":
+        parts = f"max by (cluster, leader, {SGLANG_ENGINE}) ({pods})"
+    sizes = f"count by (cluster, leader) (group by (cluster, leader, pod) ({pods}))"
+    whole = f"{sizes}\n== on (cluster) group_left () max by (cluster) ({sizes})"
+    if signal in (*SERVERS, "memory", "cpu"):  # a leader may have no GPU, but it has these
+        whole += f'\nand on (cluster, leader) label_replace({pod_loads}, "leader", "$1", "pod", "(.*)")'
+    return f"{_OVER_A_GROUP.get(signal, 'sum')} by (cluster, leader) ({parts})\nand {whole}"
 
 
 def _with_leader(policy: Policy, pods: str) -> str:
@@ -123,21 +127,24 @@ def _of_pods(pods: tuple[Matcher, ...]) -> dict[str, str]:
 def _share_of_each_card(pods: tuple[Matcher, ...], own: Metric, whole: Metric, read: Callable[[str], str]) -> str:
     """Return each pod's reading on each of its cards, where the driver gives one.
 
-    What the readings of all workloads leave of the card's is split among those with a process and no reading. A holder
-    with no process has 0, unless no process on the card has a known owner: then all its holders split it.
+    What the readings of all workloads leave of the card's is split among the pods with a process and no reading. A pod
+    with no process has 0, unless no pod is known to have one there: then all that hold the card split it.
     """
     given, memory, busy = workloads.GPU_ALLOCATED, workloads.GPU_MEMORY, workloads.GPU_UTILIZATION
+    any_pod = (Matcher("pod", ".+", is_regex=True),)  # a display server on the host takes no share
 
-    def holders(metrics: Iterable[Metric], matchers: tuple[Matcher, ...] = ()) -> str:
+    def holders(metrics: Iterable[Metric], matchers: tuple[Matcher, ...] = any_pod) -> str:
         return f"group by ({_HOLDER}) ({' or '.join(selector(metric.name, matchers) for metric in metrics)})"
+
+    def total(by: str, series: str) -> str:
+        return f"sum by ({by}) (max by ({_HOLDER}, container) ({read(series)}))"  # a node may be scraped twice
 
     users, ours = holders([memory, busy]), holders([given, memory, busy], pods)
     unread = f"({users}\nor {holders([given])}\nunless on ({_CARD}) {users})\nunless on ({_HOLDER}) {own.name}"
     card = f"max by ({_CARD}) ({read(whole.name)})"
-    rest = f"clamp_min({card}\n- sum by ({_CARD}) ({read(own.name)}), 0)\nor {card}"
-    each = f"({rest})\n/ count by ({_CARD}) ({unread})"
+    each = f"(clamp_min({card}\n- {total(_CARD, own.name)}, 0)\nor {card})\n/ count by ({_CARD}) ({unread})"
     return (
-        f"sum by ({_HOLDER}) ({read(selector(own.name, pods))})\n"
+        f"{total(_HOLDER, selector(own.name, pods))}\n"
         f"or ({ours}\nand ({unread}))\n* on ({_CARD}) group_left () ({each})\n"
         f"or 0 * {ours}\n* {_each_card(whole.name)}"
     )

@@ -4,8 +4,6 @@ import argparse
 import gc
 import json
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from rigvitals.cli import prometheus_flags, usage_workload
@@ -19,7 +17,6 @@ from rigvitals.usage.prices import parse_prices
 _SPELLINGS = {label: label for label in LABELS} | {f"{label}s": label for label in LABELS}
 _SPELLINGS |= dict.fromkeys(("gpu_model", "gpumodel", "gpu_type", "gpu_name", "name", "model_name"), "model")
 _SPELLINGS |= {"ns": "namespace", "job": "workload", "pod": "workload", "host": "node", "instance": "node"}
-_BAR_WIDTH = 30
 MAX_YEARS = 5
 
 
@@ -58,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     if period.end_s - period.start_s > MAX_YEARS * 366 * 86_400:
         raise InputError(f"the period is longer than {MAX_YEARS} years; give a later --from")
     gc.set_threshold(200_000)  # replies are millions of small objects with no cycles
-    with _progress_bar() as progress:
+    with prometheus_flags.progress_bar() as progress:
         accounts = account(prometheus, period, by, cluster=arguments.cluster, progress=progress)
     warnings = [*accounts.warnings, *(prices.warnings(accounts.rows) if prices else ())]
     if arguments.json:
@@ -74,17 +71,3 @@ def run(arguments: argparse.Namespace) -> int:
         with output(str(arguments.html), (), force=True) as file:
             file.write(fleet_report.as_page(accounts, prices, warnings))
     return 0
-
-
-@contextmanager
-def _progress_bar() -> Iterator[Callable[[float], None]]:
-    def show(done: float) -> None:
-        if sys.stderr.isatty():
-            bar = ("#" * int(done * _BAR_WIDTH)).ljust(_BAR_WIDTH, "-")
-            print(f"\033[Kasking Prometheus [{bar}] {int(100 * done)} %\r", end="", file=sys.stderr, flush=True)
-
-    try:
-        show(0)
-        yield show
-    finally:
-        print("\033[K" if sys.stderr.isatty() else "", end="", file=sys.stderr, flush=True)
