@@ -10,10 +10,11 @@ from contextlib import closing
 
 import pytest
 
+from rigvitals.cli import main
 from tests.support.cgroups import container_cgroup
 from tests.support.cluster import GIB, Kubelet, Node, container_id, pod_resources
 from tests.support.driver import hopper, uuid
-from tests.support.programs import Prometheus, rigvitals
+from tests.support.programs import Prometheus
 from tests.support.scrapes import eventually
 
 MIB = 2**20
@@ -25,13 +26,18 @@ while True:
 """  # 4 MiB a second
 
 
-def report_on(prometheus, name):
-    done = rigvitals("usage", "--prometheus", f"127.0.0.1:{prometheus.port}", "--workload", name, "--json")
-    assert (done.returncode, done.stderr) == (0, "")
-    return json.loads(done.stdout)
+@pytest.fixture
+def report_on(capsys):
+    def report_on(prometheus, name):
+        status = main(["usage", "--prometheus", f"127.0.0.1:{prometheus.port}", "--workload", name, "--json"])
+        out, err = capsys.readouterr()
+        assert (status, err) == (0, "")
+        return json.loads(out)
+
+    return report_on
 
 
-def test_a_pod_on_a_shared_card_and_an_idle_one_through_its_end(serve, driver, tmp_path):
+def test_a_pod_on_a_shared_card_and_an_idle_one_through_its_end(serve, driver, tmp_path, report_on):
     node = Node(tmp_path / "node")
     node.pod("train", pids=[10], anon=3 * GIB, limit=8 * GIB, quota=2)
     node.pod("train", "proxy", anon=GIB)
@@ -64,7 +70,7 @@ def test_a_pod_on_a_shared_card_and_an_idle_one_through_its_end(serve, driver, t
 
 
 @pytest.mark.slow
-def test_a_real_leak_that_the_kernel_kills(serve, tmp_path):
+def test_a_real_leak_that_the_kernel_kills(serve, tmp_path, report_on):
     daemon, id = serve("--interval", "200ms", "--disable", "gpu"), container_id(f"{tmp_path}/leak")
     with Prometheus(tmp_path, {"rigvitals": daemon.port}, "500ms") as prometheus:
         eventually(lambda: prometheus.query("up == 1"))

@@ -10,10 +10,10 @@ from rigvitals.cli import prometheus_flags
 from rigvitals.cli.report_files import output
 from rigvitals.errors import InputError
 from rigvitals.ui.terminal import painted, writable
+from rigvitals.usage.workload.build import build_report
+from rigvitals.usage.workload.formatting import text
 from rigvitals.usage.workload.page import workload_page
 from rigvitals.usage.workload.search import find_run
-from rigvitals.usage.workload.study import study
-from rigvitals.usage.workload.wording import text
 
 _WIDEST = 120
 
@@ -23,7 +23,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("the report of --workload is not one table; use --json, or --by workload --csv for the totals")
     period, prometheus = prometheus_flags.period(arguments), prometheus_flags.connect(arguments)
     with prometheus_flags.progress_bar() as progress:
-        found = study(prometheus, find_run(prometheus, period, arguments.workload, arguments.cluster), period, progress)
+        last_run = find_run(prometheus, period, arguments.workload, arguments.cluster)
+        found = build_report(prometheus, last_run, period, progress)
     if arguments.json:
         print(json.dumps(asdict(found.report), indent=2))
     else:

@@ -6,19 +6,19 @@ from itertools import groupby
 from rigvitals.analysis.leaks import find_climb, find_leak
 from rigvitals.analysis.levels import Point, between
 from rigvitals.analysis.memory_shapes import shape, without_exit
-from rigvitals.usage.workload.tracks import Track
+from rigvitals.usage.workload.series import TimeSeries
 
-_FEWEST_STEPS = 10
+_MIN_STEPS = 10
 _SMALLEST_RISE = 0.05  # of the peak; a slower creep does not change what to ask for
 
 
 def memory_pattern(
-    lows: Track, highs: Track, breaks_s: Collection[int], killed: bool
+    lows: TimeSeries, highs: TimeSeries, breaks_s: Collection[int], killed: bool
 ) -> tuple[str | None, float | None]:
     """Return the pattern of its longest life, and a leak's bytes a second. A life ends at each of `breaks_s`."""
     times_s = sorted(lows.keys() & highs.keys())
     lives = [list(life) for is_break, life in groupby(times_s, key=breaks_s.__contains__) if not is_break]
-    if len(life := max(reversed(lives), key=len, default=[])) < _FEWEST_STEPS:
+    if len(life := max(reversed(lives), key=len, default=[])) < _MIN_STEPS:
         return None, None
     floor = [Point(time_s - life[0], lows[time_s]) for time_s in life]
     top, length_s = max(point.level for point in floor), life[-1] - life[0]
@@ -26,7 +26,7 @@ def memory_pattern(
         living = between(floor, 0, max(point.time_s for point in floor if point.level >= 0.99 * top))
     else:
         living = without_exit(floor)
-    if len(living) >= _FEWEST_STEPS:
+    if len(living) >= _MIN_STEPS:
         growth = find_leak(living, living[-1].time_s / 3) or (find_climb(living) if killed else None)
         if growth and growth.rise_bytes >= _SMALLEST_RISE * top:
             return "leak", growth.bytes_per_s

@@ -14,16 +14,16 @@ from rigvitals.usage.fetching import equal_to
 from rigvitals.usage.workload.memory_pattern import memory_pattern
 from rigvitals.usage.workload.report import RUNNING, Part
 from rigvitals.usage.workload.search import Run
-from rigvitals.usage.workload.tracks import COUNT, MAX, MIN, Key, Reader, Track, Tracks
+from rigvitals.usage.workload.series import COUNT, MAX, MIN, RATE, Key, Reader, SeriesByKey, TimeSeries
 
-_RATE, _LAST, _RESETS = "rate({window})", "last_over_time({window})", "resets({window})"
+_LAST, _RESETS = "last_over_time({window})", "resets({window})"
 _USER = equal_to("mode", "user")
 _NEAR = 0.9  # of a limit
 _PAGE_BYTES = 1 << 16  # the kernel rounds a limit down to a page, and this is the largest
 
 
 class Parts:
-    """Reads the tracks once. The page plots `cores`, `memory` and the limits."""
+    """Reads the series once. The page plots `cores`, `memory` and the limits."""
 
     def __init__(self, reader: Reader, run: Run) -> None:
         self._run, self._reader = run, reader
@@ -37,10 +37,10 @@ class Parts:
         self._cpu_low, self._cpu_last = own(MIN, m.CPU, _USER), own(_LAST, m.CPU, _USER)
         self._resets = own(_RESETS, m.CPU, _USER) if run.identity.kind == POD else None
         self.cpu_limit = own(MAX, m.CPU_LIMIT, grid=coarse)
-        self._living_s = reader.seconds(m.MEMORY, coarse) or reader.seconds(m.CPU, coarse)
-        self.cores = self._rates(f"sum without (mode) ({_RATE})", m.CPU)
-        self._periods, self._throttled = self._rates(_RATE, m.PERIODS), self._rates(_RATE, m.THROTTLED_PERIODS)
-        self._waiting = self._rates(_RATE, m.WAITING, equal_to("resource", "cpu"))
+        self._running_s = reader.seconds(m.MEMORY, coarse) or reader.seconds(m.CPU, coarse)
+        self.cores = self._rates(f"sum without (mode) ({RATE})", m.CPU)
+        self._periods, self._throttled = self._rates(RATE, m.PERIODS), self._rates(RATE, m.THROTTLED_PERIODS)
+        self._waiting = self._rates(RATE, m.WAITING, equal_to("resource", "cpu"))
         self._node_cpus = self._of_nodes(f"count without (cpu) ({COUNT})", node.Cpu.SECONDS, equal_to("mode", "idle"))
         huge = self._of_nodes(MAX, node.Meminfo.FIELD["Hugetlb_bytes"])
         total = self._of_nodes(MAX, node.Meminfo.FIELD["MemTotal_bytes"])
@@ -50,34 +50,39 @@ class Parts:
         """`kills` are by node."""
         keys = sorted({*self.memory, *self._cpu_last, *self._kernel_peak})
         parts = [self._part(key) for key in keys]
-        return [self._judged(key, part, _was_killed(part, parts, kills)) for key, part in zip(keys, parts, strict=True)]
+        return [
+            self._with_kill_and_pattern(key, part, _was_killed(part, parts, kills))
+            for key, part in zip(keys, parts, strict=True)
+        ]
 
     def began_unseen(self) -> bool:
         """Return whether a tenth of its CPU time was spent before its first scrape, and took minutes."""
         first_s = min(self._reader.fine.lengths_s)
-        for key, track in self._cpu_low.items():
+        for key, series in self._cpu_low.items():
             cores = max(self.cpu_limit.get(key, {}).values(), default=math.inf)
-            if track.get(first_s, 0) > max(cores * (120 + 2 * self._run.interval_s), max(track.values()) / 10):
+            if series.get(first_s, 0) > max(cores * (120 + 2 * self._run.interval_s), max(series.values()) / 10):
                 return True
         return False
 
-    def _rates(self, template: str, metric: Metric, *matchers: str) -> Tracks:
+    def _rates(self, template: str, metric: Metric, *matchers: str) -> SeriesByKey:
         """Return the steps that the workload lived through. In others, a rate is spread over time that it lacks."""
-        grid, tracks = self._reader.coarse, {}
-        for key, track in self._reader.own(template, metric, *matchers, grid=grid).items():
-            living_s = self._living_s.get(key, {})
-            tracks[key] = {t: rate for t, rate in track.items() if living_s.get(t, 0) >= _NEAR * grid.step_s}
-        return tracks
+        grid, by_key = self._reader.coarse, {}
+        for key, series in self._reader.own(template, metric, *matchers, grid=grid).items():
+            running_s = self._running_s.get(key, {})
+            by_key[key] = {t: rate for t, rate in series.items() if running_s.get(t, 0) >= _NEAR * grid.step_s}
+        return by_key
 
     def _of_nodes(self, template: str, metric: Metric, *matchers: str) -> dict[str, float]:
-        return {self._reader.node(o.source): value for o, value in self._reader.facts(template, metric, *matchers)}
+        return {
+            self._reader.node(o.source): value for o, value in self._reader.node_readings(template, metric, *matchers)
+        }
 
     def _part(self, key: Key) -> Part:
-        def values(tracks: Tracks) -> list[float]:
-            return sorted(tracks.get(key, {}).values())
+        def values(by_key: SeriesByKey) -> list[float]:
+            return sorted(by_key.get(key, {}).values())
 
-        def highest(tracks: Tracks) -> float | None:
-            return max(values(tracks), default=None)
+        def highest(by_key: SeriesByKey) -> float | None:
+            return max(values(by_key), default=None)
 
         cores, waiting, periods = values(self.cores), values(self._waiting), sum(values(self._periods))
         cpus, ram, is_pod = self._node_cpus.get(key.node), self._node_bytes.get(key.node), self._resets is not None
@@ -95,7 +100,7 @@ class Parts:
             cpu_limit_cores=cpu_limit,
             cpu_limit_is_requested=_is_cpu_request(cpu_limit, cpus, has_quota, is_pod),
             cpu_mean_cores=fmean(cores) if cores else None,
-            cpu_busiest_cores=cores[math.ceil(0.95 * len(cores)) - 1] if cores else None,
+            cpu_p95_cores=cores[math.ceil(0.95 * len(cores)) - 1] if cores else None,
             cpu_throttled_ratio=sum(values(self._throttled)) / periods if periods and key in self._throttled else None,
             cpu_waiting_ratio=fmean(waiting) if waiting else None,
             memory_limit_bytes=memory_limit,
@@ -107,15 +112,15 @@ class Parts:
             restarts=round(sum(self._restarts(key).values())) if is_pod and key in self._cpu_last else None,
         )
 
-    def _restarts(self, key: Key) -> Track:
+    def _restarts(self, key: Key) -> TimeSeries:
         """A container's count of CPU time starts again with it, inside a step or between two."""
         if self._resets is None:
             return {}
-        lows, lasts, resets = (tracks.get(key, {}) for tracks in (self._cpu_low, self._cpu_last, self._resets))
+        lows, lasts, resets = (by_key.get(key, {}) for by_key in (self._cpu_low, self._cpu_last, self._resets))
         falls = {b: 1.0 for a, b in pairwise(sorted(lasts)) if lows.get(b, math.inf) < lasts[a]}
         return falls | {time_s: count for time_s, count in resets.items() if count}
 
-    def _judged(self, key: Key, part: Part, killed: bool | None) -> Part:
+    def _with_kill_and_pattern(self, key: Key, part: Part, killed: bool | None) -> Part:
         counts = self._kills.get(Key(key.node), {})
         kills_s = [b for a, b in pairwise(sorted(counts)) if counts[b] > counts[a]] if killed else []
         highs = (self.held or self.memory).get(key, {})
@@ -127,14 +132,14 @@ class Parts:
         if not (kills_s and limit and part.memory_limit_is_requested is not False):
             return part
         before = sorted(time_s for time_s in headroom.keys() & highs.keys() if time_s <= kills_s[-1])[-2:]
-        is_cramped = any(highs[t] < _NEAR * limit and headroom[t] < (limit - highs[t]) / 4 for t in before)
-        return replace(part, ran_out_elsewhere=is_cramped and (part.memory_kernel_peak_bytes or 0) < _NEAR * limit)
+        lacked_headroom = any(highs[t] < _NEAR * limit and headroom[t] < (limit - highs[t]) / 4 for t in before)
+        return replace(part, ran_out_elsewhere=lacked_headroom and (part.memory_kernel_peak_bytes or 0) < _NEAR * limit)
 
 
-def _sum(first: Tracks, *others: Tracks) -> Tracks:
+def _sum(first: SeriesByKey, *others: SeriesByKey) -> SeriesByKey:
     return {
-        key: {t: value + sum(other.get(key, {}).get(t, 0) for other in others) for t, value in track.items()}
-        for key, track in first.items()
+        key: {t: value + sum(other.get(key, {}).get(t, 0) for other in others) for t, value in series.items()}
+        for key, series in first.items()
     }
 
 
@@ -159,16 +164,16 @@ def _is_memory_request(limit: float | None, ram: float | None, is_pod: bool) -> 
 
 
 def _was_killed(part: Part, parts: Sequence[Part], kills: Mapping[str, int | None]) -> bool | None:
-    """Kills are counted for a whole pod. They are a container's if it alone has the marks of one."""
+    """Kills are counted for a whole pod. They are a container's if it alone shows evidence of one."""
     if not (count := kills.get(part.node)):
         return None if count is None else False
-    suspects = [other for other in parts if other.node == part.node]
-    for mark in range(3):
-        suspects = [suspect for suspect in suspects if _marks(suspect)[mark]] or suspects
-    return part in suspects and (len(suspects) == 1 or None)
+    candidates = [other for other in parts if other.node == part.node]
+    for rank in range(3):
+        candidates = [candidate for candidate in candidates if _kill_evidence(candidate)[rank]] or candidates
+    return part in candidates and (len(candidates) == 1 or None)
 
 
-def _marks(part: Part) -> tuple[bool, bool, bool]:
+def _kill_evidence(part: Part) -> tuple[bool, bool, bool]:
     """Return what speaks for a kill, the strongest first. The kernel's peak alone does not, as it may be cache."""
     near = _NEAR * (part.memory_limit_bytes or math.inf)
     peak = part.memory_kernel_peak_bytes or part.memory_peak_bytes or 0

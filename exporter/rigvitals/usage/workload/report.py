@@ -16,7 +16,7 @@ class Part:
     cpu_limit_cores: float | None = None
     cpu_limit_is_requested: bool | None = None  # false where it is merely what the node has
     cpu_mean_cores: float | None = None
-    cpu_busiest_cores: float | None = None  # the 95th percentile
+    cpu_p95_cores: float | None = None
     cpu_throttled_ratio: float | None = None
     cpu_waiting_ratio: float | None = None
     memory_limit_bytes: float | None = None
@@ -43,7 +43,7 @@ class Gpu:
     shared: bool = False
     mig: bool = False
     busy_ratio: float | None = None  # with this workload's own work
-    busiest_ratio: float | None = None
+    busy_peak_ratio: float | None = None
     memory_peak_bytes: float | None = None
     memory_total_bytes: float | None = None
 
@@ -57,6 +57,7 @@ class Request:
     cpu_limit_cores: float | None = None
     memory_bytes: float | None = None
     gpus: int | None = None
+    assumes_no_kill: bool = False  # kills are unknown, and the smaller request for memory is wrong if it had one
 
 
 @dataclass(frozen=True)
@@ -89,3 +90,8 @@ class Report:
     advice: list[str] = field(default_factory=list)
     next_time: list[Request] = field(default_factory=list)
     lines_to_paste: list[str] = field(default_factory=list)
+
+    @property
+    def has_gpus(self) -> bool:
+        """Return whether it had a GPU, though its energy may be all that says so."""
+        return bool(self.gpus or self.gpu_energy_joules)

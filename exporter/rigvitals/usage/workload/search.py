@@ -19,8 +19,9 @@ from rigvitals.usage.prometheus import Prometheus
 from rigvitals.usage.workload.report import FINISHED, LOST, RUNNING
 
 _UP = Gauge("up", "Prometheus' own word on whether a scrape succeeded.")
-_LIVING = (m.MEMORY, m.CPU_LIMIT, m.GPU_ALLOCATED, m.GPU_MEMORY)  # these go at once when a workload ends
-_SIGNS = (m.INFO, m.MEMORY, m.CPU, m.GPU_ALLOCATED, m.GPU_MEMORY)  # the first that Prometheus has is searched
+_WHILE_RUNNING = (m.MEMORY, m.CPU_LIMIT, m.GPU_ALLOCATED, m.GPU_MEMORY)  # these go at once when a workload ends
+# Any of these gives a workload a row in the fleet's table. The first that Prometheus has is searched.
+_PRESENCE_METRICS = (m.INFO, m.MEMORY, m.CPU, m.GPU_ALLOCATED, m.GPU_MEMORY, m.GPU_ENERGY, m.OOM_KILLS)
 _STEP_S, _STEPS_AT_ONCE = 300, 10_000
 _ASSUMED_INTERVAL_S, _LAG_S = 15, 60  # the second is how long a sample may take to reach a remote store
 _MAX_NAME, _MAX_LISTED, _MAX_GAPS = 400, 5, 20
@@ -48,7 +49,7 @@ class _Span(NamedTuple):
 @dataclass(frozen=True)
 class Run:
     identity: Identity
-    sign: Metric  # which every scrape has while it runs
+    presence_metric: Metric  # which every scrape has while it runs
     info: m.WorkloadInfo
     start_s: float
     end_s: float
@@ -62,7 +63,7 @@ class Run:
         return max(self.intervals_s.values())
 
     @property
-    def places(self) -> list[str]:
+    def target_matchers(self) -> list[str]:
         return [equal_to("cluster", self.identity.cluster), one_of("instance", (s.instance for s in self.intervals_s))]
 
 
@@ -71,8 +72,8 @@ def find_run(prometheus: Prometheus, period: Period, name: str, cluster: str | N
     if not name.strip() or len(name) > _MAX_NAME or not name.isprintable():
         raise InputError("--workload is not a name; give a Slurm job id, namespace/pod, a pod's name, or kind/name")
     within = [] if cluster is None else [equal_to("cluster", cluster)]
-    for sign in _SIGNS:
-        if found := _candidates(Fetcher(prometheus, within, _STEP_S), period, sign, name):
+    for presence_metric in _PRESENCE_METRICS:
+        if found := _candidates(Fetcher(prometheus, within, _STEP_S), period, presence_metric, name):
             break
     else:
         where = "" if cluster is None else f" with cluster={cluster!r}"
@@ -84,9 +85,9 @@ def find_run(prometheus: Prometheus, period: Period, name: str, cluster: str | N
         raise InputError(f"{name!r} names {len(found)} workloads; choose one: {_choices(list(found))}")
     ((identity, seen),) = found.items()
     fetcher = Fetcher(prometheus, identity.matchers, _STEP_S)
-    *earlier, last = _lives(seen) if identity.kind == POD else _stretches(fetcher, sign, seen)
-    notes = [_on_earlier_runs(earlier)] if earlier else []
-    return _measured(prometheus, identity, sign, last, period, notes)
+    *earlier, last = _pod_runs(seen) if identity.kind == POD else _job_runs(fetcher, presence_metric, seen)
+    notes = [_earlier_runs_note(earlier)] if earlier else []
+    return _measured(prometheus, identity, presence_metric, last, period, notes)
 
 
 def _spellings(name: str) -> Iterator[list[list[str]]]:
@@ -113,7 +114,9 @@ def _steps_s(start_s: float, end_s: float) -> range:
     return range(last_s - (math.ceil((last_s - start_s) / _STEP_S) - 1) * _STEP_S, last_s + 1, _STEP_S)
 
 
-def _candidates(fetcher: Fetcher, period: Period, sign: Metric, name: str) -> dict[Identity, list[tuple[int, str]]]:
+def _candidates(
+    fetcher: Fetcher, period: Period, presence_metric: Metric, name: str
+) -> dict[Identity, list[tuple[int, str]]]:
     """Return the steps in which each workload of that name was seen, each with a UID."""
     ends_s = _steps_s(*period)
     found: dict[Identity, list[tuple[int, str]]] = {}
@@ -121,7 +124,9 @@ def _candidates(fetcher: Fetcher, period: Period, sign: Metric, name: str) -> di
         for matchers in ways:
             for at in range(0, len(ends_s), _STEPS_AT_ONCE):
                 some_s = ends_s[at : at + _STEPS_AT_ONCE]
-                for end_s, summary in zip(some_s, fetcher.summaries(_PRESENT, sign, some_s, *matchers), strict=True):
+                for end_s, summary in zip(
+                    some_s, fetcher.summaries(_PRESENT, presence_metric, some_s, *matchers), strict=True
+                ):
                     for origin in summary:
                         identity = Identity(origin.source.cluster, *origin.workload)
                         found.setdefault(identity, []).append((end_s, origin.labels.get("uid", "")))
@@ -139,7 +144,7 @@ def _choices(identities: Sequence[Identity]) -> str:
     return ", ".join(flags[: 2 * _MAX_LISTED]) + ", and more" * (len(flags) > 2 * _MAX_LISTED)
 
 
-def _lives(seen: Sequence[tuple[int, str]]) -> list[_Span]:
+def _pod_runs(seen: Sequence[tuple[int, str]]) -> list[_Span]:
     """Return the pods that had this name. One has no UID while it holds a GPU and has yet to start."""
     spans: dict[str, _Span] = {}
     for end_s, uid in sorted([step for step in seen if step[1]] or seen):
@@ -147,7 +152,7 @@ def _lives(seen: Sequence[tuple[int, str]]) -> list[_Span]:
     return sorted(spans.values(), key=lambda span: (span.last_s, span.first_s))
 
 
-def _stretches(fetcher: Fetcher, sign: Metric, seen: Sequence[tuple[int, str]]) -> list[_Span]:
+def _job_runs(fetcher: Fetcher, presence_metric: Metric, seen: Sequence[tuple[int, str]]) -> list[_Span]:
     """Return a job's runs. A gap is only lost scrapes if a node's count of CPU time goes on after it."""
     steps_s = sorted({end_s for end_s, _ in seen})
     gaps = [(before, after) for before, after in pairwise(steps_s) if after - before > _STEP_S]
@@ -155,7 +160,10 @@ def _stretches(fetcher: Fetcher, sign: Metric, seen: Sequence[tuple[int, str]]) 
     def counts(end_s: int, choose: Callable[[list[float]], float]) -> dict[str, float]:
         found = fetcher.samples(m.CPU, end_s - _STEP_S, end_s, equal_to("mode", "user"))
         if not found:
-            return {o.source.node or o.source.instance: 0 for o, _ in fetcher.samples(sign, end_s - _STEP_S, end_s)}
+            return {
+                o.source.node or o.source.instance: 0
+                for o, _ in fetcher.samples(presence_metric, end_s - _STEP_S, end_s)
+            }
         return {o.source.node or o.source.instance: choose([value for _, value in points]) for o, points in found}
 
     spans, first_s = [], steps_s[0]
@@ -167,7 +175,7 @@ def _stretches(fetcher: Fetcher, sign: Metric, seen: Sequence[tuple[int, str]]) 
     return [*spans, _Span(first_s, steps_s[-1])]
 
 
-def _on_earlier_runs(earlier: Sequence[_Span]) -> str:
+def _earlier_runs_note(earlier: Sequence[_Span]) -> str:
     """Pods of one name may overlap, so they are chosen by their UIDs."""
     ways = [
         f"--workload {uid} (until about {spell(last_s)})" if uid else f"--to {spell(last_s)[:-4].replace(' ', 'T')}Z"
@@ -178,7 +186,7 @@ def _on_earlier_runs(earlier: Sequence[_Span]) -> str:
 
 
 def _measured(
-    prometheus: Prometheus, identity: Identity, sign: Metric, span: _Span, period: Period, notes: list[str]
+    prometheus: Prometheus, identity: Identity, presence_metric: Metric, span: _Span, period: Period, notes: list[str]
 ) -> Run:
     """Find a run's start and end to the scrape, its targets, and whether it has ended."""
     fetcher = Fetcher(prometheus, identity.matchers, _STEP_S)
@@ -189,25 +197,25 @@ def _measured(
         found = fetcher.samples(metric, max(low_s, end_s - 2 * _STEP_S), min(high_s, end_s + _STEP_S), *matchers)
         return [(o, kept) for o, points in found if (kept := [p for p in points if low_s <= p[0] <= high_s])]
 
-    edges = near(span.first_s, sign, *own) + near(span.last_s, sign, *own)
+    edges = near(span.first_s, presence_metric, *own) + near(span.last_s, presence_metric, *own)
     if not edges:
         raise InputError(f"{identity.workload!r} ended just before {spell(period.start_s)}; give an earlier --from")
     start_s, lingered_s = min(points[0][0] for _, points in edges), max(points[-1][0] for _, points in edges)
-    shown = _shown_between(prometheus, identity, sign, own, Period(start_s, lingered_s))
+    shown = _shown_between(prometheus, identity, presence_metric, own, Period(start_s, lingered_s))
     intervals_s = _intervals_s(edges, [origin.source for origin in shown])
     at = one_of("instance", (source.instance for source in intervals_s))
-    living = [t for metric in _LIVING for _, points in near(span.last_s, metric, at) for t, _ in points]
+    living = [t for metric in _WHILE_RUNNING for _, points in near(span.last_s, metric, at) for t, _ in points]
     end_s = max((t for t in living if start_s <= t <= lingered_s), default=lingered_s)
     ups = Fetcher(prometheus, [equal_to("cluster", identity.cluster), at], _STEP_S)
     state = _state(ups, end_s, lingered_s, max(intervals_s.values()), period)
     info = m.WorkloadInfo()
     for origin in [*shown, *(origin for origin, _ in edges)]:
         info = info.completed_by(m.WorkloadInfo(*map(origin.own, m.WorkloadInfo._fields)))
-    return Run(identity, sign, info, start_s, end_s, lingered_s, state, intervals_s, notes)
+    return Run(identity, presence_metric, info, start_s, end_s, lingered_s, state, intervals_s, notes)
 
 
 def _shown_between(
-    prometheus: Prometheus, identity: Identity, sign: Metric, own: Sequence[str], run: Period
+    prometheus: Prometheus, identity: Identity, presence_metric: Metric, own: Sequence[str], run: Period
 ) -> list[Origin]:
     """Return the series of the whole run, since a node may have no data at its start and its end."""
     first_s, length_s = math.ceil(run.start_s), int(run.end_s - run.start_s)
@@ -218,7 +226,7 @@ def _shown_between(
         Fetcher(prometheus, identity.matchers, step_s),
         range(first_s + step_s, first_s + length_s + 1, step_s),
     )
-    return list(dict.fromkeys(chain(*fetcher.summaries("count_over_time({window})", sign, ends_s, *own))))
+    return list(dict.fromkeys(chain(*fetcher.summaries("count_over_time({window})", presence_metric, ends_s, *own))))
 
 
 def _state(ups: Fetcher, end_s: float, lingered_s: float, interval_s: float, period: Period) -> str:

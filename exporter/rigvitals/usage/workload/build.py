@@ -17,23 +17,25 @@ from rigvitals.usage.workload.gpus import Gpus
 from rigvitals.usage.workload.parts import Parts
 from rigvitals.usage.workload.report import LOST, Report
 from rigvitals.usage.workload.search import Run
-from rigvitals.usage.workload.tracks import Reader, Tracks
+from rigvitals.usage.workload.series import Reader, SeriesByKey
 
 _QUERIES = 40  # about, for the progress bar
-_WORTH_SAYING = 0.99
+_FULL_COVERAGE = 0.99
 
 
-class Study(NamedTuple):
-    """A report, and the tracks that its page plots."""
+class ReportWithSeries(NamedTuple):
+    """A report, and the series that its page plots."""
 
     report: Report
     reader: Reader
     parts: Parts
     gpus: Gpus
-    verdicts_s: Tracks
+    verdicts_s: SeriesByKey
 
 
-def study(prometheus: Prometheus, run: Run, period: Period, progress: Callable[[float], None]) -> Study:
+def build_report(
+    prometheus: Prometheus, run: Run, period: Period, progress: Callable[[float], None]
+) -> ReportWithSeries:
     asked = iter(range(1, _QUERIES))
     reader = Reader(prometheus, run, lambda: progress(next(asked, _QUERIES) / _QUERIES / 2))
     parts, gpus = Parts(reader, run), Gpus(reader, run)
@@ -42,8 +44,10 @@ def study(prometheus: Prometheus, run: Run, period: Period, progress: Callable[[
     rows = [row for row in _rows(prometheus, run, period, progress) if row.key.name in nodes]
     cards, shares, interval_s = gpus.summarise(), _shares(verdicts_s), min(run.intervals_s.values())
 
+    has_gpus = cards or any(row.gpu_energy_joules for row in rows)
+
     def total(figure: str) -> float | None:
-        values = [getattr(row, figure) for row in rows if cards or not figure.startswith("gpu")]
+        values = [getattr(row, figure) for row in rows if has_gpus or not figure.startswith("gpu")]
         known = [value for value in values if value is not None]
         return sum(known) if known and (len(known) == len(values) or figure == "gpu_energy_joules") else None
 
@@ -75,8 +79,8 @@ def study(prometheus: Prometheus, run: Run, period: Period, progress: Callable[[
         gpus=cards,
         notes=list(run.notes),
     )
-    report.notes.extend([*_on_its_time(report), *_on_its_figures(report, rows)])
-    return Study(advised(report), reader, parts, gpus, verdicts_s)
+    report.notes.extend([*_coverage_notes(report), *_missing_series_notes(report, rows)])
+    return ReportWithSeries(advised(report), reader, parts, gpus, verdicts_s)
 
 
 def _rows(prometheus: Prometheus, run: Run, period: Period, progress: Callable[[float], None]) -> Sequence[Row]:
@@ -91,10 +95,10 @@ def _rows(prometheus: Prometheus, run: Run, period: Period, progress: Callable[[
     return []
 
 
-def _shares(verdicts_s: Tracks) -> dict[str, float]:
+def _shares(verdicts_s: SeriesByKey) -> dict[str, float]:
     seconds: Counter[str] = Counter()
-    for key, track in verdicts_s.items():
-        seconds[key.detail] += round(sum(track.values()))
+    for key, series in verdicts_s.items():
+        seconds[key.detail] += round(sum(series.values()))
     return {bound: length_s / seconds.total() for bound, length_s in seconds.most_common() if length_s}
 
 
@@ -104,29 +108,30 @@ def _coverage(reader: Reader, run: Run, nodes: int) -> float:
     lengths_s = {t: length for t, length in grid.lengths_s.items() if t - length < run.end_s}
     if len(lengths_s) > 1:  # it ended somewhere in the last
         del lengths_s[max(lengths_s)]
-    for key, track in reader.seconds(run.sign, grid).items():
-        for time_s in track.keys() & lengths_s.keys():
-            seen_s[key.node, time_s] = max(track[time_s], seen_s.get((key.node, time_s), 0))
+    for key, series in reader.seconds(run.presence_metric, grid).items():
+        for time_s in series.keys() & lengths_s.keys():
+            seen_s[key.node, time_s] = max(series[time_s], seen_s.get((key.node, time_s), 0))
     before_s = max(0, run.start_s - run.interval_s - grid.start_s)  # steps begin at a whole second
     return min(1, sum(seen_s.values()) / nodes / (sum(lengths_s.values()) - before_s))
 
 
-def _on_its_time(report: Report) -> Iterator[str]:
+def _coverage_notes(report: Report) -> Iterator[str]:
     if not report.start_was_seen:
         yield "It began before its first scrape in the period, so the totals lack its start. Try an earlier --from."
     if report.state == LOST:
         yield "The scrapes of its node stopped while it ran, so it may have gone on."
-    if report.coverage < _WORTH_SAYING:
+    if report.coverage < _FULL_COVERAGE:
         yield f"Only {percent(report.coverage)} of its time has data. GPU-hours, means and peaks are of that part."
 
 
-def _on_its_figures(report: Report, rows: Sequence[Row]) -> Iterator[str]:
+def _missing_series_notes(report: Report, rows: Sequence[Row]) -> Iterator[str]:
     parts, gpus = report.parts, report.gpus
     lacks = {
         m.CPU: report.cpu_hours is None,
         m.MEMORY: all(part.memory_peak_bytes is None for part in parts),
         m.MEMORY_LIMIT: all(part.memory_limit_bytes is None for part in parts),
         m.CPU_LIMIT: all(part.cpu_limit_cores is None for part in parts),
+        m.GPU_ALLOCATED: report.has_gpus and not gpus,
         m.OOM_KILLS: report.oom_kills is None,
         m.GPU_ENERGY: gpus and report.gpu_energy_joules is None,
         analysis.WORKLOAD_BOTTLENECK: report.bottleneck is None,
@@ -142,6 +147,6 @@ def _on_its_figures(report: Report, rows: Sequence[Row]) -> Iterator[str]:
     if any(gpu.shared for gpu in gpus):
         yield "On a shared GPU, its hours held and busy are an equal share of the card's. Its rows have its own work."
     if any(gpu.busy_ratio is None for gpu in gpus):
-        yield "Where busy is unknown, the driver gave no reading, or none that tells its work from the others'."
+        yield "Where busy is unknown, Prometheus has no reading of it, or none that tells its work from the others'."
     if any(row.estimated_gpu_hours for row in rows):
         yield "Its GPU-hours on MIG are an estimate, since no series says which instance it had."

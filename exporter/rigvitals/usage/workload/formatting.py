@@ -6,9 +6,10 @@ from rigvitals.errors import printable
 from rigvitals.system.cgroup_paths import POD, SLURM
 from rigvitals.ui.page import Heading, Notice, Table, Text
 from rigvitals.ui.terminal import Line, fold, width_of
-from rigvitals.units import amount, energy, percent, size, span
+from rigvitals.units import amount, percent, size, span
 from rigvitals.usage.period import spell
-from rigvitals.usage.workload.advice import is_idle
+from rigvitals.usage.prices import JOULES_PER_KWH
+from rigvitals.usage.workload.gpu_advice import is_idle
 from rigvitals.usage.workload.report import LOST, RUNNING, Gpu, Part, Report
 
 Block = Heading | Text | Notice | Table
@@ -40,7 +41,7 @@ def blocks(report: Report) -> Iterator[Block]:
     first = "container" if report.kind == POD else "node"
     if parts := report.parts:
         yield Heading("CPU, in cores")
-        header = (first, "limit", "mean", "of limit", "busiest", "throttled")
+        header = (first, "limit", "mean", "of limit", "95th percentile", "throttled")
         yield Table(header, [_cpu_row(part, first) for part in parts], name="CPU")
         yield Heading("Memory")
         header = (first, "limit", "peak", "of limit", "with cache", "pattern")
@@ -55,16 +56,25 @@ def blocks(report: Report) -> Iterator[Block]:
 
 
 def _totals(report: Report) -> str:
-    gpu = f"{_hours(report.gpu_hours)} GPU-hours"
-    if not any(each.shared for each in report.gpus):  # or the busy hours have the others' work in them
-        gpu += f", of which {_hours(report.gpu_busy_hours)} busy"
-    gpu += f"; GPU energy {energy(report.gpu_energy_joules) if report.gpu_energy_joules is not None else 'unknown'}; "
-    kills = "unknown" if report.oom_kills is None else report.oom_kills
-    return f"Used: {gpu * bool(report.gpus)}{_hours(report.cpu_hours)} CPU-hours; out-of-memory kills: {kills}."
+    joules = report.gpu_energy_joules
+    figures = [
+        ("GPU-hours", "; {} GPU-hours", report.gpu_hours),
+        ("busy GPU-hours", ", of which {} busy", report.gpu_busy_hours),
+        ("GPU energy", "; GPU energy {} kWh", None if joules is None else joules / JOULES_PER_KWH),
+    ] * report.has_gpus
+    if any(gpu.shared for gpu in report.gpus):  # the busy hours have the others' work in them
+        del figures[1]
+    figures += [
+        ("CPU-hours", "; {} CPU-hours", report.cpu_hours),
+        ("out-of-memory kills", f"; out-of-memory kills: {report.oom_kills}", report.oom_kills),
+    ]
+    known = "".join(form.format(_number(value)) for _, form, value in figures if value is not None).removeprefix("; ")
+    unknown = ", ".join(name for name, _, value in figures if value is None)
+    return " ".join(f"{label}: {text}." for label, text in (("Used", known), ("Not known", unknown)) if text)
 
 
-def _hours(value: float | None) -> str:
-    return "unknown" if value is None else f"{value:.2g}" if value < 0.1 else f"{value:,.2f}"
+def _number(value: float) -> str:
+    return "under 0.001" if 0 < value < 0.001 else f"{value:.2g}" if value < 0.1 else f"{value:,.2f}"
 
 
 def _share(part: float | None, whole: float | None) -> str:
@@ -82,7 +92,7 @@ def _cpu_row(part: Part, first: str) -> Sequence[str]:
         _limit("-" if limit is None else f"{limit:.4g}", part.cpu_limit_is_requested),
         amount(mean, "", 2),
         _share(mean, limit),
-        amount(part.cpu_busiest_cores, "", 2),
+        amount(part.cpu_p95_cores, "", 2),
         percent(part.cpu_throttled_ratio),
     )
 

@@ -18,6 +18,7 @@ class Card:
     memory: object = 20 * GIB  # None for no process
     others: float = 0  # the load of another job that holds it too
     mig: bool = False
+    sampled: float | None = None  # what the gauge shows at each scrape, if that is not the truth
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Container:
 
 
 @dataclass
-class Past:
+class Scenario:
     """One run on one node. Its first scrape is half an interval after its start."""
 
     workload: str
@@ -98,7 +99,12 @@ class Past:
         for container in self.containers:
             for card in container.cards:
                 busy = at(card.busy, age_s) if lives else 0
-                yield "gpu_utilization_ratio", self._card(card), None if card.mig else (busy or 0) + card.others
+                load = (busy or 0) + card.others
+                if not card.mig:
+                    yield "gpu_utilization_ratio", self._card(card), load if card.sampled is None else card.sampled
+                    busy_s = lived_s * (at(card.busy, age_s) or 0) + INTERVAL_S * card.others
+                    yield "gpu_busy_seconds_total", self._card(card), count("busy", card.index, by=busy_s)
+                    yield "gpu_graphics_active_ratio", self._card(card), load
                 if card.others:
                     other = self._card(card) | {"kind": "slurm", "workload": f"beside-{self.workload}"}
                     yield from (("workload_gpu_allocated", other, 1), ("workload_gpu_memory_bytes", other, GIB))
@@ -144,10 +150,10 @@ class Past:
                     yield "workload_gpu_utilization_ratio", labels, at(card.busy, age_s) if card.memory else None
 
 
-def series_of(pasts):
+def series_of(scenarios):
     """Where two runs show one series at one time, the later in the list wins."""
     joined = {}
-    for past in pasts:
-        for key, points in past.series().items():
+    for scenario in scenarios:
+        for key, points in scenario.series().items():
             joined.setdefault(key, {}).update(points)
     return [(name, dict(labels), sorted(points.items())) for (name, labels), points in joined.items()]
