@@ -248,7 +248,9 @@ def test_a_figure_whose_series_are_dropped_is_unknown_with_a_reason_and_the_rest
     accounts, known = ask(dropped), [name for name in FIGURES if name not in unknown]
     assert figures(accounts, known) == pytest.approx(expected(names=known), rel=0.01)
     assert set(figures(accounts, unknown).values()) <= {None}
-    assert [dropped.split()[0] in words for words in accounts.warnings] == [True] * bool(unknown)
+    warnings = [words for words in accounts.warnings if "unowned GPU-hours" not in words]
+    assert [dropped.split()[0] in words for words in warnings] == [True] * bool(unknown)
+    assert (warnings != accounts.warnings) == (named(accounts)[None].gpu_energy_joules is None)
 
 
 def test_a_mig_instance_is_its_slices_of_the_card(ask):

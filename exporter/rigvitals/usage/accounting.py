@@ -1,42 +1,28 @@
 """Who used the GPUs in a period: the rows, and what they lack."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from rigvitals import units
-from rigvitals.metrics.catalog import gpu, workloads
+from rigvitals.metrics.catalog import workloads
+from rigvitals.metrics.model import Metric
 from rigvitals.usage import counters
-from rigvitals.usage.fetching import Fetcher, equal_to, one_of
-from rigvitals.usage.fleet import Fleet, Step
-from rigvitals.usage.ledger import UNOWNED, Ledger, RowKey, Totals
+from rigvitals.usage.billing import Step
+from rigvitals.usage.fetching import Fetcher, Source, equal_to, one_of
+from rigvitals.usage.fleet import Fleet
+from rigvitals.usage.ledger import Ledger, Totals
+from rigvitals.usage.nodes import Node
 from rigvitals.usage.period import Period
 from rigvitals.usage.prometheus import Prometheus, QueryError
-from rigvitals.usage.survey import ACTIVITY, LEAST, PRESENCE, surveys
+from rigvitals.usage.row_warnings import warnings
+from rigvitals.usage.rows import Row, named_rows, node_coverage, unowned_row
+from rigvitals.usage.summaries import HOLDS_ABOVE, summarise
 
-_WORTH_SAYING = 0.005  # of the GPU-hours
-_HOLDERS = " or ".join(metric.name for metric in LEAST)
+__all__ = ["Accounts", "NoSeries", "Row", "account"]
 
 
 class NoSeries(QueryError):
     """Prometheus has nothing of the daemon's for the period."""
-
-
-@dataclass(frozen=True)
-class Row:
-    """What is not known is None. docs/usage.md defines each figure."""
-
-    key: RowKey
-    gpu_hours: float | None
-    gpu_busy_hours: float | None
-    gpu_idle_hours: float | None
-    gpu_energy_joules: float | None
-    cpu_hours: float | None
-    oom_kills: int | None
-    coverage: float
-    missing_gpu_hours: float
-    estimated_gpu_hours: float
-    totals: Totals
 
 
 @dataclass(frozen=True)
@@ -70,127 +56,56 @@ def account(
         matchers.append(one_of("instance", _instances(Fetcher(prometheus, matchers, window_s), ends_s, workload)))
     fetcher, ledger = Fetcher(prometheus, matchers, window_s), Ledger(by, workload)
     fleet = Fleet(fetcher, period, ledger, plots_rows=by != "workload")
-    for done, window in enumerate(surveys(fetcher, ends_s), 1):
+    for done, window in enumerate(summarise(fetcher, ends_s), 1):
         fleet.read(window)
         progress(done / len(ends_s))
-    ledger.close(math.inf)
-    unowned = ledger.unowned()
-    if not (ledger.rows or (unowned.held_s and not workload)) or not fleet.scraped:
+    if seen := fleet.sources.scraped:
+        seen = Period(max(period.start_s, seen.start_s), min(period.end_s, seen.end_s))
+        fleet.finish(seen)
+    if not seen or not (ledger.rows or (not workload and any(each.held_s for each in ledger.unowned.values()))):
         where = "" if cluster is None else f" with the label cluster={cluster!r}"
         raise NoSeries(
             f"Prometheus has no series of GPUs or workloads{where} in that period; "
             "check that it scrapes rigvitals, and that --from and --to are within its retention"
         )
-    scraped = Period(max(period.start_s, fleet.scraped.start_s), min(period.end_s, fleet.scraped.end_s))
+    fleet.without_holders = _without_holders(fetcher, ends_s, fleet)
+    return _accounts(fleet, by, seen, with_unowned=not workload)
+
+
+def _accounts(fleet: Fleet, by: str, scraped: Period, with_unowned: bool) -> Accounts:
+    period = fleet.sources.period
     reach = (scraped.end_s - scraped.start_s) / (period.end_s - period.start_s)
-    rows = [_row(key, totals, fleet, reach) for key, totals in ledger.rows.items()]
-    rows.sort(key=lambda row: (-(row.gpu_idle_hours or 0), -(row.gpu_hours or 0), -(row.cpu_hours or 0), row.key))
-    if not workload:
-        rows.append(_unowned_row(unowned, fleet, scraped, reach))
-    warnings = [*_gaps(rows, unowned, period, scraped), *_lacks(fleet, by)]
-    everything = Totals()
-    for row in rows:
-        everything.add(row.totals, "")
-    return Accounts(by, period, rows, warnings, fleet.steps, reach * everything.coverage)
+    rows = named_rows(fleet, by, reach, with_unowned)
+    if with_unowned:
+        rows.append(unowned_row(fleet, reach))
+    whole = Totals(sum(row.totals.held_s for row in rows), missing_s=sum(row.totals.missing_s for row in rows))
+    coverage = reach * min(whole.coverage, node_coverage(fleet.nodes))
+    return Accounts(by, period, rows, warnings(rows, fleet, by, scraped), fleet.steps, coverage)
 
 
 def _instances(fetcher: Fetcher, ends_s: Sequence[int], workload: tuple[str, str]) -> set[str]:
-    own, found = list(map(equal_to, ("kind", "workload"), workload)), set()
-    for metric in (workloads.INFO, *LEAST, workloads.CPU):
-        for at in range(0, len(ends_s), 1000):
-            for summary in fetcher.summaries("count_over_time({window})", metric, ends_s[at : at + 1000], *own):
-                found |= {origin.source.instance for origin in summary}
-    if not found:
+    own = map(equal_to, ("kind", "workload"), workload)
+    if not (found := _targets(fetcher, ends_s, (workloads.INFO, *HOLDS_ABOVE, workloads.CPU), *own)):
         raise NoSeries(f"Prometheus has no series of {workload[1]!r} in that period; check the name, --from and --to")
+    return {source.instance for source in found}
+
+
+def _without_holders(fetcher: Fetcher, ends_s: Sequence[int], fleet: Fleet) -> set[Node]:
+    """Return the nodes whose workloads used energy, though no series could say that any held a GPU."""
+    used = {card.node for card in fleet.cards.values() if card.counted.get(counters.ENERGY.figure)}
+    of = fleet.sources.nodes.of
+    if nodes := {node for node in used if node.metrics.isdisjoint(HOLDS_ABOVE)}:
+        # The summaries leave out memory that is too little to hold a GPU, such as a display server's.
+        instances = one_of("instance", (source.instance for source, node in of.items() if node in nodes))
+        nodes -= {of[s] for s in _targets(fetcher, ends_s, [workloads.GPU_MEMORY], instances) if s in of}
+    return nodes
+
+
+def _targets(fetcher: Fetcher, ends_s: Sequence[int], metrics: Iterable[Metric], *matchers: str) -> set[Source]:
+    """Return the targets that have any such series in the period."""
+    found: set[Source] = set()
+    for metric in metrics:
+        for at in range(0, len(ends_s), 1000):
+            for summary in fetcher.summaries("count_over_time({window})", metric, ends_s[at : at + 1000], *matchers):
+                found |= {origin.source for origin in summary}
     return found
-
-
-def _row(key: RowKey, totals: Totals, fleet: Fleet, reach: float) -> Row:
-    knows_holders = not fleet.found.isdisjoint(LEAST) or not fleet.found.isdisjoint(PRESENCE)
-    busy_s = min(totals.busy_s, totals.measured_s)
-    knows_busy = knows_holders and (totals.measured_s > 0 or not totals.held_s)
-    energy = totals.counted.get(counters.ENERGY.figure, 0 if workloads.GPU_ENERGY in fleet.found else None)
-    cpu_s, kills = totals.counted.get(counters.CPU.figure), totals.counted.get(counters.KILLS.figure)
-    if _lacks_holders(fleet):
-        knows_holders = knows_busy = False
-    return Row(
-        key,
-        gpu_hours=totals.held_s / 3600 if knows_holders else None,
-        gpu_busy_hours=busy_s / 3600 if knows_busy else None,
-        gpu_idle_hours=(totals.measured_s - busy_s) / 3600 if knows_busy else None,
-        gpu_energy_joules=energy,
-        cpu_hours=None if cpu_s is None else cpu_s / 3600,
-        oom_kills=None if kills is None else round(kills),
-        coverage=reach * totals.coverage,
-        missing_gpu_hours=totals.missing_s / 3600,
-        estimated_gpu_hours=totals.estimated_s / 3600,
-        totals=totals,
-    )
-
-
-def _lacks_holders(fleet: Fleet) -> bool:
-    """Return whether workloads used GPUs, though no series says that any held one."""
-    return fleet.found.isdisjoint(LEAST) and workloads.GPU_ENERGY in fleet.found
-
-
-def _unowned_row(totals: Totals, fleet: Fleet, scraped: Period, reach: float) -> Row:
-    energies = []
-    knows_shares = workloads.GPU_ENERGY in fleet.found or fleet.found.isdisjoint(LEAST)
-    for card in fleet.cards.values():
-        if card.last_s > card.first_s:
-            unseen_s = (card.first_s - scraped.start_s, scraped.end_s - card.last_s)
-            totals.missing_s += sum(length_s for length_s in unseen_s if length_s > card.node.gap_s)
-        if knows_shares and (whole := card.counted.get(counters.CARD_ENERGY.figure)) is not None:
-            energies.append(max(0, whole - card.counted.get(counters.ENERGY.figure, 0)))
-        elif (rest := card.counted.get(counters.UNOWNED_ENERGY.figure)) is not None:
-            energies.append(rest)
-    row = vars(_row(UNOWNED, totals, fleet, reach))
-    row = row | {"gpu_energy_joules": sum(energies) if energies else None}
-    if fleet.found.isdisjoint((*PRESENCE, *ACTIVITY)):
-        row |= dict.fromkeys(("gpu_hours", "gpu_busy_hours", "gpu_idle_hours"))
-    return Row(**row)
-
-
-def _gaps(rows: Sequence[Row], unowned: Totals, period: Period, scraped: Period) -> Iterator[str]:
-    length_s = period.end_s - period.start_s
-    for lacking_s, which in ((scraped.start_s - period.start_s, "first"), (period.end_s - scraped.end_s, "last")):
-        if lacking_s > _WORTH_SAYING * length_s:
-            yield f"Prometheus has no data for the {which} {units.span(lacking_s)} of the period, so no row has it"
-    totals = [row.totals for row in rows]
-    seen_s, missing_s = sum(each.held_s for each in totals), sum(each.missing_s for each in totals)
-    if missing_s:
-        yield (
-            f"{missing_s / 3600:,.2f} GPU-hours ({100 * missing_s / (seen_s + missing_s):.1f} %) are in no row: their "
-            "nodes were not scraped, did not list their workloads, or were not in the fleet; see the coverage"
-        )
-    held = [each for each in totals if each is not unowned]
-    held_s, measured_s = sum(each.held_s for each in held), sum(each.measured_s for each in held)
-    if held_s - measured_s > _WORTH_SAYING * held_s:
-        yield (
-            f"{(held_s - measured_s) / 3600:,.2f} held GPU-hours count as neither busy nor idle: they have no "
-            f"{gpu.BUSY.name} and no other reading of activity"
-        )
-    if estimated_s := sum(each.estimated_s for each in held):
-        yield (
-            f"{estimated_s / 3600:,.2f} GPU-hours on MIG are an estimate: no {workloads.GPU_INSTANCE.name} says "
-            "which instance was whose, so each holder has one of the mean size"
-        )
-
-
-def _lacks(fleet: Fleet, by: str) -> Iterator[str]:
-    """Yield why figures are unknown."""
-    needs = [
-        (tuple(LEAST), _HOLDERS, "no GPU-hour has an owner"),
-        ((*PRESENCE, *ACTIVITY), gpu.UP.name, "the GPU-hours that nobody held are unknown"),
-        ((workloads.GPU_ENERGY,), workloads.GPU_ENERGY.name, "the workloads' energy is unknown"),
-        ((gpu.ENERGY, workloads.UNOWNED_ENERGY), gpu.ENERGY.name, "the unowned energy is unknown"),
-        ((workloads.CPU,), workloads.CPU.name, "CPU-hours are unknown"),
-        ((workloads.OOM_KILLS,), workloads.OOM_KILLS.name, "out-of-memory kills are unknown"),
-    ]
-    if by in ("user", "account", "partition"):
-        needs.append(((workloads.INFO,), workloads.INFO.name, f"no workload's {by} is known"))
-    if by == "model":
-        needs.append(((gpu.INFO,), gpu.INFO.name, "no GPU's model is known"))
-    for metrics, name, result in needs:
-        if fleet.found.isdisjoint(metrics):
-            yield f"Prometheus has no {name} in the period, so {result}"

@@ -40,10 +40,13 @@ class Count:
     origin: Origin
     time_s: float = -math.inf
     value: float | None = None
+    first_s: float = math.inf
 
     def follow_summary(self, lowest: float, highest: float, window: Period) -> float:
         """Return the rise in a window in which every scrape succeeded, and the series did not fall."""
         rise = self._rise(lowest, self.node.interval_s, is_new=False) + highest - lowest
+        if self.value is None:
+            self.first_s = window.start_s
         self.time_s, self.value = window.end_s, highest
         return rise
 
@@ -57,6 +60,8 @@ class Count:
                 # It may be another daemon's, which began to count while the first still did.
                 (t0, v0), (t1, v1) = points[at - 1], fresh[0]
                 self.value = v0 + (v1 - v0) * (self.time_s - t0) / (t1 - t0) if v1 >= v0 else v0
+            if fresh:
+                self.first_s = min(self.first_s, fresh[0][0])
             for time_s, value in fresh:
                 rise += self._step(time_s, value, period)
                 self.origin, self.time_s, self.value = origin, time_s, value

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rigvitals.errors import InputError
-from rigvitals.usage.accounting import Row
 from rigvitals.usage.ledger import UNOWNED
+from rigvitals.usage.rows import Row
 
 JOULES_PER_KWH = 3.6e6
 _HIGHEST = 1e12

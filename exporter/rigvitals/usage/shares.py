@@ -10,7 +10,7 @@ _SLICES = (("A30", 4), ("RTX PRO 6000", 4), ("RTX PRO 5000", 2), ("RTX PRO 4500"
 _USUAL_SLICES = 7
 
 
-class Fact(NamedTuple):
+class Allocation(NamedTuple):
     """What a series says: that a workload holds the GPU, that a MIG instance exists, or that it holds that one."""
 
     owner: Owner | None
@@ -25,17 +25,17 @@ class Share(NamedTuple):
     is_estimate: bool = False
 
 
-def divide(facts: Collection[Fact], model: str) -> list[Share]:
+def divide(allocations: Collection[Allocation], model: str) -> list[Share]:
     """Return shares that add up to the whole GPU."""
-    holders = [fact.owner for fact in facts if not fact.instance]
+    holders = [allocation.owner for allocation in allocations if not allocation.instance]
     if not holders:
         return [Share(None, 1)]
-    if len(holders) == len(facts):
+    if len(holders) == len(allocations):
         return [Share(owner, 1 / len(holders)) for owner in holders]
-    sizes = _fractions({fact.instance: fact.profile for fact in facts if fact.instance}, model)
+    sizes = _fractions({each.instance: each.profile for each in allocations if each.instance}, model)
     shares = []
     for instance, size in sizes.items():
-        users = [fact.owner for fact in facts if fact.instance == instance and fact.owner in holders]
+        users = [each.owner for each in allocations if each.instance == instance and each.owner in holders]
         shares += [Share(owner, size / len(users), instance) for owner in users]
     if unplaced := [owner for owner in holders if all(share.owner is not owner for share in shares)]:
         free = [size for instance, size in sizes.items() if all(share.instance != instance for share in shares)]

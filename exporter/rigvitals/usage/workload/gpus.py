@@ -7,7 +7,7 @@ from rigvitals.metrics.catalog import gpu
 from rigvitals.metrics.catalog import workloads as m
 from rigvitals.metrics.model import Metric
 from rigvitals.usage.fetching import equal_to
-from rigvitals.usage.survey import CARD_ACTIVITY, HOLDING_BYTES
+from rigvitals.usage.summaries import CARD_ACTIVITY, HOLDING_BYTES
 from rigvitals.usage.workload.report import Gpu
 from rigvitals.usage.workload.search import Run
 from rigvitals.usage.workload.series import MAX, MEAN, RATE, Grid, Key, Reader, SeriesByKey, TimeSeries
