@@ -6,6 +6,7 @@ Run `python -m benchmarks.fleet`. It takes over six minutes, since the five-minu
 import argparse
 import ctypes
 import json
+import math
 import re
 import signal
 import subprocess
@@ -42,6 +43,7 @@ _OPENMETRICS = "application/openmetrics-text; version=1.0.0"
 # All that a rule or a dashboard reads from more than ten minutes ago: a selector, how far back, and at what step.
 _HISTORY = (
     ('{__name__=~"fleet:.+|namespace:.+|node:rigvitals_gpus:count"}', 86_400, RULES_S),
+    ('row:rigvitals_usage:step{per="namespace"}', 86_400, RULES_S),
     ('{__name__=~"rigvitals:autoscale_.+", instance=""}', 43_200, SCRAPE_S),
     (f'{{node=~"{"|".join(OPENED)}", __name__!~"ALERTS.*|node:rigvitals_gpus:count"}}', 10_800, SCRAPE_S),
     (f'node_filesystem_avail_bytes{{node!~"{"|".join(OPENED)}"}}', 3600, SCRAPE_S),
@@ -193,9 +195,9 @@ def time_rules(timed: Stopwatch, groups: list[dict[str, Any]]) -> Iterator[Rule]
 
 
 def time_dashboard(timed: Stopwatch, name: str) -> Iterator[Query]:
-    """Over its default time range, with All where that is offered and else three values."""
+    """Over its default time range but at most a day, with All where that is offered and else three values."""
     dashboard, chosen, now = DASHBOARDS[name], {}, timed.now
-    range_s = int(duration(dashboard["time"]["from"].removeprefix("now-")))
+    range_s = min(86_400, int(duration(dashboard["time"]["from"].removeprefix("now-"), longest_s=math.inf)))
     for variable in variables(dashboard):
         path, match = label_values(variable, dashboard, chosen)
         seconds, options = timed(path, **match, start=now - range_s, end=now)

@@ -11,6 +11,7 @@ MODULES = (
     "gpu",
     "workloads",
     "autoscaling",
+    "usage",
 )
 
 

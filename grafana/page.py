@@ -27,6 +27,18 @@ def derived(name, label, selector):
     return found.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED).hide(model.VariableHide.HIDE_VARIABLE)
 
 
+def one_of(name, values):
+    """A choice of one of these values, at first the first."""
+    choice = build.CustomVariable(name).values(",".join(values))
+    return choice.current(model.VariableOption(text=values[0], value=values[0]))
+
+
+def number(name, label):
+    """A box to type a number into, at first 0. A query must have it in brackets."""
+    box = build.TextBoxVariable(name).label(label).default_value("0")
+    return box.current(model.VariableOption(text="0", value="0"))
+
+
 def page(name, title, description, variables, sections):
     """`sections` gives each heading its lines of panels. The panels of a line share its width evenly."""
     others = build.DashboardLink("rigvitals").type(model.DashboardLinkType.DASHBOARDS).tags(["rigvitals"])

@@ -59,10 +59,10 @@ def test_every_panel_has_a_description_a_unit_and_the_chosen_data_source(dashboa
 
 
 @each_dashboard
-def test_a_variable_is_used_only_as_a_whole_quoted_pattern(dashboard):
+def test_a_variable_is_used_only_as_a_whole_quoted_pattern_or_a_price_in_brackets(dashboard):
     queries = [target["expr"] for panel in panels(dashboard) for target in panel["targets"]]
     for query in queries + [variable["query"] for variable in variables(dashboard)]:
-        assert not re.search(r"\$(?!__|\d)", re.sub(r'=~"\$\w+\|?"', "", query)), query
+        assert not re.search(r"\$(?!__|\d)", re.sub(r'=~"\$\w+\|?"|\(\$price_\w+\)', "", query)), query
 
 
 @each_dashboard
@@ -86,6 +86,7 @@ def test_links_lead_from_the_whole_to_the_part_and_set_variables_that_exist():
                     assert variable in [found["name"] for found in variables(by_uid[uid])]
                     assert field in panel["transformations"][-1]["options"]["indexByName"]
     assert routes >= {("fleet", "node"), ("fleet", "workloads"), ("node", "gpu"), ("gpu", "workloads")}
+    assert routes >= {("usage", "node"), ("usage", "workloads")}
 
 
 def test_the_fleet_reads_only_recorded_series_and_draws_no_line_a_node():
@@ -98,7 +99,9 @@ def test_the_fleet_reads_only_recorded_series_and_draws_no_line_a_node():
 @each_dashboard
 def test_no_graph_reads_a_series_of_every_node(dashboard):
     for query in (target["expr"] for panel in panels(dashboard) for target in panel["targets"] if target["range"]):
-        bare = re.sub(r'fleet:\S+|[\w:]+\{[^}]*"\$(node|hosts|workload|policy)"[^}]*\}|\w+ ?\(|\$\w+', "", query)
+        bare = re.sub(
+            r'fleet:[\w:]+\{[^}]*\}|[\w:]+\{[^}]*"\$(node|hosts|workload|policy)"[^}]*\}|\w+ ?\(|\$\w+', "", query
+        )
         assert "_" not in bare, query
 
 

@@ -22,5 +22,7 @@ def test_a_thousand_nodes_need_little_work_of_any_dashboard_query(tmp_path):
     result = measure(tmp_path, Shape(nodes=1000, rule_interval=60, clusters=4))
     assert (result.gpus, result.rule_errors) == (8000, {})
     assert {rule.group for rule in result.rules} >= {group["name"] for group in GROUPS}
-    assert [query for query in result.queries if query.samples > 500_000] == []
+    # Usage reads every evaluation of a day: the cost has three figures of 100 rows, 2,880 times each.
+    most = {"usage": 1_200_000}
+    assert [query for query in result.queries if query.samples > most.get(query.dashboard, 500_000)] == []
     assert [query for query in result.queries if query.dashboard == "fleet" and not 0 < query.series <= 100] == []

@@ -65,7 +65,7 @@ def selections(prometheus, dashboard, how, chosen=None):
 
 
 def has_data(prometheus, dashboard, target, chosen):
-    query, now = interpolated(target["expr"], dashboard, chosen), time.time()
+    query, now = interpolated(target["expr"], dashboard, chosen | {"price_gpu_hour": ["2"]}), time.time()
     if target["range"]:
         found = prometheus.api("query_range", query=query, start=now - 10, end=now, step=2)["result"]
     else:
@@ -86,6 +86,8 @@ def test_every_query_returns_data_with_one_several_and_all_values_chosen(prometh
         for name, dashboard in DASHBOARDS.items()
         for how in ("all", "several", "one")
     }
+    for targets in waiting.values():  # the demo's first kill takes two minutes; tests/panels/test_usage.py has some
+        targets[:] = [(title, target) for title, target in targets if 'figure="oom_kills"' not in target["expr"]]
     deadline = time.monotonic() + 300
     while waiting := {key: targets for key, targets in waiting.items() if targets}:
         assert time.monotonic() < deadline, {key: [title for title, _ in left] for key, left in waiting.items()}

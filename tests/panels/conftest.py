@@ -45,6 +45,8 @@ def libraries():
 def viewers(libraries, tmp_path_factory):
     """`east` and `west` hold one cluster each, with no `cluster` label. `both` has the two, and `empty` has none."""
     rules = re.sub(r"interval: \w+", "interval: 1s", (ROOT / "deploy/prometheus/rules.yaml").read_text())
+    # Usage would add these up for as long as each server has run. It reads their past in series.py instead.
+    rules = re.sub(r"record: (row|fleet):rigvitals_usage:step", r"\g<0>_unread", rules)
     now = int(time.time())
     held = {name: [*scraped(cluster, now), *recorded(cluster)] for name, cluster in CLUSTERS.items()}
     held["both"] = [one for name, series in held.items() for one in labelled(series, cluster=name)]

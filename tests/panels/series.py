@@ -16,6 +16,7 @@ GIB = 2**30
 EVERYTHING = {
     "node": ("007", "flaky", "kube", "login"),
     "workload": ("4100", "4242", "4243", "4300", "team/train", "team/web"),
+    "price_gpu_hour": 2,
 }
 # A second scaling policy, whose rules run in the Prometheus that holds both clusters.
 CENTRAL = [(f"rigvitals:autoscale_{which}_replicas", {"policy": "workers"}, 1) for which in ("observed", "previous")]
@@ -204,13 +205,29 @@ def scraped(cluster, now):
     return [one for node, own in nodes.items() for one in labelled(own, job="rigvitals", instance=node, node=node)]
 
 
+def _usage(cluster):
+    """A minute's worth in each sample. test_usage.py has the rules work these out."""
+
+    def used(gpus, busy, watts, **more):
+        hours = {"gpu_hours": gpus, "gpu_busy_hours": busy, "gpu_idle_hours": gpus - busy, **more}
+        amounts = {figure: value / 60 for figure, value in hours.items()} | {"gpu_energy_joules": watts * 60}
+        return [({"figure": figure}, value) for figure, value in amounts.items()]
+
+    for labels, value in used(2, cluster.busy, cluster.watts, cpu_hours=4, oom_kills=1):
+        yield "row:rigvitals_usage:step", labels | {"per": "namespace", "namespace": "team"}, value
+        yield "fleet:rigvitals_usage:step", labels | {"unowned": "false"}, value
+    for labels, value in used(1, 0, 70):
+        yield "fleet:rigvitals_usage:step", labels | {"unowned": "true"}, value
+
+
 def recorded(cluster):
-    """The past of the records that Fleet adds up over time, and the records of a scaling policy."""
+    """The past of the records that Fleet and Usage add up over time, and the records of a scaling policy."""
     by_slurm = 2 - cluster.busy
     yield "fleet:rigvitals_gpus_wasted:sum", {}, by_slurm + 0.5
     yield "fleet:rigvitals_gpu_power_watts:sum", {}, cluster.watts + 70 + 250
     yield "namespace:rigvitals_gpus_wasted:sum", {"kind": "slurm"}, by_slurm
     yield "namespace:rigvitals_gpus_wasted:sum", {"kind": "pod", "namespace": "team"}, 0.5
+    yield from _usage(cluster)
     replicas = cluster.watts // 100
     policy = _plain(desired_replicas=lambda t: replicas + (t > -900), observed_replicas=replicas)
     policy += _plain(scale_out_above_ratio=0.9, scale_in_below_ratio=0.8) + _each("hold", "reason", load=1, cooldown=0)

@@ -77,7 +77,7 @@ def test_no_data_is_said_in_words_and_is_neither_good_nor_bad(viewers, name):
     page = viewers["empty"].open(name)
     assert page.stats
     for title, (text, color) in figures(page).items():
-        assert text in ("No data", "no GPU seen"), title
+        assert text in ("No data", "no GPU seen", "No price, or no data"), title
         assert color == "text", title
     assert not {"none", "nothing", "not in sight"} & set(page.messages.values())
     assert page.messages.keys() == page.graphs.keys() | page.tables.keys()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from rigvitals.inputs.values import duration
-from tests.deploy.dashboards import ALL, DASHBOARDS, interpolated, label_values, panels, variables
+from tests.deploy.dashboards import ALL, DASHBOARDS, interpolated, label_values, panels, settings, variables
 from tests.support.needs import missing, program
 
 RANGE_S, STEP_S = 3600, 60
@@ -55,8 +55,8 @@ class Libraries:
 
 
 class Viewer:
-    def __init__(self, libraries, prometheus, now):
-        self._libraries, self._prometheus, self._now = libraries, prometheus, now
+    def __init__(self, libraries, prometheus, now, range_s=RANGE_S):
+        self._libraries, self._prometheus, self._now, self._range_s = libraries, prometheus, now, range_s
         self._pages = {}
 
     def open(self, name, **chosen):
@@ -72,9 +72,12 @@ class Viewer:
 
     def _page(self, dashboard, parameters):
         page = Page({}, {}, {}, {}, {}, {})
+        for name, first in settings(dashboard).items():
+            page.chosen[name] = parameters.get(f"var-{name}", [first])
         for variable in variables(dashboard):
             name, (path, match) = variable["name"], label_values(variable, dashboard, page.chosen)
-            options = page.offered[name] = self._prometheus.api(path, **match, start=self._now - RANGE_S, end=self._now)
+            span = {"start": self._now - self._range_s, "end": self._now}
+            options = page.offered[name] = self._prometheus.api(path, **match, **span)
             values = self._libraries.call("choose", variable=variable, options=options, parameters=parameters)
             page.chosen[name] = values if ALL not in values else ALL if "allValue" in variable else options
         for panel in panels(dashboard):
@@ -91,9 +94,9 @@ class Viewer:
 
     def _reply(self, dashboard, panel, target, chosen):
         step_s = max(STEP_S, int(duration(panel.get("interval", "1s"))))
-        query = interpolated(target["expr"], dashboard, chosen, RANGE_S, step_s, STEP_S)
+        query = interpolated(target["expr"], dashboard, chosen, self._range_s, step_s, STEP_S)
         if target["range"]:
-            span = {"start": self._now - RANGE_S, "end": self._now, "step": step_s}
+            span = {"start": self._now - self._range_s, "end": self._now, "step": step_s}
             return self._prometheus.api("query_range", query=query, **span)["result"]
         return self._prometheus.api("query", query=query, time=self._now)["result"]
 

@@ -999,6 +999,186 @@ spec:
       labels:
         severity: info
   - interval: 30s
+    name: rigvitals-usage
+    rules:
+    - expr: |-
+        max by (cluster) (
+          time() + 0 * up{job="rigvitals"}
+        )
+      record: fleet:rigvitals_usage_clock:time
+    - expr: |-
+        max by (cluster, node) (
+          label_replace(label_join(up{job="rigvitals"} == 1 unless on (cluster, node, instance) rigvitals_collector_up{collector="workloads"} == 0, "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")
+          * on (cluster) group_left () (fleet:rigvitals_usage_clock:time - last_over_time(fleet:rigvitals_usage_clock:time[150s] offset 1ms))
+        )
+      record: node:rigvitals_usage_step:seconds
+    - expr: |-
+        max by (cluster, node, uuid, model) (
+          label_replace(label_join(
+            label_replace(
+              4 * gpu_info{uuid!="", name=~".*\\b(A30|RTX PRO 6000)\\b.*"}
+              or 2 * gpu_info{uuid!="", name=~".*\\bRTX PRO (5000|4500)\\b.*"}
+              or 7 * gpu_info{uuid!="", name!=""},
+              "model", "$1", "name", "(.*)"
+            )
+            or on (cluster, node, uuid) label_replace(7 + 0 * gpu_up{uuid!=""}, "model", "unknown", "", "")
+          , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")
+        )
+      record: gpu:rigvitals_slices:count
+    - expr: |-
+        max by (cluster, node, uuid, gpu_instance) (
+          label_replace(label_join(
+            7 * gpu_mig_info{profile=~".*7g[.].*"} or 4 * gpu_mig_info{profile=~".*4g[.].*"}
+            or 3 * gpu_mig_info{profile=~".*3g[.].*"} or 2 * gpu_mig_info{profile=~".*2g[.].*"} or gpu_mig_info
+          , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")
+          / on (cluster, node, uuid) group_left () max by (cluster, node, uuid) (gpu:rigvitals_slices:count)
+        )
+      record: mig:rigvitals_size:ratio
+    - expr: |-
+        group by (cluster, node, uuid, gpu_instance, kind, workload) (
+          label_replace(label_join(
+            workload_gpu_mig_info and on (cluster, node, uuid, kind, workload) (workload_gpu_allocated == 1 or workload_gpu_memory_bytes > 256 * 2^20)
+            or on (cluster, node, uuid, kind, workload) (workload_gpu_allocated == 1 or workload_gpu_memory_bytes > 256 * 2^20)
+          , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")
+        )
+      record: gpu_workload:rigvitals_holder:info
+    - expr: |-
+        max by (cluster, node, uuid, gpu_instance, kind, workload, model) (
+          (
+            gpu_workload:rigvitals_holder:info / on (cluster, node, uuid) group_left () count by (cluster, node, uuid) (gpu_workload:rigvitals_holder:info)
+            unless on (cluster, node, uuid) mig:rigvitals_size:ratio
+            or gpu_workload:rigvitals_holder:info{gpu_instance!=""} * on (cluster, node, uuid, gpu_instance) group_left ()
+              (mig:rigvitals_size:ratio / count by (cluster, node, uuid, gpu_instance) (gpu_workload:rigvitals_holder:info{gpu_instance!=""}))
+            or gpu_workload:rigvitals_holder:info{gpu_instance=""} * on (cluster, node, uuid) group_left () (
+              sum by (cluster, node, uuid) (mig:rigvitals_size:ratio unless on (cluster, node, uuid, gpu_instance) gpu_workload:rigvitals_holder:info{gpu_instance!=""})
+              / (
+                count by (cluster, node, uuid) (mig:rigvitals_size:ratio unless on (cluster, node, uuid, gpu_instance) gpu_workload:rigvitals_holder:info{gpu_instance!=""})
+                > count by (cluster, node, uuid) (gpu_workload:rigvitals_holder:info{gpu_instance=""})
+                or count by (cluster, node, uuid) (gpu_workload:rigvitals_holder:info{gpu_instance=""})
+              )
+            )
+          )
+          * on (cluster, node, uuid) group_left (model) topk by (cluster, node, uuid) (1, gpu:rigvitals_slices:count) ^ 0
+        )
+      record: gpu_workload:rigvitals_share:ratio
+    - expr: |-
+        max by (cluster, node, uuid, gpu_instance) (
+          gpu:rigvitals_slices:count ^ 0 unless on (cluster, node, uuid) gpu_workload:rigvitals_share:ratio
+          or label_replace(1 - sum by (cluster, node, uuid) (gpu_workload:rigvitals_share:ratio) > 1e-9, "gpu_instance", "rest", "", "")
+        )
+      record: gpu:rigvitals_unowned:ratio
+    - expr: |-
+        group by (cluster, node, kind, workload, namespace, user, account) (
+          topk by (cluster, node, kind, workload) (1,
+            group by (cluster, node, kind, workload, namespace) (label_replace(label_join(workload_info{kind="pod"}, "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+            or group by (cluster, node, kind, workload, user, account) (label_replace(label_join(workload_info{kind!~"pod|slurm"}, "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+            or group by (cluster, node, kind, workload) (label_replace(label_join(workload_info{kind="slurm"}, "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+            * on (cluster, workload) group_left (user, account) topk by (cluster, workload) (1,
+              3 * workload_info{kind="slurm", account!=""} or 2 * workload_info{kind="slurm", user!=""} or workload_info{kind="slurm"}
+            )
+          )
+          or on (cluster, node, kind, workload) gpu_workload:rigvitals_holder:info
+        )
+      record: workload:rigvitals_whose:info
+    - expr: |-
+        avg by (cluster, node, uuid, gpu_instance) (
+          label_replace(label_join(
+            clamp_max(
+              irate(gpu_busy_seconds_total[5m]) and gpu_busy_seconds_total
+              or gpu_graphics_active_ratio or gpu_utilization_ratio or gpu_mig_graphics_active_ratio,
+              1
+            )
+          , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")
+        )
+      record: gpu:rigvitals_busy:ratio
+    - expr: |-
+        max by (cluster, node, kind, workload) (
+          label_replace(label_join(
+            workload_oom_kills_total > 0
+          , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")
+        )
+      record: workload:rigvitals_usage_kills:count
+    - expr: |-
+        sum by (cluster, node, kind, workload, namespace, user, account, model, figure) (
+          (
+            (
+              label_replace(gpu_workload:rigvitals_share:ratio / 3600, "figure", "gpu_hours", "", "")
+              or label_replace(
+                gpu_workload:rigvitals_share:ratio / 3600 * on (cluster, node, uuid, gpu_instance) group_left () gpu:rigvitals_busy:ratio,
+                "figure", "gpu_busy_hours", "", ""
+              )
+              or label_replace(
+                gpu_workload:rigvitals_share:ratio / 3600 * on (cluster, node, uuid, gpu_instance) group_left () (1 - gpu:rigvitals_busy:ratio),
+                "figure", "gpu_idle_hours", "", ""
+              )
+              or label_replace(
+                avg by (cluster, node, uuid, kind, workload) (label_replace(label_join(
+                  sum without (container) (irate(workload_gpu_energy_joules_total[5m]) and workload_gpu_energy_joules_total)
+                , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+                * on (cluster, node, uuid) group_left (model) topk by (cluster, node, uuid) (1, gpu:rigvitals_slices:count) ^ 0,
+                "figure", "gpu_energy_joules", "", ""
+              )
+            )
+            * on (cluster, node) group_left () node:rigvitals_usage_step:seconds
+            or (
+              label_replace(
+                avg by (cluster, node, kind, workload) (label_replace(label_join(
+                  sum without (container, mode) (
+                    irate(workload_cpu_seconds_total[5m]) and workload_cpu_seconds_total
+                    unless idelta(workload_cpu_seconds_total{kind="process"}[5m]) < 0
+                  )
+                , "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*"))
+                / 3600 * on (cluster, node) group_left () node:rigvitals_usage_step:seconds,
+                "figure", "cpu_hours", "", ""
+              )
+              or label_replace(
+                workload:rigvitals_usage_kills:count - last_over_time(workload:rigvitals_usage_kills:count[10m] offset 1ms) > 0
+                or workload:rigvitals_usage_kills:count unless last_over_time(workload:rigvitals_usage_kills:count[10m] offset 1ms)
+                and on (cluster, node) node:rigvitals_usage_step:seconds offset 1ms,
+                "figure", "oom_kills", "", ""
+              )
+            )
+            * on (cluster, node, kind, workload) group_left (model) (
+              topk by (cluster, node, kind, workload) (1, last_over_time(gpu_workload:rigvitals_share:ratio[10m])) ^ 0
+              or on (cluster, node, kind, workload) workload:rigvitals_whose:info
+            )
+          )
+          * on (cluster, node, kind, workload) group_left (namespace, user, account) workload:rigvitals_whose:info
+        )
+      record: workload:rigvitals_usage:step
+    - expr: |-
+        sum by (cluster, per, namespace, user, account, kind, workload, node, model, figure) (
+          label_replace(sum by (cluster, namespace, figure) (workload:rigvitals_usage:step), "per", "namespace", "", "")
+          or label_replace(sum by (cluster, user, figure) (workload:rigvitals_usage:step), "per", "user", "", "")
+          or label_replace(sum by (cluster, account, figure) (workload:rigvitals_usage:step), "per", "account", "", "")
+          or label_replace(sum by (cluster, node, figure) (workload:rigvitals_usage:step), "per", "node", "", "")
+          or label_replace(sum by (cluster, model, figure) (workload:rigvitals_usage:step), "per", "model", "", "")
+          or label_replace(
+            sum by (cluster, kind, workload, figure) (workload:rigvitals_usage:step{model!="", kind=~"pod|slurm"})
+            or sum by (cluster, node, kind, workload, figure) (workload:rigvitals_usage:step{model!="", kind!~"pod|slurm"}),
+            "per", "workload", "", ""
+          )
+        )
+      record: row:rigvitals_usage:step
+    - expr: |-
+        sum by (cluster, unowned, figure) (
+          label_replace(sum by (cluster, figure) (row:rigvitals_usage:step{per="model"}), "unowned", "false", "", "")
+          or label_replace(
+            (
+              label_replace(gpu:rigvitals_unowned:ratio / 3600, "figure", "gpu_hours", "", "")
+              or label_replace(gpu:rigvitals_unowned:ratio / 3600 * gpu:rigvitals_busy:ratio, "figure", "gpu_busy_hours", "", "")
+              or label_replace(gpu:rigvitals_unowned:ratio / 3600 * (1 - gpu:rigvitals_busy:ratio), "figure", "gpu_idle_hours", "", "")
+              or label_replace(
+                avg by (cluster, node, uuid) (label_replace(label_join(irate(gpu_unowned_energy_joules_total[5m]) and gpu_unowned_energy_joules_total, "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]*).*")),
+                "figure", "gpu_energy_joules", "", ""
+              )
+            )
+            * on (cluster, node) group_left () node:rigvitals_usage_step:seconds,
+            "unowned", "true", "", ""
+          )
+        )
+      record: fleet:rigvitals_usage:step
+  - interval: 30s
     name: rigvitals-workloads
     rules:
     - expr: |-

@@ -478,3 +478,183 @@ workloads:
     expr: |-
       sum_over_time(workload:rigvitals_oom_kills:new[10m])
       or <scraped>changes(workload_oom_kills_total[10m]) - resets(workload_oom_kills_total[10m]) > 0</scraped>
+
+# The accounts of `rigvitals usage`, for the Usage dashboard. Each evaluation writes what was used since the one before,
+# so that sum_over_time gives a period's total at any rule interval. `figure` is one of that command's keys.
+usage:
+  - record: fleet:rigvitals_usage_clock:time
+    by: ""
+    expr: time() + 0 * up{<job>}
+  - record: node:rigvitals_usage_step:seconds
+    by: node
+    # The time that this evaluation stands for. There is none while the node is not seen, or after a stop of Prometheus.
+    expr: |-
+      <scraped>up{<job>} == 1 unless on (node, instance) rigvitals_collector_up{collector="workloads"} == 0</scraped>
+      * on () group_left () (fleet:rigvitals_usage_clock:time - last_over_time(fleet:rigvitals_usage_clock:time[150s] offset 1ms))
+
+  # Who has which part of a card
+  - record: gpu:rigvitals_slices:count
+    by: node, uuid, model
+    scraped: true
+    expr: |-
+      label_replace(
+        4 * gpu_info{uuid!="", name=~".*\\b(A30|RTX PRO 6000)\\b.*"}
+        or 2 * gpu_info{uuid!="", name=~".*\\bRTX PRO (5000|4500)\\b.*"}
+        or 7 * gpu_info{uuid!="", name!=""},
+        "model", "$1", "name", "(.*)"
+      )
+      or on (node, uuid) label_replace(7 + 0 * gpu_up{uuid!=""}, "model", "unknown", "", "")
+  - record: mig:rigvitals_size:ratio
+    by: node, uuid, gpu_instance
+    expr: |-
+      <scraped>
+        7 * gpu_mig_info{profile=~".*7g[.].*"} or 4 * gpu_mig_info{profile=~".*4g[.].*"}
+        or 3 * gpu_mig_info{profile=~".*3g[.].*"} or 2 * gpu_mig_info{profile=~".*2g[.].*"} or gpu_mig_info
+      </scraped>
+      / on (node, uuid) group_left () max by (node, uuid) (gpu:rigvitals_slices:count)
+  - record: gpu_workload:rigvitals_holder:info
+    by: node, uuid, gpu_instance, kind, workload
+    take: group
+    scraped: true
+    expr: |-
+      workload_gpu_mig_info and on (node, uuid, kind, workload) (workload_gpu_allocated == 1 or workload_gpu_memory_bytes > 256 * 2^20)
+      or on (node, uuid, kind, workload) (workload_gpu_allocated == 1 or workload_gpu_memory_bytes > 256 * 2^20)
+  - record: gpu_workload:rigvitals_share:ratio
+    by: node, uuid, gpu_instance, kind, workload, model
+    # Of a whole card; of a MIG instance; or, where nothing says which instance is whose, of those that are left.
+    expr: |-
+      (
+        gpu_workload:rigvitals_holder:info / on (node, uuid) group_left () count by (node, uuid) (gpu_workload:rigvitals_holder:info)
+        unless on (node, uuid) mig:rigvitals_size:ratio
+        or gpu_workload:rigvitals_holder:info{gpu_instance!=""} * on (node, uuid, gpu_instance) group_left ()
+          (mig:rigvitals_size:ratio / count by (node, uuid, gpu_instance) (gpu_workload:rigvitals_holder:info{gpu_instance!=""}))
+        or gpu_workload:rigvitals_holder:info{gpu_instance=""} * on (node, uuid) group_left () (
+          sum by (node, uuid) (mig:rigvitals_size:ratio unless on (node, uuid, gpu_instance) gpu_workload:rigvitals_holder:info{gpu_instance!=""})
+          / (
+            count by (node, uuid) (mig:rigvitals_size:ratio unless on (node, uuid, gpu_instance) gpu_workload:rigvitals_holder:info{gpu_instance!=""})
+            > count by (node, uuid) (gpu_workload:rigvitals_holder:info{gpu_instance=""})
+            or count by (node, uuid) (gpu_workload:rigvitals_holder:info{gpu_instance=""})
+          )
+        )
+      )
+      * on (node, uuid) group_left (model) topk by (node, uuid) (1, gpu:rigvitals_slices:count) ^ 0
+  - record: gpu:rigvitals_unowned:ratio
+    by: node, uuid, gpu_instance
+    # What is left of a MIG card has no reading of activity.
+    expr: |-
+      gpu:rigvitals_slices:count ^ 0 unless on (node, uuid) gpu_workload:rigvitals_share:ratio
+      or label_replace(1 - sum by (node, uuid) (gpu_workload:rigvitals_share:ratio) > 1e-9, "gpu_instance", "rest", "", "")
+  - record: workload:rigvitals_whose:info
+    by: node, kind, workload, namespace, user, account
+    take: group
+    # One series for each. One node of a Slurm job is enough to tell its user and account.
+    expr: |-
+      topk by (node, kind, workload) (1,
+        group by (node, kind, workload, namespace) (<scraped>workload_info{kind="pod"}</scraped>)
+        or group by (node, kind, workload, user, account) (<scraped>workload_info{kind!~"pod|slurm"}</scraped>)
+        or group by (node, kind, workload) (<scraped>workload_info{kind="slurm"}</scraped>)
+        * on (workload) group_left (user, account) topk by (workload) (1,
+          3 * workload_info{kind="slurm", account!=""} or 2 * workload_info{kind="slurm", user!=""} or workload_info{kind="slurm"}
+        )
+      )
+      or on (node, kind, workload) gpu_workload:rigvitals_holder:info
+
+  # What they use. A longer window than irate's would give one job's work to the next, and `and` stops it at a series' end.
+  - record: gpu:rigvitals_busy:ratio
+    by: node, uuid, gpu_instance
+    take: avg
+    scraped: true
+    expr: |-
+      clamp_max(
+        irate(gpu_busy_seconds_total[5m]) and gpu_busy_seconds_total
+        or gpu_graphics_active_ratio or gpu_utilization_ratio or gpu_mig_graphics_active_ratio,
+        1
+      )
+  - record: workload:rigvitals_usage_kills:count
+    by: node, kind, workload
+    scraped: true
+    expr: workload_oom_kills_total > 0
+  - record: workload:rigvitals_usage:step
+    by: node, kind, workload, namespace, user, account, model, figure
+    take: sum
+    # Only a workload that has held a GPU in the last ten minutes has a model. A process's CPU time can fall without starting again.
+    expr: |-
+      (
+        (
+          label_replace(gpu_workload:rigvitals_share:ratio / 3600, "figure", "gpu_hours", "", "")
+          or label_replace(
+            gpu_workload:rigvitals_share:ratio / 3600 * on (node, uuid, gpu_instance) group_left () gpu:rigvitals_busy:ratio,
+            "figure", "gpu_busy_hours", "", ""
+          )
+          or label_replace(
+            gpu_workload:rigvitals_share:ratio / 3600 * on (node, uuid, gpu_instance) group_left () (1 - gpu:rigvitals_busy:ratio),
+            "figure", "gpu_idle_hours", "", ""
+          )
+          or label_replace(
+            avg by (node, uuid, kind, workload) (<scraped>
+              sum without (container) (irate(workload_gpu_energy_joules_total[5m]) and workload_gpu_energy_joules_total)
+            </scraped>)
+            * on (node, uuid) group_left (model) topk by (node, uuid) (1, gpu:rigvitals_slices:count) ^ 0,
+            "figure", "gpu_energy_joules", "", ""
+          )
+        )
+        * on (node) group_left () node:rigvitals_usage_step:seconds
+        or (
+          label_replace(
+            avg by (node, kind, workload) (<scraped>
+              sum without (container, mode) (
+                irate(workload_cpu_seconds_total[5m]) and workload_cpu_seconds_total
+                unless idelta(workload_cpu_seconds_total{kind="process"}[5m]) < 0
+              )
+            </scraped>)
+            / 3600 * on (node) group_left () node:rigvitals_usage_step:seconds,
+            "figure", "cpu_hours", "", ""
+          )
+          or label_replace(
+            workload:rigvitals_usage_kills:count - last_over_time(workload:rigvitals_usage_kills:count[10m] offset 1ms) > 0
+            or workload:rigvitals_usage_kills:count unless last_over_time(workload:rigvitals_usage_kills:count[10m] offset 1ms)
+            and on (node) node:rigvitals_usage_step:seconds offset 1ms,
+            "figure", "oom_kills", "", ""
+          )
+        )
+        * on (node, kind, workload) group_left (model) (
+          topk by (node, kind, workload) (1, last_over_time(gpu_workload:rigvitals_share:ratio[10m])) ^ 0
+          or on (node, kind, workload) workload:rigvitals_whose:info
+        )
+      )
+      * on (node, kind, workload) group_left (namespace, user, account) workload:rigvitals_whose:info
+
+  # The dashboard reads only these, so that a month by namespace costs the same however many jobs ran.
+  - record: row:rigvitals_usage:step
+    by: per, namespace, user, account, kind, workload, node, model, figure
+    take: sum
+    # A process or a container belongs to its node.
+    expr: |-
+      label_replace(sum by (namespace, figure) (workload:rigvitals_usage:step), "per", "namespace", "", "")
+      or label_replace(sum by (user, figure) (workload:rigvitals_usage:step), "per", "user", "", "")
+      or label_replace(sum by (account, figure) (workload:rigvitals_usage:step), "per", "account", "", "")
+      or label_replace(sum by (node, figure) (workload:rigvitals_usage:step), "per", "node", "", "")
+      or label_replace(sum by (model, figure) (workload:rigvitals_usage:step), "per", "model", "", "")
+      or label_replace(
+        sum by (kind, workload, figure) (workload:rigvitals_usage:step{model!="", kind=~"pod|slurm"})
+        or sum by (node, kind, workload, figure) (workload:rigvitals_usage:step{model!="", kind!~"pod|slurm"}),
+        "per", "workload", "", ""
+      )
+  - record: fleet:rigvitals_usage:step
+    by: unowned, figure
+    take: sum
+    expr: |-
+      label_replace(sum by (figure) (row:rigvitals_usage:step{per="model"}), "unowned", "false", "", "")
+      or label_replace(
+        (
+          label_replace(gpu:rigvitals_unowned:ratio / 3600, "figure", "gpu_hours", "", "")
+          or label_replace(gpu:rigvitals_unowned:ratio / 3600 * gpu:rigvitals_busy:ratio, "figure", "gpu_busy_hours", "", "")
+          or label_replace(gpu:rigvitals_unowned:ratio / 3600 * (1 - gpu:rigvitals_busy:ratio), "figure", "gpu_idle_hours", "", "")
+          or label_replace(
+            avg by (node, uuid) (<scraped>irate(gpu_unowned_energy_joules_total[5m]) and gpu_unowned_energy_joules_total</scraped>),
+            "figure", "gpu_energy_joules", "", ""
+          )
+        )
+        * on (node) group_left () node:rigvitals_usage_step:seconds,
+        "unowned", "true", "", ""
+      )
