@@ -85,7 +85,8 @@ def _accounts(fleet: Fleet, by: str, scraped: Period, with_unowned: bool) -> Acc
 
 def _instances(fetcher: Fetcher, ends_s: Sequence[int], workload: tuple[str, str]) -> set[str]:
     own = map(equal_to, ("kind", "workload"), workload)
-    if not (found := _targets(fetcher, ends_s, (workloads.INFO, *HOLDS_ABOVE, workloads.CPU), *own)):
+    metrics = (workloads.INFO, *HOLDS_ABOVE, workloads.CPU, workloads.GPU_ENERGY)
+    if not (found := _targets(fetcher, ends_s, metrics, *own)):
         raise NoSeries(f"Prometheus has no series of {workload[1]!r} in that period; check the name, --from and --to")
     return {source.instance for source in found}
 
