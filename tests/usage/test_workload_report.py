@@ -265,7 +265,6 @@ def test_the_best_reading_of_a_cards_activity_gives_both_its_row_and_the_total(r
     assert "no reading" not in said(found)
 
 
-@pytest.mark.xfail(strict=True, reason="accounting finds no node for a workload that has only an energy series")
 def test_a_job_of_which_only_the_energy_is_kept_has_that_total(report):
     found = report("energy-only")
     assert (found.gpu_energy_joules, found.gpu_hours) == (approx(WATTS * 900, rel=0.01), None)
