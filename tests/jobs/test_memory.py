@@ -195,6 +195,12 @@ def test_a_cgroup_of_the_jobs_own_counts_even_what_was_only_reserved(tmp_path, s
     assert held_mib(run(tmp_path, limited(512, writer(shm, code))), tmp_path) == (pytest.approx(128, abs=12),) * 2
 
 
+def test_so_does_one_that_the_job_entered_too_late_for_the_first_look(tmp_path, shm, limited):
+    command = limited(512, ["sh", "-c", f"fallocate -l 120M {shm}/a; sleep 3"])
+    outcome = run(tmp_path, ["sh", "-c", 'sleep 0.2; exec "$@"', "sh", *command])
+    assert held_mib(outcome, tmp_path) == (pytest.approx(124, abs=8),) * 2
+
+
 def test_a_deleted_file_counts_no_more(tmp_path, shm):
     outcome = run(tmp_path, writer(shm, WRITERS["at once"] + "; time.sleep(1); os.remove(f'{folder}/a')"))
     assert held_mib(outcome, tmp_path) == (pytest.approx(128, abs=12), pytest.approx(8, abs=8))

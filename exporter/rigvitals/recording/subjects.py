@@ -46,6 +46,9 @@ class Job:
         if usage.taken_s >= self._slow_due and reading.largest_pid:
             self._slow_due = usage.taken_s + _SLOW_EVERY_S
             self._cgroup.refresh(reading.largest_pid, usage.memory_bytes)
+            # The job may have entered its cgroup since the last count, or taken what another program freed.
+            if self._cgroup.limits.get("memory_limit_requested"):
+                self.tree.shared_memory.count_again()
             rows = [*self._process_rows(living), *self.waits.rank_rows()]
         row = {
             "type": "sample",

@@ -45,6 +45,10 @@ class SharedMemory:
         self._level = read_amounts(PROC, ".", "meminfo", "Shmem").get("Shmem", 0)
         return not (self._is_calm() and self._is_settled) and self._allowance.credit_s() > 0
 
+    def count_again(self) -> None:
+        """Count at the next reading, even if the host's total has not moved."""
+        self._is_settled = False
+
     def _is_calm(self) -> bool:
         return abs(self._level - self._level_then) < _SMALLEST_CHANGE_BYTES
 
