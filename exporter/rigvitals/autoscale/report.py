@@ -5,6 +5,7 @@ from typing import Any
 from rigvitals.autoscale.comparison import EQUAL_COST, Comparison, Tuned
 from rigvitals.autoscale.simulation import Outcome, Scenario
 from rigvitals.ui.page import Table
+from rigvitals.ui.terminal import aligned
 
 _TARGETS = {"hpa": "The HPA's target is {:.1%}", "keda": "KEDA's target is {:,g} waiting requests a replica"}
 
@@ -39,10 +40,7 @@ def _fields(scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
 
 def as_text(comparison: Comparison) -> str:
     table = totals(comparison)
-    rows = [table.header, *table.rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-    return "\n".join([*lines, "", *remarks(comparison)])
+    return "\n".join([*aligned([table.header, *table.rows]), "", *remarks(comparison)])
 
 
 def totals(comparison: Comparison) -> Table:

@@ -3,7 +3,7 @@
 import os
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rigvitals.errors import printable
 
@@ -35,6 +35,16 @@ def _width_of_character(character: str) -> int:
     if unicodedata.category(character) in ("Mn", "Me"):
         return 0
     return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Return a table's lines, with the first column to the left and the others to the right."""
+    widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for name, *cells in rows:
+        right = (" " * (width - width_of(cell)) + cell for cell, width in zip(cells, widths[1:], strict=True))
+        lines.append("  ".join([name + " " * (widths[0] - width_of(name)), *right]))
+    return lines
 
 
 def fold(text: str, width: int, indent: int = 0, hanging: int | None = None) -> list[str]:

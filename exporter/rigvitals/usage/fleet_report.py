@@ -9,7 +9,7 @@ from rigvitals.errors import printable
 from rigvitals.inputs.tables import inert
 from rigvitals.ui.page import Heading, Part, Table, Text, page, warning
 from rigvitals.ui.plots import UTC, Clock, Line, Plot
-from rigvitals.ui.terminal import width_of, writable
+from rigvitals.ui.terminal import aligned, writable
 from rigvitals.usage.accounting import Accounts
 from rigvitals.usage.fleet import overlaps
 from rigvitals.usage.ledger import UNOWNED, RowKey
@@ -73,12 +73,7 @@ def write_csv(rows: Sequence[Record], file: TextIO) -> None:
 def as_text(accounts: Accounts, prices: Prices, encoding: str) -> str:
     table = _table(accounts, prices)
     rows = [[writable(name, encoding), *cells] for name, *cells in (table.header, *table.rows)]
-    widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join([name + " " * (widths[0] - width_of(name)), *map(str.rjust, cells, widths[1:])]).rstrip()
-        for name, *cells in rows
-    ]
-    return "\n".join([_when(accounts), "", *lines, "", _UNOWNED_MEANS])
+    return "\n".join([_when(accounts), "", *aligned(rows), "", _UNOWNED_MEANS])
 
 
 def as_page(accounts: Accounts, prices: Prices, warnings: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rigvitals.errors import printable
 from rigvitals.system.cgroup_paths import POD, SLURM
 from rigvitals.ui.page import Heading, Notice, Table, Text
-from rigvitals.ui.terminal import Line, fold, width_of
+from rigvitals.ui.terminal import Line, aligned, fold
 from rigvitals.units import amount, percent, size, span
 from rigvitals.usage.period import spell
 from rigvitals.usage.prices import JOULES_PER_KWH
@@ -135,9 +135,7 @@ def text(report: Report, width: int) -> Iterator[Line]:
 
 def _table(table: Table) -> Iterator[Line]:
     rows = [list(map(printable, row)) for row in (table.header, *table.rows[:_MAX_ROWS])]
-    widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
-    for number, (name, *cells) in enumerate(rows):
-        aligned = [" " * (width - width_of(cell)) + cell for cell, width in zip(cells, widths[1:], strict=True)]
-        yield "" if number else "dim", "  ".join(["", name + " " * (widths[0] - width_of(name)), *aligned])
+    for number, line in enumerate(aligned(rows)):
+        yield "" if number else "dim", f"  {line}"
     if len(table.rows) > _MAX_ROWS:
         yield "dim", f"  and {len(table.rows) - _MAX_ROWS} more, which --json and --html have"
