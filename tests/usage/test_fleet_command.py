@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import pty
+import signal
 import subprocess
 import time
 from contextlib import closing, suppress
@@ -163,7 +164,13 @@ def test_a_real_daemon_that_restarts_under_another_address(driver, tmp_path):
         with daemon("old"):
             start = scraped_for("old", 2)
             time.sleep(2)
-        with daemon("new"):
+        # A daemon's first round can list no holder yet. A scrape of that would give half of the gap to nobody.
+        with daemon("new") as new:
+            try:
+                prometheus.process.send_signal(signal.SIGSTOP)
+                new.wait_for("/readyz").until(lambda scrape: scrape.select("workload_gpu_mig_info", pod="idle"))
+            finally:
+                prometheus.process.send_signal(signal.SIGCONT)
             scraped_for("new", 1)
             node.pod("a", pids=[10], kills=3, user_s=5036)
             end = scraped_for("new", 3)
